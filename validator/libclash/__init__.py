@@ -1,0 +1,1 @@
+"""Predict, mend and test native-library clashes between conda and pip packages."""

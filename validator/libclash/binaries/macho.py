@@ -1,0 +1,97 @@
+"""Mach-O slices -> Binary."""
+
+from collections.abc import Iterator
+
+from libclash.binaries import macho_symbols, signature, strings
+from libclash.binaries.macho_layout import DYLIB_COMMANDS, LC, THIN_MAGIC, MachO, slices
+from libclash.binaries.model import Binary, Dependency, MalformedError, Names, Role
+from libclash.binaries.window import Window
+from libclash.platforms import OS, Version
+
+_ROLES = {2: Role.PROGRAM, 6: Role.LIBRARY, 8: Role.LIBRARY}
+_MACOS = 1
+_POINTER_TARGET = (1 << 36) - 1
+"""Chained fixups keep other fields in a pointer's high bits."""
+
+
+def parse(window: Window) -> Iterator[Binary]:
+    """Yield each slice that dyld could load: no objects, static archives or debug files."""
+    for part in slices(window):
+        if part.read(0, 4) in THIN_MAGIC and (macho := MachO(part)).file_type in _ROLES:
+            yield _describe(macho)
+
+
+def _version(packed: int) -> Version:
+    return packed >> 16, packed >> 8 & 0xFF
+
+
+def _describe(macho: MachO) -> Binary:
+    if not macho.segments:
+        raise MalformedError("it has no segment")
+    for segment in macho.segments:
+        macho.window.require(segment.offset, segment.size, "a segment")
+    symbols = macho_symbols.read(macho)
+    dependencies = tuple(
+        Dependency(
+            command.text(),
+            Names(symbols.imports.get(ordinal, ())),
+            weak=command.kind in (LC.LOAD_WEAK_DYLIB, LC.LAZY_LOAD_DYLIB),
+            reexported=command.kind == LC.REEXPORT_DYLIB,
+            compatibility=_version(*command.fields("12xI")),
+        )
+        for ordinal, command in enumerate(macho.find(*DYLIB_COMMANDS), 1)
+    )
+    extension = any(name.startswith("PyInit_") for name in symbols.exports)
+    found = strings.scan(
+        macho.window,
+        [(section.offset, section.size) for section in macho.sections if section.name == b"__cstring"],
+        extension=extension,
+        metal=any("Metal.framework" in dependency.name for dependency in dependencies),
+    )
+    identity = next(iter(macho.find(LC.ID_DYLIB)), None)
+    builds = [command.fields("3I") for command in macho.find(LC.BUILD_VERSION)]
+    builds += [(_MACOS, *command.fields("2I")) for command in macho.find(LC.VERSION_MIN_MACOSX)]
+    platform, minimum_os, sdk = min(builds, default=(_MACOS, None, None))
+    return Binary(
+        OS.MACOS,
+        macho.machine,
+        _ROLES[macho.file_type],
+        identity.text() if identity else None,
+        dependencies,
+        rpaths=tuple(command.text() for command in macho.find(LC.RPATH)),
+        exports=Names(symbols.exports),
+        imports=Names(name for ordinal in macho_symbols.FLAT_ORDINALS for name in symbols.imports.get(ordinal, ())),
+        forwards={
+            name: (dependencies[ordinal - 1].name, target)
+            for name, (ordinal, target) in symbols.reexports.items()
+            if 0 < ordinal <= len(dependencies)
+        },
+        runtime_markers=found.runtime_markers,
+        is_extension=extension,
+        python_modules=found.python_modules,
+        minimum_os=None if minimum_os is None else _version(minimum_os),
+        sdk=None if sdk is None else _version(sdk),
+        apple_platform=platform,
+        flat_namespace=not macho.flags & macho_symbols.MH_TWOLEVEL,
+        compatibility=_version(*identity.fields("12xI")) if identity else (),
+        signature=signature.verify(macho),
+        weak_definitions=Names(symbols.weak_definitions),
+        weak_lookups=Names(symbols.weak_lookups),
+        objc_classes=tuple(_objc_classes(macho)),
+        metallibs=found.metallibs,
+    )
+
+
+def _objc_classes(macho: MachO) -> Iterator[str]:
+    """Follow the class list to each class's read-only data, and that to its name."""
+    section = next((section for section in macho.sections if section.name == b"__objc_classlist"), None)
+    if section is None or not macho.wide or _ROLES[macho.file_type] is Role.PROGRAM:
+        return
+    window = macho.window
+    for (pointer,) in window.table("<Q", section.offset, min(section.size // 8, 1 << 16)):
+        try:
+            (data,) = window.unpack("<Q", macho.offset_of(pointer & _POINTER_TARGET) + 32)
+            (name,) = window.unpack("<Q", macho.offset_of(data & _POINTER_TARGET & ~7) + 24)
+            yield window.string(macho.offset_of(name & _POINTER_TARGET))[:1024]
+        except MalformedError:
+            continue  # A pointer that dyld binds has no target in the file.

@@ -1,0 +1,134 @@
+"""What a loader needs to know of a binary, as plain values."""
+
+import enum
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from libclash.platforms import OS, PLATFORMS, Platform, Version
+
+
+class MalformedError(ValueError):
+    """The bytes break the rules of their format."""
+
+
+class Role(enum.Enum):
+    LIBRARY = enum.auto()
+    PROGRAM = enum.auto()
+
+
+class Signature(enum.Enum):
+    ABSENT = enum.auto()
+    AD_HOC = enum.auto()
+    CERTIFICATE = enum.auto()
+    STALE = enum.auto()
+
+
+class Names:
+    """A set of symbol names, kept as one string until it is used: most never are, and a string is quick to cache."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._joined = "\0".join(names)
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"_joined": self._joined}
+
+    def __bool__(self) -> bool:
+        return bool(self._joined)
+
+    @functools.cached_property
+    def set(self) -> frozenset[str]:
+        return frozenset(self._joined.split("\0")) if self._joined else frozenset()
+
+
+NO_NAMES = Names()
+
+
+@dataclass(frozen=True)
+class Dependency:
+    name: str
+    symbols: Names = NO_NAMES
+    """What must come from this very library (Mach-O two-level imports, PE imports). A PE ordinal is `#7`."""
+    versions: tuple[str, ...] = ()
+    """The ELF symbol versions that it must define."""
+    weak: bool = False
+    """The load goes on without it: a weak dylib, or a delay-loaded DLL."""
+    reexported: bool = False
+    compatibility: Version = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Binary:
+    """One loadable image. Mach-O symbols lose their leading underscore, so that C names agree across formats."""
+
+    os: OS
+    machine: str
+    role: Role
+    name: str | None = None
+    """The install name, the SONAME or the DLL's own name."""
+    dependencies: tuple[Dependency, ...] = ()
+    rpaths: tuple[str, ...] = ()
+    """LC_RPATH or DT_RPATH."""
+    exports: Names = NO_NAMES
+    """An ELF symbol with a version stands here as `name@VERSION`, and bare too if that version is its default."""
+    imports: Names = NO_NAMES
+    """What is looked up in every visible image: ELF imports (`name` or `name@VERSION`) and Mach-O flat lookups."""
+    forwards: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """Exports that another library defines, as (library, symbol)."""
+    runtime_markers: frozenset[str] = frozenset()
+    is_extension: bool = False
+    """It exports a Python module's init function."""
+    python_modules: tuple[str, ...] = ()
+    """Dotted names in an extension's strings: the modules that its C code may import."""
+
+    # ELF
+    runpaths: tuple[str, ...] | None = None
+    unversioned: Names = NO_NAMES
+    """In a file with versions, the exports that have none and so answer a request for any."""
+    versions: frozenset[str] = frozenset()
+    executable_stack: bool = False
+    static_tls: int = 0
+    """The bytes of its own thread-local storage that it reaches by the initial-exec model."""
+
+    # Mach-O
+    minimum_os: Version | None = None
+    sdk: Version | None = None
+    apple_platform: int = 1
+    flat_namespace: bool = False
+    compatibility: Version = ()
+    signature: Signature = Signature.ABSENT
+    weak_definitions: Names = NO_NAMES
+    weak_lookups: Names = NO_NAMES
+    objc_classes: tuple[str, ...] = ()
+    metallibs: tuple[str, ...] = ()
+
+    # PE
+    linker_version: Version | None = None
+    file_version: Version | None = None
+
+    @property
+    def is_library(self) -> bool:
+        return self.role is Role.LIBRARY
+
+
+@dataclass(frozen=True)
+class Native:
+    """A file whose first bytes say that it is native code."""
+
+    slices: tuple[Binary, ...] = ()
+    error: str | None = None
+    metallib_os: Version | None = None
+
+    def slice_for(self, system: OS, machine: str) -> Binary | None:
+        fits = (one for one in self.slices if one.os is system and one.machine == machine and one.apple_platform == 1)
+        return next(fits, None)
+
+    def platforms(self) -> list[Platform]:
+        """The platforms that it has code for, as far as the file alone tells."""
+        found = []
+        for one in self.slices:
+            musl = any(needed.name.startswith(("libc.musl", "ld-musl")) for needed in one.dependencies)
+            platform = Platform(one.os, one.machine, musl)
+            if platform in PLATFORMS.values() and one.apple_platform == 1:
+                found.append(platform)
+        return found

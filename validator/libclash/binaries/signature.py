@@ -1,0 +1,84 @@
+"""Apple code signatures: checking page hashes, and renewing them. See xnu's cs_blobs.h."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from libclash.binaries.macho_layout import LC, MachO
+from libclash.binaries.model import MalformedError, Signature
+from libclash.binaries.window import Window
+
+_CONTAINER, _DIRECTORY = 0xFADE0CC0, 0xFADE0C02
+_DIRECTORY_SLOTS = (0, *range(0x1000, 0x1005))
+_CMS_SLOT = 0x10000
+_HASHES = {1: hashlib.sha1, 2: hashlib.sha256, 3: hashlib.sha256, 4: hashlib.sha384}
+
+
+class CodeDirectory(NamedTuple):
+    hashes_at: int
+    page_count: int
+    code_limit: int
+    hash_size: int
+    hash_type: int
+    page_size: int
+
+    def hash_pages(self, window: Window, end: int) -> bytes:
+        """Hash the pages that hold the first `end` bytes."""
+        algorithm, page = _HASHES[self.hash_type], self.page_size
+        covered = min(-(-end // page) * page, self.code_limit)
+        views = (memoryview(chunk) for chunk in window.chunks(0, covered))
+        pages = (view[at : at + page] for view in views for at in range(0, len(view), page))
+        return b"".join(algorithm(content).digest()[: self.hash_size] for content in pages)
+
+
+def _slots(macho: MachO) -> dict[int, int]:
+    """The offset in the slice of each part of the signature."""
+    start, _ = macho.first("II", LC.CODE_SIGNATURE) or (0, 0)
+    magic, _, count = macho.window.unpack(">3I", start)
+    if magic != _CONTAINER:
+        raise MalformedError("the code signature has no container")
+    return {slot: start + offset for slot, offset in macho.window.table(">II", start + 12, min(count, 64))}
+
+
+def _directories(macho: MachO) -> Iterator[CodeDirectory]:
+    for slot, at in _slots(macho).items():
+        if slot in _DIRECTORY_SLOTS:
+            magic, hashes_at, pages, limit, size, kind, page_bits = macho.window.unpack(">I12xI8xIIBBxB", at)
+            if magic != _DIRECTORY or kind not in _HASHES or not 10 <= page_bits <= 20 or size < 20:
+                raise MalformedError("a code directory is malformed")
+            yield CodeDirectory(at + hashes_at, pages, limit, size, kind, 1 << page_bits)
+
+
+def has_certificate(macho: MachO) -> bool:
+    at = _slots(macho).get(_CMS_SLOT)
+    return at is not None and macho.window.unpack(">4xI", at)[0] > 8
+
+
+def verify(macho: MachO) -> Signature:
+    """Check that every directory covers the file up to the signature, with the right hash for each page."""
+    place = macho.first("II", LC.CODE_SIGNATURE)
+    if place is None:
+        return Signature.ABSENT
+    window = macho.window
+    try:
+        directories = list(_directories(macho))
+        intact = directories and all(
+            directory.code_limit >= place[0]
+            and directory.hash_pages(window, directory.code_limit)
+            == window.read(directory.hashes_at, directory.page_count * directory.hash_size)
+            for directory in directories
+        )
+        if not intact:
+            return Signature.STALE
+        return Signature.CERTIFICATE if has_certificate(macho) else Signature.AD_HOC
+    except MalformedError:
+        return Signature.STALE
+
+
+def rehash(macho: MachO, end: int) -> None:
+    """Renew, in every directory, the hashes of the pages that hold the first `end` bytes. For ad-hoc signatures."""
+    window = macho.window
+    for directory in list(_directories(macho)):
+        hashes = directory.hash_pages(window, end)
+        window.stream.seek(window.start + directory.hashes_at)
+        window.stream.write(hashes)

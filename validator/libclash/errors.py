@@ -1,0 +1,26 @@
+"""The errors that mean "could not do the job". Only the command line turns them into exit codes."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LibclashError(Exception):
+    """The job could not be done. The message is for the user, and names the cause."""
+
+
+class UsageError(LibclashError):
+    """The arguments or the settings are wrong."""
+
+
+class TargetError(LibclashError):
+    """A target cannot be read."""
+
+
+class FetchError(LibclashError):
+    """Packages could not be solved, downloaded or installed."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the closest choice, or nothing."""
+    close = difflib.get_close_matches(word.lower(), list(choices), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""

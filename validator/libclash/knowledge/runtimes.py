@@ -1,0 +1,73 @@
+"""Runtimes that a process should hold once, and how to recognise them."""
+
+import enum
+import re
+from dataclasses import dataclass
+
+
+class Kind(enum.StrEnum):
+    OPENMP = "OpenMP"
+    BLAS = "BLAS"
+
+
+@dataclass(frozen=True)
+class Family:
+    key: str
+    title: str
+    kind: Kind
+    file_name: re.Pattern[str]
+    conda_package: str
+    exclusive: bool = False
+    """A second exclusive runtime aborts or crashes the process once both have started."""
+
+
+LLVM = Family("llvm", "LLVM OpenMP", Kind.OPENMP, re.compile(r"(lib)?omp(5|140d?)?([-.]|$)"), "llvm-openmp", True)
+INTEL = Family("intel", "Intel OpenMP", Kind.OPENMP, re.compile(r"libiomp5(md)?([-.]|$)"), "intel-openmp", True)
+GNU = Family("gnu", "GNU OpenMP", Kind.OPENMP, re.compile(r"libgomp([-.]|$)"), "libgomp")
+MSVC = Family("msvc", "Microsoft OpenMP", Kind.OPENMP, re.compile(r"vcomp\d+d?([-.]|$)"), "vcomp14")
+OPENBLAS = Family("openblas", "OpenBLAS", Kind.BLAS, re.compile(r"(lib)?(scipy_)?openblas"), "libopenblas")
+MKL = Family("mkl", "MKL", Kind.BLAS, re.compile(r"(lib)?mkl_rt([-.]|$)"), "mkl")
+BLIS = Family("blis", "BLIS", Kind.BLAS, re.compile(r"(lib)?blis([-.]|$)"), "blis")
+FAMILIES = (LLVM, INTEL, GNU, MSVC, OPENBLAS, MKL, BLIS)
+
+# Other packages whose job is to ship a runtime.
+RUNTIME_PROVIDERS = frozenset(
+    {family.conda_package for family in FAMILIES}
+    | {"_openmp_mutex", "openmp", "libgcc", "libgcc-ng", "vc14_runtime", "vs2015_runtime", "openblas", "libblas"}
+    | {"libcblas", "liblapack", "liblapacke", "libopenblas-ilp64", "m2w64-gcc-libs", "intel-cmplr-lib-rt"}
+)
+
+# Strings that only a runtime's own code holds, so that they betray a statically linked copy too.
+MARKERS = {b"__KMP_REGISTERED_LIB_": LLVM.key, b"\nlibgomp: \0": GNU.key}
+
+OPENMP_ENTRY = re.compile(r"_?(__kmpc_|GOMP_|omp_|kmp_|_vcomp_)")
+OPENMP_FORK = ("__kmpc_fork_call", "GOMP_parallel", "GOMP_parallel_start", "_vcomp_fork")
+
+# Weak definitions through which a worker sleeps, wakes or takes tasks. Bound to another copy, they use its tables.
+THREAD_CONTROL = re.compile(r"__kmp_(atomic_)?(suspend|resume|execute_tasks|mwait)")
+
+# Libraries that C code opens with RTLD_GLOBAL as soon as their opener is first used, by the opener's stem.
+OPENED_FROM_C = {
+    "libmkl_rt": ("libmkl_core", "libiomp5", "libmkl_intel_thread", "libmkl_intel_lp64"),
+    "mkl_rt": ("mkl_core", "mkl_intel_thread"),
+}
+
+# Environment variables that hide a clash.
+MASKING_VARIABLE = "KMP_DUPLICATE_LIB_OK"
+
+_HASH_OR_VERSION = re.compile(r"(-[0-9a-f]{8,32})+(?=\.|$)|\.(so|dylib|dll|pyd|cpython-|cp3|abi3|pypy|\d).*")
+
+
+def stem(path: str) -> str:
+    """A library's name without folder, version, ABI tag or the hash that a wheel repairer adds."""
+    return _HASH_OR_VERSION.sub("", path.replace("\\", "/").rpartition("/")[2].lower())
+
+
+def family_by_name(path: str) -> Family | None:
+    name = path.rpartition("/")[2].lower()
+    return next((family for family in FAMILIES if family.file_name.match(name)), None)
+
+
+def is_static(path: str, own_name: str | None) -> bool:
+    """For a file that holds a runtime: whether it is some other library, with the runtime linked in."""
+    return not family_by_name(path) and not family_by_name(own_name or "")

@@ -1,0 +1,81 @@
+"""What each operating system provides, where this machine cannot be asked."""
+
+import re
+
+from libclash.platforms import Version
+
+GLIBC = re.compile(
+    r"(ld-linux[\w.-]*|ld64|ld)\.so\.\d|lib(c|m|mvec|dl|rt|pthread|util|resolv|nsl|anl|BrokenLocale)\.so\.\d"
+)
+MUSL = re.compile(r"ld-musl-[\w-]+\.so\.1|libc\.musl-[\w-]+\.so\.1|lib(c|m|dl|rt|pthread|util|xnet)\.so(\.\d+)?")
+CXX_RUNTIME = re.compile(r"libstdc\+\+\.so\.6|libgcc_s\.so\.1|libatomic\.so\.1")
+
+# The other libraries of the manylinux policies (PEP 600, as auditwheel lists them), and of musllinux (PEP 656).
+MANYLINUX = frozenset(
+    {"libX11.so.6", "libXext.so.6", "libXrender.so.1", "libICE.so.6", "libSM.so.6", "libGL.so.1", "libz.so.1"}
+    | {"libgobject-2.0.so.0", "libgthread-2.0.so.0", "libglib-2.0.so.0", "libexpat.so.1"}
+)
+MUSLLINUX = frozenset({"libz.so.1"})
+
+# The newest libstdc++ versions that every system with at least this glibc has.
+LIBSTDCXX_BY_GLIBC: dict[Version, dict[str, Version]] = {
+    (2, 5): {"GLIBCXX": (3, 4, 8), "CXXABI": (1, 3, 1)},
+    (2, 12): {"GLIBCXX": (3, 4, 13), "CXXABI": (1, 3, 3)},
+    (2, 17): {"GLIBCXX": (3, 4, 19), "CXXABI": (1, 3, 7)},
+    (2, 24): {"GLIBCXX": (3, 4, 22), "CXXABI": (1, 3, 10)},
+    (2, 26): {"GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11)},
+    (2, 31): {"GLIBCXX": (3, 4, 28), "CXXABI": (1, 3, 12)},
+    (2, 34): {"GLIBCXX": (3, 4, 29), "CXXABI": (1, 3, 13)},
+    (2, 35): {"GLIBCXX": (3, 4, 30), "CXXABI": (1, 3, 13)},
+    (2, 39): {"GLIBCXX": (3, 4, 33), "CXXABI": (1, 3, 15)},
+    (2, 41): {"GLIBCXX": (3, 4, 33), "CXXABI": (1, 3, 15)},
+}
+GLIBC_REFUSES_EXECUTABLE_STACK = (2, 41)
+STATIC_TLS_RESERVE = 1664
+"""glibc's default surplus for libraries that are opened at run time."""
+
+# No package may ship these: they come with the hardware's driver.
+DRIVERS = re.compile(
+    r"lib(cuda|nvidia-[\w-]+|nvcuvid|OpenCL|vulkan|ze_loader|amdhip64)\.so(\.\d+)?|(nvcuda|nvml|opencl|vulkan-1)\.dll"
+)
+
+MACOS_FOLDERS = ("/usr/lib/", "/System/")
+# Searching needs to know what /usr/lib holds; a request by full path is taken on trust.
+MACOS_USR_LIB = re.compile(
+    r"lib(System|c|m|dl|pthread|c\+\+|c\+\+abi|stdc\+\+|objc|z|bz2|iconv|charset|xml2|xslt|exslt|sqlite3|curl|resolv"
+    r"|ncurses|panel|edit|expat|ffi|lzma|compression|icucore|pcap|sasl2|cups|blas|cblas|lapack|swift\w+)(\.\w+)*\.dylib"
+)
+MACOS_PACKAGE_MANAGERS = ("/opt/homebrew/", "/usr/local/opt/", "/usr/local/Cellar/", "/usr/local/lib/", "/opt/local/")
+DYLD_REFUSES_DUPLICATE_RPATH_FROM_SDK = (15, 4)
+DYLD_NO_FALLBACK_FROM_SDK = (14, 0)
+
+# Symbols that libraries in every macOS process export, so that a flat lookup finds them unlinked.
+MACOS_ALWAYS_LOADED = re.compile(
+    r"_|k?(CF|NS|SC|IO|CG|Sec)[A-Z]|OBJC_|objc_|sel_|class_|dyld_|environ$|(in|de)flate|(un)?compress|crc32|adler32"
+    r"|gz[a-z]+$|zlibVersion|zError|(lib)?iconv|xml[A-Z]|sqlite3_|BZ2_|lzma_"
+)
+PYTHON_API = re.compile(r"_?Py")
+STANDARD_CXX = re.compile(
+    r"_Z(T[VISThvcT][n\d_]*|G[VR]|Z)*(NK?)?(S[tsdioab]|\d+__(gnu_cxx|cxxabiv1))"
+    r"|_Z(n[wa]|d[la])|_ZT[IS]P?K?D?[a-z]$"
+)
+
+WINDOWS_API_SETS = ("api-ms-", "ext-ms-")
+WINDOWS_REDISTRIBUTABLE = re.compile(
+    r"(vcruntime140(_1|_threads)?|msvcp140(_\w+)?|vcomp140|concrt140|vccorlib140)\.dll"
+)
+_WINDOWS_NAMES = """
+    activeds advapi32 authz avicap32 avifil32 avrt bcrypt bcryptprimitives bluetoothapis cabinet cfgmgr32
+    clusapi combase
+    comctl32 comdlg32 coremessaging credui crypt32 cryptbase cryptui d2d1 d3d9 d3d10 d3d10_1 d3d11 d3d12 d3dcompiler_47
+    dbgcore dbgeng dbghelp dcomp ddraw dhcpcsvc dinput8 directml dnsapi dsound dwmapi dwrite dxcore dxgi dxva2 esent evr
+    fwpuclnt gdi32 gdiplus glu32 hid httpapi icu icuin icuuc imagehlp imm32 iphlpapi kernel32 kernelbase ksuser ktmw32
+    lz32 mf mfplat mfreadwrite mmdevapi mpr msacm32 mscms mscoree msdmo msi msimg32 msvcp_win msvcrt msvfw32 mswsock
+    ncrypt netapi32 netutils normaliz ntdll ntdsapi odbc32 odbccp32 ole32 oleacc oleaut32 oledlg opengl32 pathcch pdh
+    powrprof propsys psapi qwave rasapi32 rpcrt4 rstrtmgr sechost secur32 sensapi setupapi sfc shcore shell32 shfolder
+    shlwapi sspicli tbs tdh ucrtbase uiautomationcore urlmon user32 userenv usp10 uxtheme version virtdisk wer wevtapi
+    windowscodecs winhttp wininet winmm winscard winsta wintrust winusb wlanapi wldap32 ws2_32 wsock32 wtsapi32
+    xaudio2_9 xinput1_4 xinput9_1_0 xmllite
+"""
+WINDOWS_SYSTEM = frozenset({f"{name}.dll" for name in _WINDOWS_NAMES.split()} | {"winspool.drv", "bthprops.cpl"})
+WINDOWS_CXX_RUNTIME = re.compile(r"msvcp140(_\w+)?\.dll")

@@ -1,0 +1,101 @@
+"""Platforms, under conda's names."""
+
+import enum
+import functools
+import os
+import platform
+import sys
+import sysconfig
+from dataclasses import dataclass
+
+from libclash.errors import UsageError, suggestion
+
+Version = tuple[int, ...]
+
+
+class OS(enum.StrEnum):
+    LINUX = "linux"
+    MACOS = "osx"
+    WINDOWS = "win"
+
+
+_MACHINE_ALIASES = {"amd64": "x86_64", "aarch64": "arm64", "i386": "x86", "i686": "x86", "armv8l": "armv7l"}
+_LINUX_MACHINES = ("ppc64le", "ppc64", "s390x", "armv7l", "riscv64", "loongarch64")
+
+
+@dataclass(frozen=True, order=True)
+class Platform:
+    os: OS
+    machine: str
+    musl: bool = False
+
+    @property
+    def subdir(self) -> str:
+        """conda's name, which does not tell the C library."""
+        arm = "aarch64" if self.os is OS.LINUX else "arm64"
+        return f"{self.os}-" + {"x86_64": "64", "x86": "32", "arm64": arm}.get(self.machine, self.machine)
+
+    def __str__(self) -> str:
+        return self.subdir + ("-musl" if self.musl else "")
+
+
+_LINUX = [Platform(OS.LINUX, m, musl) for m in ("x86_64", "arm64", "x86", *_LINUX_MACHINES) for musl in (False, True)]
+_OTHERS = [Platform(system, m) for system in (OS.MACOS, OS.WINDOWS) for m in ("x86_64", "arm64")]
+PLATFORMS = {str(known): known for known in (*_LINUX, *_OTHERS, Platform(OS.WINDOWS, "x86"))}
+
+
+def machine_name(spelling: str) -> str:
+    return _MACHINE_ALIASES.get(spelling.lower(), spelling.lower())
+
+
+def parse_platform(name: str) -> Platform:
+    try:
+        return PLATFORMS[name.strip().lower().replace("_", "-")]
+    except KeyError:
+        hint = suggestion(name, PLATFORMS) or " Use conda's names, such as linux-64, osx-arm64 or win-64."
+        raise UsageError(f"unknown platform '{name}'.{hint}") from None
+
+
+def parse_python(text: str) -> Version:
+    parts = text.strip().split(".")
+    if len(parts) < 2 or not all(part.isdecimal() for part in parts[:2]) or parts[0] != "3":
+        raise UsageError(f"'{text}' is not a Python 3 version. Write it as in 3.11.")
+    return int(parts[0]), int(parts[1])
+
+
+def dotted(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
+def leading_version(text: str) -> Version:
+    """Return the numbers that a version string starts with: (2, 17) for '2.17.rc1'."""
+    numbers = []
+    for part in text.split("."):
+        if not part.isdecimal() or len(part) > 9:
+            break
+        numbers.append(int(part))
+    return tuple(numbers)
+
+
+@functools.cache
+def host_platform() -> Platform:
+    system = {"darwin": OS.MACOS, "win32": OS.WINDOWS}.get(sys.platform, OS.LINUX)
+    musl = system is OS.LINUX and "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or "")
+    return Platform(system, machine_name(platform.machine()), musl)
+
+
+@functools.cache
+def host_os_version() -> Version | None:
+    """The macOS or glibc version of this machine."""
+    if sys.platform == "darwin":
+        return leading_version(platform.mac_ver()[0])[:2] or None
+    if sys.platform == "win32" or host_platform().musl:
+        return None
+    try:
+        return leading_version((os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2]) or None
+    except (ValueError, OSError):
+        return None
+
+
+def host_python() -> Version:
+    return sys.version_info.major, sys.version_info.minor

@@ -1,0 +1,23 @@
+"""Progress of long work. Silent until the command line installs a display."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+Advance = Callable[[int], None]
+Display = Callable[[str, int | None], contextlib.AbstractContextManager[Advance]]
+
+_displays: list[Display] = []
+
+
+@contextlib.contextmanager
+def shown_by(display: Display) -> Iterator[None]:
+    _displays.append(display)
+    try:
+        yield
+    finally:
+        _displays.pop()
+
+
+def task(description: str, total: int | None = None) -> contextlib.AbstractContextManager[Advance]:
+    """Announce a piece of work. The function that it yields counts the units done, from any thread."""
+    return _displays[-1](description, total) if _displays else contextlib.nullcontext(lambda _: None)

@@ -1,0 +1,23 @@
+"""What the commands return. The JSON report is these classes field for field, so their names are a contract."""
+
+from libclash.results.findings import BundledRuntime, Finding, Load, Location, Order, Severity, Skipped, Verdict
+from libclash.results.repairs import Repair, RepairStatus
+from libclash.results.report import SCHEMA, Report
+from libclash.results.runs import Outcome, Run
+
+__all__ = [
+    "SCHEMA",
+    "BundledRuntime",
+    "Finding",
+    "Load",
+    "Location",
+    "Order",
+    "Outcome",
+    "Repair",
+    "RepairStatus",
+    "Report",
+    "Run",
+    "Severity",
+    "Skipped",
+    "Verdict",
+]

@@ -1,0 +1,91 @@
+"""Findings and predictions."""
+
+import enum
+from dataclasses import dataclass
+
+
+class Severity(enum.StrEnum):
+    NOTE = "note"
+    WARNING = "warning"
+    ERROR = "error"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+class Verdict(enum.StrEnum):
+    OK = "ok"
+    UNKNOWN = "unknown"
+    RISK = "risk"
+    FAILS = "fails"
+
+    @property
+    def rank(self) -> int:
+        return list(Verdict).index(self)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """Something that could not be checked."""
+
+    what: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Location:
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    rule: str
+    severity: Severity
+    message: str
+    """The first line stands alone as a summary."""
+    group: str
+    files: tuple[str, ...]
+    packages: tuple[str, ...]
+    remedy: str
+    location: Location | None = None
+
+
+@dataclass(frozen=True)
+class Load:
+    """One request to the loader, and its answer."""
+
+    requester: str | None
+    """The binary that asks, or None when Python does."""
+    request: str
+    path: str | None
+    """The file that answers, or None when nothing does."""
+    package: str | None
+    step: str
+    reused: bool
+    on_demand: bool
+
+
+@dataclass(frozen=True)
+class Order:
+    """The prediction for one import order."""
+
+    group: str
+    imports: tuple[str, ...]
+    verdict: Verdict
+    loaded: tuple[str, ...]
+    findings: tuple[str, ...] = ()
+    """The ids of the findings behind the verdict."""
+    loads: tuple[Load, ...] = ()
+    """Filled only where the whole graph is shown."""
+
+
+@dataclass(frozen=True)
+class BundledRuntime:
+    group: str
+    package: str
+    path: str
+    runtime: str
+    static: bool

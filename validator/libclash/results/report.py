@@ -1,0 +1,31 @@
+"""The report of a command."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from libclash.results.findings import BundledRuntime, Finding, Order, Skipped
+from libclash.results.repairs import Repair
+from libclash.results.runs import Run
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result of a command. A section is None when its stage did not run."""
+
+    command: str
+    passed: bool
+    """Whether the command exits 0."""
+    skipped: tuple[Skipped, ...] = ()
+    findings: tuple[Finding, ...] | None = None
+    orders: tuple[Order, ...] | None = None
+    runtimes: tuple[BundledRuntime, ...] | None = None
+    runs: tuple[Run, ...] | None = None
+    repairs: tuple[Repair, ...] | None = None
+    artifacts: tuple[str, ...] | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        sections = dataclasses.asdict(self)
+        return {"schema": SCHEMA} | {key: value for key, value in sections.items() if value is not None}

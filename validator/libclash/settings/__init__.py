@@ -1,0 +1,39 @@
+"""Settings. The dataclasses are the format: a field is a key, with dashes for underscores."""
+
+from dataclasses import dataclass, field
+
+from libclash.request import SystemChoice
+from libclash.results import Severity
+from libclash.settings.gate import GateSettings
+from libclash.settings.smoke import SmokeSettings
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Exemption:
+    rule: str
+    reason: str
+    package: str | None = None
+    path: str | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    version: int = FORMAT_VERSION
+    pip: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()
+    deps: bool = False
+    channels: tuple[str, ...] = ()
+    index_url: str | None = None
+    platform: str | None = None
+    python: str | None = None
+    orders: tuple[str, ...] = ()
+    system: SystemChoice | None = None
+    outside_libraries: tuple[str, ...] = ()
+    fail_on: Severity = Severity.ERROR
+    ignore: tuple[str, ...] = ()
+    strict: bool = False
+    exempt: tuple[Exemption, ...] = ()
+    smoke: SmokeSettings = field(default_factory=SmokeSettings)
+    gate: GateSettings = field(default_factory=GateSettings)
