@@ -1,0 +1,172 @@
+"""The targets overlaid as an installer would lay them out. Paths are relative inside it, and absolute outside."""
+
+import functools
+import os
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+
+from libclash.binaries.model import Binary, Native
+from libclash.platforms import OS, dotted
+from libclash.sources import paths
+from libclash.sources.directory_store import DirectoryStore
+from libclash.sources.package import Form, Layout, Package
+from libclash.sources.store import Facts, Store
+
+_NOWHERE = "/$PREFIX"
+"""Where a prefix that is not on disk pretends to be."""
+
+
+class Prefix:
+    def __init__(self, layout: Layout, packages: list[Package], *, on_host: bool) -> None:
+        self.layout, self.packages = layout, packages
+        self.host = DirectoryStore(Path("/")) if on_host else None
+        """This machine's own files, if the prefix is judged as running here."""
+        self.root = Path(os.path.realpath(layout.root)).as_posix() if layout.root else _NOWHERE
+        self.owners: dict[str, Package] = {}
+        self.links: dict[str, str] = {}
+        self.shared_paths: dict[str, list[Package]] = {}
+        self.folders: dict[str, list[str]] = {"": []}
+        self._real: dict[str, str | None] = {}
+        for package in packages:
+            for path in (*package.files, *package.links):
+                self._place(path, package)
+
+    def _place(self, path: str, package: Package) -> None:
+        if (earlier := self.owners.get(path)) is not None:
+            self.shared_paths.setdefault(path, [earlier]).append(package)
+            if earlier.form is package.form is Form.INSTALLED and not _holds_as_recorded(package, path):
+                return
+            self.links.pop(path, None)
+        elif path not in self.folders:
+            self._list(path)
+        self.owners[path] = package
+        if path in package.links:
+            self.links[path] = package.links[path]
+
+    def _list(self, path: str) -> None:
+        while True:
+            path, _, name = path.rpartition("/")
+            if (siblings := self.folders.get(path)) is not None:
+                siblings.append(name)
+                return
+            self.folders[path] = [name]
+
+    def absolute(self, path: str) -> str:
+        return path if paths.is_absolute(path) else paths.join(self.root, path).rstrip("/")
+
+    def inside(self, path: str) -> str:
+        """Spell a path relative to the prefix if it lies within."""
+        return path[len(self.root) + 1 :] if (path + "/").startswith(self.root + "/") else path
+
+    def real(self, path: str) -> str | None:
+        """Return the link-free path of an existing file or folder, or None."""
+        if path not in self._real:
+            self._real[path] = None  # Ends a loop of absolute links.
+            self._real[path] = self._resolve(self.inside(path))
+        return self._real[path]
+
+    def _resolve(self, path: str) -> str | None:
+        if paths.is_absolute(path):
+            if self.host is None or "\0" in path or not os.path.exists(path):
+                return None
+            found = self.inside(Path(os.path.realpath(path)).as_posix())
+            return found if paths.is_absolute(found) or found in self.owners or found in self.folders else None
+        try:
+            resolved = paths.resolve(path, self.links, self.folders)
+        except paths.LinkLoopError:
+            return None
+        if resolved is not None and paths.leaves_tree(resolved):
+            visible = self.layout.root or paths.is_absolute(resolved)
+            return self.real(posixpath.normpath(self.absolute(resolved))) if visible else None
+        return resolved if resolved in self.owners or resolved in self.folders else None
+
+    def file(self, path: str) -> str | None:
+        """Return the link-free path of an existing file, or None."""
+        real = self.real(path)
+        if real is None or not paths.is_absolute(real):
+            return real if real in self.owners else None
+        return real if os.path.isfile(real) else None
+
+    def listdir(self, path: str) -> list[str] | None:
+        real = self.real(path)
+        if real is None or not paths.is_absolute(real):
+            return None if real is None else self.folders.get(real)
+        try:
+            return sorted(os.listdir(real))
+        except OSError:
+            return None
+
+    def walk(self, folder: str) -> Iterator[str]:
+        """Yield the files and links below a folder of the prefix."""
+        pending = [folder]
+        while pending:
+            current = pending.pop()
+            below = [paths.join(current, name) for name in sorted(self.folders.get(current, ()))]
+            yield from (path for path in below if path not in self.folders)
+            pending += [path for path in reversed(below) if path in self.folders]
+
+    def _stored(self, real: str) -> tuple[Store, str]:
+        if paths.is_absolute(real) and self.host:
+            return self.host, real
+        owner = self.owners[real]
+        return owner.store, owner.files[real]
+
+    def facts(self, real: str) -> Facts:
+        store, name = self._stored(real)
+        return store.facts(name)
+
+    def read(self, real: str) -> bytes:
+        store, name = self._stored(real)
+        return store.read(name)
+
+    def identity(self, real: str) -> object:
+        """Equal for two paths exactly when a loader takes them for one file."""
+        store, name = self._stored(real)
+        return store.identity(name) if isinstance(store, DirectoryStore) else real
+
+    def native(self, real: str) -> Native | None:
+        return self.facts(real).native
+
+    def binary(self, real: str) -> Binary | None:
+        """The slice of a file that this platform would load."""
+        native, platform = self.native(real), self.layout.platform
+        return native.slice_for(platform.os, platform.machine) if native else None
+
+    @functools.cached_property
+    def interpreter(self) -> str | None:
+        """The real Python program, if the prefix has one or links to one."""
+        names = ("python.exe",) if self.layout.platform.os is OS.WINDOWS else ("bin/python3", "bin/python")
+        for name in (f"bin/python{dotted(self.layout.python)}", *names):
+            if (real := self.file(name)) and self.binary(real):
+                return real
+        return None
+
+    @functools.cached_property
+    def import_path(self) -> list[str]:
+        """sys.path, without what .pth files add."""
+        loose = [package.import_root for package in self.packages if package.import_root is not None]
+        if self.interpreter is None:
+            return [self.layout.site_packages, *loose]
+        if self.layout.platform.os is OS.WINDOWS:
+            return ["DLLs", "Lib", self.layout.site_packages, *loose]
+        library = paths.join(paths.parent(paths.parent(self.interpreter)), paths.parent(self.layout.site_packages))
+        return [library, f"{library}/lib-dynload", self.layout.site_packages, *loose]
+
+    def short(self, path: str) -> str:
+        """A path as a message gives it: without the way to site-packages."""
+        return path.removeprefix(self.layout.site_packages + "/")
+
+    def describe(self, path: str) -> str:
+        owner = self.owners.get(path)
+        return f"{self.short(path)} from {owner}" if owner else path
+
+    def save_facts(self) -> None:
+        for store in {self.host, *(package.store for package in self.packages)}:
+            if isinstance(store, DirectoryStore):
+                store.save()
+
+
+def _holds_as_recorded(package: Package, path: str) -> bool:
+    recorded = (package.recorded or {}).get(path)
+    return path in package.files and recorded == package.store.facts(package.files[path]).sha256

@@ -1,0 +1,73 @@
+"""A path -> the Source that reads it."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from libclash import binaries
+from libclash.errors import TargetError
+from libclash.sources import conda, paths
+from libclash.sources.directory_store import DirectoryStore
+from libclash.sources.environment import Environment, is_environment
+from libclash.sources.loose import LooseTree, OneBinary
+from libclash.sources.package import Source
+from libclash.sources.tar_store import TarStore, is_tarball
+from libclash.sources.wheel import Wheel
+from libclash.sources.zip_store import ZipStore
+
+_PACKAGE_SUFFIXES = (".whl", ".conda")
+
+
+def expand(targets: Iterable[Path]) -> Iterator[Path]:
+    """Take a folder such as dist/ as the packages in it, and a pattern that the shell left as its matches."""
+    for target in targets:
+        if target.is_dir() and not is_environment(target):
+            yield from sorted(entry for entry in target.iterdir() if entry.suffix in _PACKAGE_SUFFIXES) or [target]
+        elif "*" in target.name and not target.exists():
+            yield from sorted(target.parent.glob(target.name)) or [target]
+        else:
+            yield target
+
+
+def open_target(path: Path, *, building: bool = False) -> Source:
+    try:
+        if path.is_dir():
+            return Environment(path, building=building) if building or is_environment(path) else _open_directory(path)
+        if not path.is_file():
+            raise TargetError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
+        return _open_file(path)
+    except OSError as error:
+        raise TargetError(f"cannot read {error.filename or path}: {error.strerror or error}") from error
+
+
+def _open_directory(path: Path) -> Source:
+    store = DirectoryStore(path)
+    names, links = store.walk()
+    store.prefetch(names)
+    return LooseTree(path, store, names, links)
+
+
+def _open_file(path: Path) -> Source:
+    with path.open("rb") as stream:
+        head = stream.read(512)
+    suffix = path.suffix.lower()
+    if not head:
+        raise TargetError(f"{path} is empty")
+    if suffix == ".whl":
+        return Wheel(path)
+    if suffix == ".conda" and not head.startswith(b"PK"):
+        raise TargetError(f"{path} is not a conda package: a .conda file is a zip archive")
+    if suffix == ".conda" or is_tarball(head):
+        tarball = TarStore(path)
+        if conda.INDEX in tarball.names:
+            return conda.CondaPackage(path, tarball)
+        if suffix == ".conda":
+            raise TargetError(f"{path} is not a conda package: it has no {conda.INDEX}")
+        return LooseTree(path, tarball, tarball.names, tarball.links)
+    if head.startswith(b"PK"):
+        archive = ZipStore(path)
+        links = archive.links()
+        paths.check_links(path, links, archive.members)
+        return LooseTree(path, archive, [name for name in archive.members if name not in links], links)
+    if binaries.looks_native(head):
+        return OneBinary(path)
+    raise TargetError(f"{path} is not a wheel, a conda package, an archive or a native binary")
