@@ -1,0 +1,1 @@
+"""Python source -> load events. The source is read and partly evaluated over known constants; it is never run."""

@@ -1,0 +1,244 @@
+"""Evaluating expressions. What cannot be worked out is UNKNOWN, and calls are only followed if they may load."""
+
+import abc
+import ast
+import builtins
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any, Protocol
+
+from libclash.imports import plain
+from libclash.imports.finder import Finder
+from libclash.imports.standard import Record, StandardLibrary
+from libclash.imports.values import (
+    LONGEST,
+    UNKNOWN,
+    External,
+    Instance,
+    Method,
+    ModuleValue,
+    Opaque,
+    RaisedError,
+    Scope,
+    force,
+    items,
+    truth,
+)
+
+_LARGEST_LITERAL = 128
+_STEPS = 50_000
+
+
+class OutOfStepsError(Exception):
+    pass
+
+
+class World(Protocol):
+    finder: Finder
+
+    @property
+    def standard(self) -> StandardLibrary: ...
+
+    def scope_of(self, module: str) -> Scope | None: ...
+
+
+class Expressions(abc.ABC):
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.steps_left = _STEPS
+        self.catching = 0
+        """How many `try` blocks enclose the current statement."""
+
+    @abc.abstractmethod
+    def call(self, node: ast.Call, scope: Scope) -> Any: ...
+
+    @abc.abstractmethod
+    def apply(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any: ...
+
+    def refill(self) -> None:
+        self.steps_left = _STEPS
+
+    def value(self, node: ast.expr, scope: Scope) -> Any:
+        return force(self.lazy(node, scope))
+
+    def lazy(self, node: ast.expr, scope: Scope) -> Any:
+        """Evaluate, but leave the result Deferred if it is."""
+        self.steps_left -= 1
+        if self.steps_left < 0:
+            raise OutOfStepsError
+        match node:
+            case ast.Constant(constant):
+                return constant
+            case ast.Name(name):
+                return self.look_up(name, scope)
+            case ast.Attribute(owner, name):
+                return self.attribute(self.value(owner, scope), name)
+            case ast.Call():
+                return self.call(node, scope)
+            case ast.List(elements) | ast.Tuple(elements) | ast.Set(elements) if len(elements) <= _LARGEST_LITERAL:
+                values = self.spread(elements, scope)
+                if isinstance(node, ast.Set):
+                    return plain.attempt(set, values)
+                return tuple(values) if isinstance(node, ast.Tuple) else values
+            case ast.Dict(keys, entries) if len(keys) <= _LARGEST_LITERAL:
+                names = [key.value for key in keys if isinstance(key, ast.Constant)]
+                known = len(names) == len(keys)
+                return dict(zip(names, self.spread(entries, scope), strict=True)) if known else UNKNOWN
+            case ast.NamedExpr(target, assigned):
+                self.assign(target, result := self.lazy(assigned, scope), scope)
+                return result
+            case ast.ListComp(element, loops) | ast.GeneratorExp(element, loops) | ast.SetComp(element, loops):
+                inner = Scope(scope.module, {}, scope)
+                results = [self.value(element, inner) if known else UNKNOWN for known in self._iterate(loops, inner)]
+                return results[:LONGEST]
+        return self._operation(node, scope)
+
+    def _operation(self, node: ast.expr, scope: Scope) -> Any:
+        match node:
+            case ast.BoolOp(operation, operands):
+                return self._short_circuit(operands, scope, decisive=isinstance(operation, ast.Or))
+            case ast.UnaryOp(ast.Not(), operand):
+                return UNKNOWN if (known := truth(self.value(operand, scope))) is None else not known
+            case ast.UnaryOp(operation, operand):
+                return plain.operate(operation, self.value(operand, scope))
+            case ast.BinOp(left, operation, right):
+                return plain.operate(operation, self.value(left, scope), self.value(right, scope))
+            case ast.Compare(left, operations, others):
+                operands = [self.value(operand, scope) for operand in (left, *others)]
+                return plain.builtin("all", [list(map(_compare, operations, operands, operands[1:]))], {})
+            case ast.IfExp(test, chosen, other):
+                return self.lazy(other if truth(self.value(test, scope)) is False else chosen, scope)
+            case ast.JoinedStr(parts):
+                return plain.attempt(lambda *texts: "".join(map(str, texts)), *self.spread(parts, scope))
+            case ast.FormattedValue(inner, conversion, None) if conversion != ord("r"):
+                return self.value(inner, scope)
+            case ast.Subscript(container, key):
+                return self._subscript(self.value(container, scope), key, scope)
+        return UNKNOWN
+
+    def _short_circuit(self, operands: list[ast.expr], scope: Scope, *, decisive: bool) -> Any:
+        result, certain = UNKNOWN, True
+        for operand in operands:
+            result = self.value(operand, scope)
+            if truth(result) is decisive:
+                return result
+            certain &= truth(result) is not None
+        return result if certain else UNKNOWN
+
+    def _subscript(self, container: Any, key: ast.expr, scope: Scope) -> Any:
+        if isinstance(container, External) and container.name == "os.environ":
+            if self.catching and self.value(key, scope) != "PATH":
+                raise RaisedError("KeyError")
+            return ""
+        if isinstance(container, Opaque):
+            return UNKNOWN
+        if isinstance(key, ast.Slice):
+            bounds = [self.value(bound, scope) if bound else None for bound in (key.lower, key.upper, key.step)]
+            return plain.subscript(container, plain.attempt(slice, *bounds))
+        return plain.subscript(container, self.value(key, scope))
+
+    def spread(self, nodes: list[ast.expr], scope: Scope, *, lazily: bool = False) -> list[Any]:
+        values: list[Any] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                starred = items(self.value(node.value, scope))
+                values += [UNKNOWN] if starred is None else starred
+            else:
+                values.append(self.lazy(node, scope) if lazily else self.value(node, scope))
+        return values[:LONGEST]
+
+    def _iterate(self, loops: list[ast.comprehension], scope: Scope) -> Iterator[bool]:
+        """Bind each combination of a comprehension in turn. Yield False for the part that is unknown."""
+        if not loops:
+            yield True
+            return
+        sequence = items(self.value(loops[0].iter, scope))
+        if sequence is None:
+            yield False
+        for item in sequence or ():
+            self.assign(loops[0].target, item, scope)
+            if all(truth(self.value(test, scope)) is not False for test in loops[0].ifs):
+                yield from self._iterate(loops[1:], scope)
+
+    def look_up(self, name: str, scope: Scope) -> Any:
+        if holder := scope.holder(name):
+            return holder.names[name]
+        if hasattr(builtins, name):
+            return External("builtins." + name)
+        if self.catching and not scope.top.star_imports:
+            raise RaisedError("NameError")
+        return self._starred(name, scope.top, set())
+
+    def _starred(self, name: str, scope: Scope, seen: set[str]) -> Any:
+        for module in reversed(scope.star_imports):
+            if self.world.finder.is_standard(module):
+                if module == "ctypes" and name in ("CDLL", "cdll", "windll", "WinDLL", "RTLD_GLOBAL"):
+                    return self.attribute(External(module), name)
+            elif module not in seen and (source := self.world.scope_of(module)):
+                seen.add(module)
+                if (
+                    found := source.names[name] if name in source.names else self._starred(name, source, seen)
+                ) is not UNKNOWN:
+                    return found
+        return UNKNOWN
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        match owner:
+            case External(path):
+                return self.world.standard.constants.get(f"{path}.{name}", External(f"{path}.{name}"))
+            case ModuleValue(module):
+                return self._module_attribute(module, name)
+            case Record():
+                return owner.attributes.get(name, UNKNOWN)
+            case Instance():
+                return self._instance_attribute(owner, name)
+            case Opaque() | None:
+                return UNKNOWN
+            case PurePosixPath() if (part := plain.path_attribute(owner, name)) is not None:
+                return part
+            case (3, int(minor), 0, "final", 0) if name in ("major", "minor"):
+                return minor if name == "minor" else 3
+        return Method(owner, name)
+
+    def _module_attribute(self, module: str, name: str) -> Any:
+        scope = self.world.scope_of(module)
+        if scope and name in scope.names and (found := force(scope.names[name])) is not UNKNOWN:
+            return found
+        if self.world.finder.find(f"{module}.{name}"):
+            return ModuleValue(f"{module}.{name}")
+        if name == "TYPE_CHECKING":
+            return False
+        return self._starred(name, scope, set()) if scope and name not in scope.names else UNKNOWN
+
+    def _instance_attribute(self, instance: Instance, name: str) -> Any:
+        if name in instance.attributes:
+            return instance.attributes[name]
+        if (function := instance.of.methods.get(name)) is None:
+            fallback = instance.of.methods.get("__getattr__") if instance.of.calls_loader else None
+            return self.apply(Method(instance, fallback), [name], {}) if fallback else UNKNOWN
+        if function.has_decorator("property"):
+            return self.apply(Method(instance, function), [], {})
+        return function if function.has_decorator("staticmethod") else Method(instance, function)
+
+    def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
+        match target:
+            case ast.Name(name):
+                (scope.top if name in scope.global_names else scope).names[name] = value
+            case ast.Tuple(targets) | ast.List(targets):
+                values = items(force(value)) or []
+                for index, one in enumerate(targets):
+                    self.assign(one, values[index] if len(values) == len(targets) else UNKNOWN, scope)
+            case ast.Starred(inner):
+                self.assign(inner, UNKNOWN, scope)
+            case ast.Attribute(owner, name):
+                if isinstance(instance := self.lazy(owner, scope), Instance):
+                    instance.attributes[name] = value
+            case ast.Subscript(owner, key):
+                if type(table := self.lazy(owner, scope)) is dict and isinstance(entry := self.lazy(key, scope), str):
+                    table[entry] = value
+
+
+def _compare(operation: ast.cmpop, left: Any, right: Any) -> Any:
+    if isinstance(right, External) and right.name == "os.environ":
+        return isinstance(operation, ast.NotIn)
+    return plain.operate(operation, left, right)

@@ -1,0 +1,109 @@
+"""The load events of every module in a prefix, worked out when first asked for."""
+
+import functools
+import re
+import sys
+from collections.abc import Iterator
+
+from libclash import cache
+from libclash.imports import outline
+from libclash.imports.events import Attempt, Event, Import, ImportFile, OpenLibrary, Unresolved
+from libclash.imports.finder import Finder, Kind, Module
+from libclash.imports.standard import StandardLibrary
+from libclash.imports.statements import Evaluator
+from libclash.imports.values import UNKNOWN, Scope
+from libclash.knowledge.runtimes import stem
+from libclash.sources import paths
+from libclash.sources.package import Package
+from libclash.sources.prefix import Prefix
+
+# Evaluation nests as deeply as the imports that it needs values from, at some twenty frames a module.
+_RECURSION_LIMIT = 4000
+_TEST_FOLDER = re.compile(r"/(tests?|testing|examples?|demos?|benchmarks?)/")
+
+
+class Modules:
+    def __init__(self, prefix: Prefix, question: str = "") -> None:
+        """In an import cycle, values depend on which module is read first, so events are cached per `question`."""
+        self.prefix, self.finder = prefix, Finder(prefix)
+        self._scopes: dict[str, Scope] = {}
+        fingerprints = [(package.store.fingerprint, package.name) for package in prefix.packages]
+        interpreter = prefix.interpreter and (prefix.interpreter, prefix.facts(prefix.interpreter).sha256)
+        self._key = f"events {prefix.layout} {prefix.root} {interpreter} {fingerprints} {question}"
+        cached = cache.load(self._key)
+        self._events: dict[str, list[Event]] = cached if isinstance(cached, dict) else {}
+        self._required: dict[str, bool] = {}
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+
+    @functools.cached_property
+    def standard(self) -> StandardLibrary:
+        return StandardLibrary(self.finder)
+
+    def save(self) -> None:
+        if self._scopes:
+            cache.store(self._key, self._events)
+
+    def events(self, module: Module) -> list[Event]:
+        if module.name not in self._events:
+            if module.kind is Kind.SOURCE:
+                self.scope_of(module.name)
+            else:
+                self._events[module.name] = list(self._imports_from_c(module))
+        return self._events.get(module.name, [])
+
+    def scope_of(self, module: str) -> Scope | None:
+        if module in self._scopes:
+            return self._scopes[module]
+        found = self.finder.find(module)
+        if found is None:
+            return None
+        path = self.prefix.absolute(found.path)
+        package = module if found.folders else module.rpartition(".")[0]
+        names = {"__name__": module, "__file__": path, "__package__": package, "__spec__": UNKNOWN}
+        folders = [self.prefix.absolute(folder) for folder in found.folders]
+        scope = self._scopes[module] = Scope(found, {**names, "__path__": folders})
+        if found.kind is Kind.SOURCE:
+            self._events.setdefault(module, self._evaluate(found, scope))
+        return scope
+
+    def _evaluate(self, module: Module, scope: Scope) -> list[Event]:
+        real = self.prefix.file(module.path) or module.path
+        if self.prefix.facts(real).size > outline.LARGEST_SOURCE:
+            return [Unresolved(f"its source is over {outline.LARGEST_SOURCE >> 20} MiB", 1)]
+        text = self.prefix.read(real).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return Evaluator(self).run_module(outline.outline(text), scope)
+
+    def _imports_from_c(self, module: Module) -> Iterator[Event]:
+        """An extension names the modules that it imports in its strings. Other extensions among them are likely."""
+        real = self.prefix.file(module.path)
+        binary = self.prefix.binary(real) if real else None
+        for name in binary.python_modules if binary else ():
+            if name != module.name and (found := self.finder.find(name)) and found.kind is Kind.EXTENSION:
+                yield Attempt([Import(name, 0)])
+
+    def sources_mentioning(self, package: Package, word: str) -> Iterator[str]:
+        needle = word.encode()
+        for path, name in package.files.items():
+            readable = path.endswith(".py") and package.store.facts(name).size <= outline.LARGEST_SOURCE
+            if readable and needle in package.store.read(name):
+                yield path
+
+    def is_required(self, path: str) -> bool:
+        """Whether some module of the file's package, tests aside, loads it unconditionally."""
+        if path not in self._required:
+            owner, name = self.prefix.owners.get(path), self.finder.name_of(path)
+            word = self.finder.extension_name(path) or stem(path).removeprefix("lib")
+            sources = self.sources_mentioning(owner, word) if owner else ()
+            names = (self.finder.name_of(source) for source in sources if not _TEST_FOLDER.search(source))
+            modules = (self.finder.find(one) for one in names if one)
+            self._required[path] = any(self._loads(module, path, name) for module in modules if module)
+        return self._required[path]
+
+    def _loads(self, module: Module, path: str, name: str | None) -> bool:
+        for event in self.events(module):
+            match event:
+                case Import(imported) if imported == name:
+                    return True
+                case OpenLibrary(opened) | ImportFile(opened) if opened in (path, paths.base_name(path)):
+                    return True
+        return False

@@ -1,0 +1,166 @@
+"""The values that source is evaluated over: plain Python constants and containers, and these stand-ins."""
+
+import ast
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from libclash.imports import outline
+from libclash.imports.finder import Module
+
+LONGEST = 4096
+"""No string or container grows past this, so that no source can exhaust memory."""
+
+_LOADER_CALL = re.compile(
+    r"\b(?:CDLL|PyDLL|WinDLL|LoadLibrary\w*|load_library|dlopen|add_dll_directory|setdlopenflags|import_module"
+    r"|__import__|ExtensionFileLoader)\("
+)
+_IMPORT = re.compile(r"\n[ \t]+(?:import \w|from [\w.]+ import )")
+_CALLED = re.compile(r"\b(\w+)\(")
+
+
+class Opaque:
+    """A value that is not plain data."""
+
+
+UNKNOWN = Opaque()
+
+
+@dataclass(frozen=True)
+class External(Opaque):
+    """A name in the standard library, or in a package that is not in the prefix."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class ModuleValue(Opaque):
+    name: str
+
+
+@dataclass(eq=False)
+class Deferred(Opaque):
+    """A value that is only worked out if something needs it."""
+
+    compute: Callable[[], Any]
+    value: Any = UNKNOWN
+    started: bool = False
+
+
+def force(value: Any) -> Any:
+    if type(value) is not Deferred:
+        return value
+    if not value.started:
+        value.started = True
+        value.value = force(value.compute())
+    return value.value
+
+
+@dataclass(eq=False)
+class Scope:
+    module: Module
+    names: dict[str, Any]
+    parent: "Scope | None" = None
+    star_imports: list[str] = field(default_factory=list)
+    global_names: set[str] = field(default_factory=set)
+
+    @property
+    def top(self) -> "Scope":
+        return self.parent.top if self.parent else self
+
+    def holder(self, name: str) -> "Scope | None":
+        scope: Scope | None = self
+        while scope and name not in scope.names:
+            scope = scope.parent
+        return scope
+
+
+class Code(Opaque):
+    """A function or class of the packages, parsed on first use."""
+
+    def __init__(self, source: outline.Definition | ast.FunctionDef | ast.ClassDef, scope: Scope) -> None:
+        self.source, self.scope = source, scope
+        self.is_class = source.is_class if isinstance(source, outline.Definition) else isinstance(source, ast.ClassDef)
+        self.may_load: bool | None = None
+
+    @functools.cached_property
+    def text(self) -> str:
+        return self.source.text if isinstance(self.source, outline.Definition) else ast.unparse(self.source)
+
+    @functools.cached_property
+    def node(self) -> ast.stmt | None:
+        if isinstance(self.source, outline.Definition):
+            return next(iter(outline.parse(self.text) or ()), None)
+        return self.source
+
+    @functools.cached_property
+    def calls_loader(self) -> bool:
+        return bool(_LOADER_CALL.search(self.text))
+
+    @property
+    def imports(self) -> bool:
+        return bool(_IMPORT.search(self.text))
+
+    @property
+    def callees(self) -> set[str]:
+        return set(_CALLED.findall(self.text))
+
+    @functools.cached_property
+    def methods(self) -> dict[str, "Code"]:
+        body = self.node.body if isinstance(self.node, ast.ClassDef) else []
+        return {node.name: Code(node, self.scope) for node in body if isinstance(node, ast.FunctionDef)}
+
+    def has_decorator(self, name: str) -> bool:
+        return any(ast.unparse(one).endswith(name) for one in getattr(self.node, "decorator_list", ()))
+
+
+@dataclass(eq=False)
+class Instance(Opaque):
+    of: Code
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Method(Opaque):
+    """A function of the packages with its first argument, or the name of a method of plain data."""
+
+    receiver: Any
+    function: Code | str
+
+
+class RaisedError(Exception):
+    """The source raises the exception of this name."""
+
+
+def is_plain(value: Any) -> bool:
+    """Whether a value is small and made of plain data throughout, so that a real operation on it is safe."""
+    pending = [value]
+    for _ in range(LONGEST):
+        if not pending:
+            return True
+        item = pending.pop()
+        if isinstance(item, Opaque) or (isinstance(item, str | bytes) and len(item) > LONGEST):
+            return False
+        if isinstance(item, int) and item.bit_length() > 64:
+            return False
+        if isinstance(item, list | tuple | set | frozenset | dict):
+            pending += item.items() if isinstance(item, dict) else item
+        elif isinstance(item, PurePosixPath):
+            pending.append(str(item))
+    return False
+
+
+def truth(value: Any) -> bool | None:
+    if isinstance(value, Code | Instance | ModuleValue):
+        return True
+    return None if isinstance(value, Opaque) else bool(value)
+
+
+def items(value: Any) -> list[Any] | None:
+    """What iterating gives, or None if that is unknown."""
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr) if is_plain(value) else None
+    return list(value) if isinstance(value, list | tuple | dict | str) else None
