@@ -1,0 +1,1 @@
+"""Models of dyld, glibc, musl and the Windows loader: Prefix + load events -> Process."""

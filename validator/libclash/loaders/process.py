@@ -1,0 +1,143 @@
+"""A simulated process: the images loaded, who asked for each, and what went wrong."""
+
+import enum
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from libclash.binaries.model import Binary, Dependency
+from libclash.knowledge import runtimes
+from libclash.request import Imports
+from libclash.results import Location, Skipped
+from libclash.sources import paths
+
+
+class Phase(enum.Enum):
+    START = enum.auto()
+    IMPORT = enum.auto()
+    ON_DEMAND = enum.auto()
+    """Part of a package of the order that importing does not reach: real work may load it."""
+    PROBE = enum.auto()
+    """A file that no order reaches, loaded only to see whether it can be."""
+
+
+@dataclass(frozen=True)
+class Cause:
+    """The load from Python, or from the program's start, that set a chain of requests off."""
+
+    phase: Phase
+    target: str
+    modules: tuple[str, ...] = ()
+    """The imports under way, outermost first."""
+    location: Location | None = None
+
+
+@dataclass(eq=False)
+class Image:
+    path: str
+    binary: Binary | None
+    """None where the file cannot be read: a system library of another machine, or one that is assumed present."""
+    cause: Cause
+    parent: "Image | None" = None
+    opened_as: str = ""
+    assumed: bool = False
+    hidden: bool = False
+    links: list["Link"] = field(default_factory=list)
+    bound: dict["Image", frozenset[str]] = field(default_factory=dict)
+    """The symbols that it takes from each provider."""
+    coalesced: dict["Image", frozenset[str]] = field(default_factory=dict)
+    """Its weak lookups that another image wins (dyld)."""
+
+    @property
+    def name(self) -> str:
+        return paths.base_name(self.path)
+
+    @property
+    def inside(self) -> bool:
+        return not paths.is_absolute(self.path) and self.binary is not None
+
+    def ancestry(self) -> Iterator["Image"]:
+        image: Image | None = self
+        while image:
+            yield image
+            image = image.parent
+
+    @functools.cached_property
+    def runtime(self) -> runtimes.Family | None:
+        return runtime_of(self.path, self.binary)
+
+
+def runtime_of(path: str, binary: Binary | None) -> runtimes.Family | None:
+    """The runtime whose code a file holds, whatever it is called. A mere forwarder holds none."""
+    named = runtimes.family_by_name(path)
+    if binary is None:
+        return named
+    marked = [family for family in runtimes.FAMILIES if family.key in binary.runtime_markers]
+    if marked:
+        return named if named and named.exclusive and marked[0].exclusive else marked[0]
+    if not named or binary.is_extension or any(symbol in binary.forwards for symbol in runtimes.OPENMP_FORK):
+        return None
+    return (
+        named if named.kind is runtimes.Kind.BLAS or not binary.exports.set.isdisjoint(runtimes.OPENMP_FORK) else None
+    )
+
+
+@dataclass(eq=False)
+class Link:
+    """One request and its answer."""
+
+    requester: Image | None
+    dependency: Dependency
+    cause: Cause
+    image: Image | None = None
+    step: str = "not found"
+    reused: bool = False
+    displaced: str | None = None
+    """The other file that a search would have found, had no loaded image answered to the name."""
+    unfit: str | None = None
+    """A file in the way that this process cannot load."""
+
+    @property
+    def request(self) -> str:
+        return self.dependency.name
+
+
+class Fault(enum.Enum):
+    NO_LIBRARY = enum.auto()
+    NO_SYMBOL = enum.auto()
+    NO_VERSION = enum.auto()
+    UNFIT_FILE = enum.auto()
+
+
+@dataclass(eq=False)
+class Failure:
+    fault: Fault
+    cause: Cause
+    requester: Image | None
+    link: Link | None
+    """None for a symbol that is looked up in every visible image."""
+    names: tuple[str, ...] = ()
+    """The symbols or versions that are lacking."""
+    caught: bool = False
+    """Python code goes on after it."""
+
+
+@dataclass(eq=False)
+class Process:
+    imports: Imports
+    images: list[Image] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    unresolved: list[Skipped] = field(default_factory=list)
+    dropped: list[Image] = field(default_factory=list)
+    """Images of loads that were undone."""
+    imported_count: int = 0
+    """How many of the images are loaded when the imports end."""
+
+    @property
+    def loaded(self) -> tuple[str, ...]:
+        return tuple(image.path for image in self.images[: self.imported_count] if image.path)
+
+    @property
+    def title(self) -> str:
+        return ",".join(self.imports)

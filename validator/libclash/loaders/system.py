@@ -1,0 +1,75 @@
+"""The machine that a prefix is judged on: this one, or the least that the platform tag promises."""
+
+import functools
+import os
+import re
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+from libclash.knowledge import systems
+from libclash.platforms import OS, Platform, Version, host_os_version
+
+_CACHE_MAGIC = b"glibc-ld.so.cache1.1"
+_MULTIARCH = {"x86_64": "x86_64", "arm64": "aarch64", "x86": "i386", "ppc64le": "powerpc64le"}
+
+
+@dataclass(frozen=True)
+class System:
+    platform: Platform
+    on_host: bool
+    outside: frozenset[str] = frozenset()
+    """Files outside the prefix that the user says are there."""
+
+    @property
+    def version(self) -> Version | None:
+        """The macOS or glibc version, if a real machine is judged."""
+        return host_os_version() if self.on_host else None
+
+    def promises(self, name: str) -> bool:
+        """Whether every machine of the platform has a library of this name, or a driver brings it."""
+        if self.platform.os is OS.MACOS:
+            return name.startswith(systems.MACOS_FOLDERS)
+        if self.platform.os is OS.WINDOWS:
+            name = name.lower()
+            known = name in systems.WINDOWS_SYSTEM or name.startswith(systems.WINDOWS_API_SETS)
+            return bool(known or systems.WINDOWS_REDISTRIBUTABLE.fullmatch(name) or systems.DRIVERS.fullmatch(name))
+        others = systems.MUSLLINUX if self.platform.musl else systems.MANYLINUX
+        return self.is_c_runtime(name) or name in others or bool(systems.DRIVERS.fullmatch(name))
+
+    def is_c_runtime(self, name: str) -> bool:
+        patterns = (systems.MUSL,) if self.platform.musl else (systems.GLIBC, systems.CXX_RUNTIME)
+        return any(pattern.fullmatch(name) for pattern in patterns)
+
+    def linux_candidates(self, name: str) -> list[str]:
+        """Where this machine's loader looks last: its cache, then its default folders."""
+        triplet = f"{_MULTIARCH.get(self.platform.machine, self.platform.machine)}-linux-gnu"
+        folders = [f"/lib/{triplet}", f"/usr/lib/{triplet}", "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
+        if self.platform.musl:
+            folders = ["/lib", "/usr/local/lib", "/usr/lib"]
+        return [*_loader_cache().get(name, ()), *(f"{folder}/{name}" for folder in folders)] if self.on_host else []
+
+    def library_path(self) -> list[str]:
+        """LD_LIBRARY_PATH or DYLD_LIBRARY_PATH, if a real machine is judged."""
+        variable = "DYLD_LIBRARY_PATH" if self.platform.os is OS.MACOS else "LD_LIBRARY_PATH"
+        folders = re.split("[:;]", os.environ.get(variable, "")) if self.on_host else []
+        return [folder for folder in folders if folder.startswith("/")]
+
+    def has_in_system32(self, name: str) -> bool:
+        return self.on_host and os.path.isfile(Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32", name))
+
+
+@functools.cache
+def _loader_cache() -> dict[str, list[str]]:
+    entries: dict[str, list[str]] = {}
+    try:
+        data = Path("/etc/ld.so.cache").read_bytes()
+        data = data[data.index(_CACHE_MAGIC) :]
+        (count,) = struct.unpack_from("=I", data, len(_CACHE_MAGIC))
+        for name, path, hardware in struct.iter_unpack("=4xII4xQ", data[48 : 48 + 24 * count]):
+            if not hardware:
+                key, value = (os.fsdecode(data[at : data.index(0, at)]) for at in (name, path))
+                entries.setdefault(key, []).append(value)
+    except (OSError, ValueError, struct.error):
+        return {}
+    return entries
