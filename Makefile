@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+FOUNDING := --pip torch==2.3.1 --conda numpy --platform osx-arm64 --python 3.11
+
+.PHONY: demo test test-slow lint
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	@touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	@touch $@
+
+demo: $(VENV)/installed
+	@printf '\n== Find the crash: check must exit 1 ==\n'
+	$(BIN)/libclash check $(FOUNDING); test $$? -eq 1
+	@printf '\n== Mend it, and check the result again ==\n'
+	$(BIN)/libclash fix $(FOUNDING) -o out
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadscope
+
+test-slow: $(VENV)/installed-dev
+	$(BIN)/pytest -m slow

@@ -1,0 +1,3 @@
+from libclash.cli import main
+
+main(prog_name="libclash")

@@ -1,0 +1,50 @@
+"""The command line: thin click commands. Each imports its work only when it runs, so that --help is quick."""
+
+import importlib
+import io
+import os
+import sys
+
+import click
+
+from libclash.errors import LibclashError
+
+COULD_NOT = 2
+# Each is the click command of that name in the module of that name.
+_COMMANDS = ("check", "tree", "fix", "smoke", "build", "gate", "hook", "triage", "explain")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        from libclash.cli import output
+
+        try:
+            with output.showing_progress():
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (LibclashError, OSError) as error:
+            output.complain(str(error))
+        except MemoryError:
+            output.complain("out of memory")
+        except KeyboardInterrupt:
+            output.complain("interrupted")
+        raise click.exceptions.Exit(COULD_NOT)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="libclash")
+def main() -> None:
+    """Will these packages load together in one Python process, in every import order?
+
+    Exit status: 0 fine; 1 a finding, a failed run or a refused repair; 2 could not do the job.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")

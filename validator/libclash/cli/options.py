@@ -1,0 +1,100 @@
+"""The options that commands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+if TYPE_CHECKING:
+    from libclash.request import Request
+    from libclash.settings import Settings
+
+Command = Callable[..., None]
+FORMATS = ("text", "json", "markdown", "sarif", "junit", "github", "html")
+
+
+class Output(NamedTuple):
+    format: str
+    reports: tuple[tuple[str, Path], ...]
+
+    @property
+    def wants_graph(self) -> bool:
+        """Only the HTML page shows every load."""
+        return "html" in (self.format, *(name for name, _ in self.reports))
+
+
+class Job(NamedTuple):
+    request: "Request"
+    settings: "Settings"
+    output: Output
+
+
+def _parse_reports(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tuple[tuple[str, Path], ...]:
+    pairs = [value.partition("=") for value in values]
+    if any(name.lower() not in FORMATS or not path for name, _, path in pairs):
+        raise click.BadParameter(f"write it as FORMAT=PATH, where FORMAT is one of {', '.join(FORMATS)}")
+    return tuple((name.lower(), Path(path)) for name, _, path in pairs)
+
+
+def choice(*words: str) -> "click.Choice[str]":
+    return click.Choice(words, case_sensitive=False)
+
+
+_SELECTION = (
+    click.argument("targets", nargs=-1, type=click.Path(path_type=Path), metavar="[TARGET]..."),
+    click.option(
+        "--pip", multiple=True, metavar="SPEC", help="Add a package from a Python index, with its dependencies."
+    ),
+    click.option("--conda", multiple=True, metavar="SPEC", help="Add a conda package, with its dependencies."),
+    click.option("--deps", is_flag=True, help="Fetch the requirements of the files given."),
+    click.option(
+        "--channel", "channels", multiple=True, metavar="NAME", help="A conda channel or folder [conda-forge]."
+    ),
+    click.option("--index-url", metavar="URL", help="The Python package index."),
+    click.option(
+        "--platform", metavar="NAME", help="osx-arm64, linux-64, win-64, ... [the targets', or this machine's]."
+    ),
+    click.option("--python", metavar="X.Y", help="The Python version [the targets', or this one]."),
+    click.option("--order", "orders", multiple=True, metavar="A,B.C", help="Modules to import, left to right."),
+    click.option("--building", is_flag=True, help="Judge the files of the prefix that conda-meta does not list."),
+    click.option("--system", type=choice("host", "tag"), help="Whose system libraries to assume."),
+)
+_REPORTING = (
+    click.option("--format", "format_name", type=choice(*FORMATS), default="text", help="The report's format."),
+    click.option(
+        "--report", "reports", multiple=True, metavar="FORMAT=PATH", callback=_parse_reports, help="Also write a file."
+    ),
+    click.option("--fail-on", type=choice("error", "warning", "note"), help="The least severity that fails [error]."),
+    click.option("--ignore", multiple=True, metavar="RULE", help="Leave out a rule's findings."),
+    click.option("--strict", is_flag=True, help="Fail if anything was skipped."),
+    click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="The settings file [the nearest]."),
+)
+_SHARED = (
+    *("targets", "pip", "conda", "deps", "channels", "index_url", "platform", "python", "orders", "building"),
+    *("system", "fail_on", "ignore", "strict", "config"),
+)
+
+
+def job_options(*, selection: bool = True, settings_near: str | None = None) -> Callable[[Command], Command]:
+    """Add the shared options, and pass them to the command as one Job, merged with the settings.
+
+    `settings_near` names a path parameter from which to look for settings, in place of the working directory.
+    """
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_job(format_name: str, reports: tuple[tuple[str, Path], ...], **given: Any) -> None:
+            from libclash.inputs import combine
+
+            shared = {name: given.pop(name) for name in _SHARED if name in given}
+            request, settings = combine(near=given.get(settings_near or ""), **shared)
+            command(Job(request, settings, Output(format_name, reports)), **given)
+
+        decorated: Command = with_job
+        for option in reversed((*_SELECTION, *_REPORTING) if selection else _REPORTING):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate

@@ -1,0 +1,1 @@
+"""Fetching packages and making environments, with uv and py-rattler."""

@@ -1,0 +1,67 @@
+"""Solving conda specs for any platform."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+import rattler
+from rattler import exceptions
+
+from libclash import cache, progress
+from libclash.envs.download import Remote
+from libclash.errors import FetchError, UsageError
+from libclash.platforms import OS, Platform, host_platform
+
+DEFAULT_CHANNEL = "conda-forge"
+_VIRTUAL = {
+    OS.MACOS: {"__osx": "26.0", "__unix": "0"},
+    OS.LINUX: {"__glibc": "2.39", "__linux": "6.1", "__unix": "0"},
+    OS.WINDOWS: {"__win": "10"},
+}
+
+
+def parse_spec(text: str) -> rattler.MatchSpec:
+    try:
+        return rattler.MatchSpec(text)
+    except exceptions.InvalidMatchSpecError as error:
+        raise UsageError(f"'{text}' is not a conda spec: {error}") from error
+
+
+def spec_name(text: str) -> str:
+    name = parse_spec(text).name
+    return str(getattr(name, "normalized", name))
+
+
+def _virtual_packages(platform: Platform) -> list[rattler.GenericVirtualPackage]:
+    if platform == host_platform():
+        return [package.into_generic() for package in rattler.VirtualPackage.detect()]
+    return [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        for name, version in _VIRTUAL[platform.os].items()
+    ]
+
+
+def solve(specs: Sequence[str], channels: Sequence[str], platform: Platform) -> list[rattler.RepoDataRecord]:
+    parsed = [parse_spec(spec) for spec in specs]
+    named = channels or [DEFAULT_CHANNEL]
+    sources = [Path(channel).resolve().as_uri() if Path(channel, "noarch").is_dir() else channel for channel in named]
+    with progress.task(f"Solving {', '.join(specs[:4])} for {platform}"):
+        try:
+            solving = rattler.solve(
+                sources,
+                parsed,
+                gateway=rattler.Gateway(cache_dir=cache.directory("repodata")),
+                platforms=[rattler.Subdir(platform.subdir), rattler.Subdir("noarch")],
+                virtual_packages=_virtual_packages(platform),
+            )
+            return asyncio.run(solving)
+        except exceptions.SolverError as error:
+            raise FetchError(
+                f"no conda packages for {platform} satisfy {', '.join(specs)}:\n{str(error).strip()}"
+            ) from error
+        except Exception as error:  # rattler's errors share no base class.
+            raise FetchError(f"cannot read the channels {', '.join(named)}: {str(error).strip()}") from error
+
+
+def remote(record: rattler.RepoDataRecord) -> Remote:
+    return Remote(record.name.normalized, record.url, record.sha256.hex() if record.sha256 else None, record.size)

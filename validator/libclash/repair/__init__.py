@@ -1,0 +1,1 @@
+"""Findings -> Plan -> rewritten artifact, checked again before it gets its name."""

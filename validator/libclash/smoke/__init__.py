@@ -1,0 +1,1 @@
+"""Running import orders and probes in real processes."""
