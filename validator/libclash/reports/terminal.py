@@ -6,18 +6,26 @@ from typing import IO
 from rich.console import Console
 from rich.text import Text
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# GitHub Actions obeys a log line that starts with "::" or holds "##[".
+_RUNNER_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|##\[", re.MULTILINE)
 
 STYLES = {
     **dict.fromkeys(("error", "fails", "crashed", "hung", "refused"), "bold red"),
     **dict.fromkeys(("warning", "risk", "unknown", "skipped"), "bold yellow"),
     **dict.fromkeys(("ok", "passed", "done"), "bold green"),
-    **dict.fromkeys(("note", "planned"), "bold cyan"),
+    **dict.fromkeys(("note", "planned", "added", "removed", "changed"), "bold cyan"),
 }
 
 
 def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Spell as escapes the characters that a terminal or a CI log would act on."""
+    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _RUNNER_COMMAND.sub(lambda found: f"{found[0][:-1]}\\x{ord(found[0][-1]):x}", text)
+
+
+def one_line(text: str) -> str:
+    return printable(text.replace("\n", "\\n"))
 
 
 def plain(text: str, style: str = "") -> Text:

@@ -1,5 +1,6 @@
 """What the commands return. The JSON report is these classes field for field, so their names are a contract."""
 
+from libclash.results.baseline import Change, ChangeKind, Comparison, FindingKey, ShippedBinary
 from libclash.results.findings import BundledRuntime, Finding, Load, Location, Order, Severity, Skipped, Verdict
 from libclash.results.repairs import Repair, RepairStatus
 from libclash.results.report import SCHEMA, Report
@@ -8,7 +9,11 @@ from libclash.results.runs import Outcome, Run
 __all__ = [
     "SCHEMA",
     "BundledRuntime",
+    "Change",
+    "ChangeKind",
+    "Comparison",
     "Finding",
+    "FindingKey",
     "Load",
     "Location",
     "Order",
@@ -18,6 +23,7 @@ __all__ = [
     "Report",
     "Run",
     "Severity",
+    "ShippedBinary",
     "Skipped",
     "Verdict",
 ]

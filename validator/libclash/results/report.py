@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from libclash.results.baseline import Comparison, FindingKey, ShippedBinary
 from libclash.results.findings import BundledRuntime, Finding, Order, Skipped
 from libclash.results.repairs import Repair
 from libclash.results.runs import Run
@@ -25,6 +26,12 @@ class Report:
     runs: tuple[Run, ...] | None = None
     repairs: tuple[Repair, ...] | None = None
     artifacts: tuple[str, ...] | None = None
+    binaries: tuple[ShippedBinary, ...] | None = None
+    baseline: Comparison | None = None
+
+    def is_known(self, finding: Finding) -> bool:
+        """Whether the baseline has this finding too."""
+        return self.baseline is not None and FindingKey(finding.id, finding.group) in self.baseline.known
 
     def to_json(self) -> dict[str, Any]:
         sections = dataclasses.asdict(self)

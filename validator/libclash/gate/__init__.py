@@ -1,0 +1,1 @@
+"""The pre-release gate, its baselines, and the pull-request comment."""
