@@ -32,7 +32,7 @@ class Modules:
         self._key = f"events {prefix.layout} {prefix.root} {interpreter} {fingerprints} {question}"
         cached = cache.load(self._key)
         self._events: dict[str, list[Event]] = cached if isinstance(cached, dict) else {}
-        self._required: dict[str, bool] = {}
+        self._loaders: dict[str, str | None] = {}
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
 
     @functools.cached_property
@@ -89,15 +89,18 @@ class Modules:
                 yield path
 
     def is_required(self, path: str) -> bool:
-        """Whether some module of the file's package, tests aside, loads it unconditionally."""
-        if path not in self._required:
+        return self.loader_of(path) is not None
+
+    def loader_of(self, path: str) -> str | None:
+        """A module of the file's own package, tests aside, that loads it unconditionally."""
+        if path not in self._loaders:
             owner, name = self.prefix.owners.get(path), self.finder.name_of(path)
             word = self.finder.extension_name(path) or stem(path).removeprefix("lib")
             sources = self.sources_mentioning(owner, word) if owner else ()
             names = (self.finder.name_of(source) for source in sources if not _TEST_FOLDER.search(source))
             modules = (self.finder.find(one) for one in names if one)
-            self._required[path] = any(self._loads(module, path, name) for module in modules if module)
-        return self._required[path]
+            self._loaders[path] = next((one.name for one in modules if one and self._loads(one, path, name)), None)
+        return self._loaders[path]
 
     def _loads(self, module: Module, path: str, name: str | None) -> bool:
         for event in self.events(module):
@@ -106,4 +109,6 @@ class Modules:
                     return True
                 case OpenLibrary(opened) | ImportFile(opened) if opened in (path, paths.base_name(path)):
                     return True
+                case Import(imported) if not self.finder.is_importable(imported.partition(".")[0]):
+                    return False  # The module is for those who install something more.
         return False

@@ -63,6 +63,10 @@ def stem(path: str) -> str:
     return _HASH_OR_VERSION.sub("", path.replace("\\", "/").rpartition("/")[2].lower())
 
 
+def is_hashed(path: str) -> bool:
+    return bool(re.search(r"-[0-9a-f]{8,32}\.", path))
+
+
 def family_by_name(path: str) -> Family | None:
     name = path.rpartition("/")[2].lower()
     return next((family for family in FAMILIES if family.file_name.match(name)), None)

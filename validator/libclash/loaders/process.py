@@ -30,6 +30,8 @@ class Cause:
     modules: tuple[str, ...] = ()
     """The imports under way, outermost first."""
     location: Location | None = None
+    optional: bool = False
+    """Python code would go on without it."""
 
 
 @dataclass(eq=False)
@@ -118,8 +120,6 @@ class Failure:
     """None for a symbol that is looked up in every visible image."""
     names: tuple[str, ...] = ()
     """The symbols or versions that are lacking."""
-    caught: bool = False
-    """Python code goes on after it."""
 
 
 @dataclass(eq=False)

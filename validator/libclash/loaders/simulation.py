@@ -69,11 +69,11 @@ class Simulation:
         name, mark = self._finder.name_of(path), self._loader.mark()
         cause, scope = Cause(self._phase, path, (name,) if name else ()), None if name else False
         failures = self._loader.open(path, cause, global_scope=scope)
-        if _stops(failures) and name and "." in name:
+        if _stops(failures) and (loader := self._modules.loader_of(path) or (name or "").rpartition(".")[0]):
             # Its package may prepare the load. Reading that for every file would be slow, so it is the second try.
             self._loader.undo(mark, forget=True)
-            self._attempt([events.Import(name.rpartition(".")[0], 0)], [])
-            if path in self._tried:
+            self._attempt([events.Import(loader, 0)], [])
+            if self._loader.has_loaded(path):
                 return
             mark = self._loader.mark()
             failures = self._loader.open(path, cause, global_scope=scope)
@@ -151,15 +151,13 @@ class Simulation:
 
     def _open(self, path: str, location: Location | None, global_scope: bool | None) -> None:
         mark = self._loader.mark()
-        cause = Cause(self._phase, path, tuple(module.name for module in self._stack), location)
+        cause = Cause(self._phase, path, tuple(module.name for module in self._stack), location, self._attempts > 0)
         failures = self._loader.open(path, cause, global_scope=global_scope)
         self._tried.add(path)
         self.process.failures += failures
         if not _stops(failures):
             return
         if self._attempts:
-            for failure in failures:
-                failure.caught = True
             self._loader.undo(mark)
             raise _ImportFailedError
         if self._stopped_at is None:

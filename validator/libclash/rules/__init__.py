@@ -1,8 +1,45 @@
-"""The rules: Scene -> Judgements. One file a rule; none of them reads a file or prints."""
+"""The rules: Scene -> Judgements. One file a rule, and none of them prints or changes anything."""
 
 from collections.abc import Callable, Iterable
 
-from libclash.rules import duplicate_runtime
+from libclash.rules import (
+    broken_record,
+    bundled_runtime,
+    code_signature,
+    corrupt_binary,
+    duplicate_objc_class,
+    duplicate_rpath,
+    duplicate_runtime,
+    executable_stack,
+    file_clobber,
+    missing_library,
+    missing_resource,
+    missing_symbol,
+    os_too_old,
+    shadowed_library,
+    static_tls,
+    symbol_version,
+    wrong_architecture,
+)
 from libclash.rules.scene import Judgement, Scene
 
-RULES: dict[str, Callable[[Scene], Iterable[Judgement]]] = {module.RULE: module.run for module in (duplicate_runtime,)}
+_MODULES = (
+    duplicate_runtime,
+    bundled_runtime,
+    shadowed_library,
+    missing_library,
+    missing_symbol,
+    symbol_version,
+    os_too_old,
+    wrong_architecture,
+    code_signature,
+    duplicate_rpath,
+    duplicate_objc_class,
+    executable_stack,
+    static_tls,
+    missing_resource,
+    file_clobber,
+    broken_record,
+    corrupt_binary,
+)
+RULES: dict[str, Callable[[Scene], Iterable[Judgement]]] = {module.RULE: module.run for module in _MODULES}

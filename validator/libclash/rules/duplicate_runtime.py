@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from libclash.knowledge import runtimes
 from libclash.knowledge.runtimes import Kind
-from libclash.loaders.process import Image, Phase, Process
+from libclash.loaders.process import Cause, Image, Phase, Process
 from libclash.platforms import OS
 from libclash.results import Severity, Verdict
+from libclash.rules.impact import is_required
 from libclash.rules.scene import Judgement, Scene, listing, spell
-from libclash.sources import paths
 
 RULE = "duplicate-runtime"
 _VERDICTS = {Severity.ERROR: Verdict.FAILS, Severity.WARNING: Verdict.RISK}
@@ -40,10 +40,10 @@ def _clashes(scene: Scene, process: Process, kind: Kind) -> Iterator[_Clash]:
     copies = [image for image in process.images if image.runtime and image.runtime.kind is kind]
     serving = {copy for copy in copies if _serves(process, copy)} if len(copies) > 1 else set()
     for first, second in itertools.combinations(copies, 2):
-        if _are_alternatives(scene, first, second):
+        if scene.are_alternatives(first, second):
             continue
         severity, why = _weigh(scene, first, second, both_serve={first, second} <= serving)
-        if severity is Severity.ERROR and any(_is_optional(scene, copy) for copy in (first, second)):
+        if severity is Severity.ERROR and any(_is_optional(scene, copy.cause) for copy in (first, second)):
             severity, why = Severity.WARNING, why + " One of them is only loaded by an optional part of its package."
         yield _Clash(process, (first, second), severity, why)
 
@@ -58,17 +58,8 @@ def _serves(process: Process, copy: Image) -> bool:
     return any(runtimes.OPENMP_ENTRY.match(name) or name[0] == "#" for one in callers for name in one.bound[copy])
 
 
-def _are_alternatives(scene: Scene, first: Image, second: Image) -> bool:
-    """Builds of one module for different processors each hold the runtime, but only one is ever imported."""
-    variants = runtimes.stem(first.path), runtimes.stem(second.path)
-    alike = paths.parent(first.path) == paths.parent(second.path) and min(variants, key=len)[:6] in max(
-        variants, key=len
-    )
-    return alike and is_static(first) and is_static(second) and second.cause.phase is not Phase.IMPORT
-
-
-def _is_optional(scene: Scene, image: Image) -> bool:
-    return image.cause.phase is not Phase.IMPORT and not scene.modules.is_required(image.cause.target)
+def _is_optional(scene: Scene, cause: Cause) -> bool:
+    return cause.phase is not Phase.IMPORT and not is_required(scene, cause)
 
 
 def _weigh(scene: Scene, first: Image, second: Image, *, both_serve: bool) -> tuple[Severity, str]:

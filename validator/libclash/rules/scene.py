@@ -4,12 +4,16 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from packaging.utils import canonicalize_name
+
 from libclash.binaries.model import Binary, Native
 from libclash.imports.modules import Modules
-from libclash.loaders.process import Image, Process
+from libclash.knowledge import runtimes
+from libclash.loaders.process import Image, Phase, Process
 from libclash.loaders.system import System
 from libclash.request import Imports, Request
 from libclash.results import Finding, Location, Severity, Verdict
+from libclash.sources import paths
 from libclash.sources.package import Package
 from libclash.sources.prefix import Prefix
 
@@ -40,6 +44,19 @@ class Scene:
         images = (image for process in self.processes for image in (*process.images, *process.dropped))
         return judged | {image.path: image.binary for image in images if image.inside and image.binary}
 
+    @functools.cached_property
+    def present(self) -> frozenset[str]:
+        """The names of the packages and of the Python distributions in them."""
+        return frozenset(
+            canonicalize_name(name) for one in self.prefix.packages for name in (one.name, *one.distributions)
+        )
+
+    def are_alternatives(self, first: Image, second: Image) -> bool:
+        """Whether two files look like builds of one module, say for different processors, of which one is imported."""
+        short, long = sorted((runtimes.stem(first.path), runtimes.stem(second.path)), key=len)
+        alike = paths.parent(first.path) == paths.parent(second.path) and short.lstrip("_").partition("_")[0] in long
+        return alike and second.cause.target == second.path and second.cause.phase is not Phase.IMPORT
+
     def judged_binaries(self) -> Iterator[tuple[Package, dict[str, Binary]]]:
         return self.by_owner({path: one for path, one in self.binaries.items() if self.prefix.owners[path].judged})
 
@@ -67,11 +84,13 @@ class Scene:
         owners: Iterable[Package] = (),
     ) -> Judgement:
         """`key` makes the id, so it holds no version, hash or Python tag."""
-        paths = tuple(dict.fromkeys(files))
-        packages = [*owners, *filter(None, map(self.prefix.owners.get, paths))]
+        involved = tuple(dict.fromkeys(files))
+        packages = [*owners, *filter(None, map(self.prefix.owners.get, involved))]
         names = tuple(dict.fromkeys(package.name for package in packages))
         identity = ":".join([rule, *key])
-        finding = Finding(identity, rule, severity, message, self.prefix.layout.group, paths, names, remedy, location)
+        finding = Finding(
+            identity, rule, severity, message, self.prefix.layout.group, involved, names, remedy, location
+        )
         return Judgement(finding, effects or {})
 
     def fix_command(self) -> str:

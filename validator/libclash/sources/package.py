@@ -70,6 +70,8 @@ class Package:
     """Path in the prefix -> the SHA-256 that RECORD, paths.json or conda-meta gives, if it gives one."""
     manifest: str = ""
     """The name of that record, for messages."""
+    relocated: frozenset[str] = frozenset()
+    """The files in which the installer has replaced conda's prefix placeholder."""
     requires: tuple[str, ...] = ()
     promises: Promises = field(default_factory=dict)
     import_root: str | None = None

@@ -1,0 +1,32 @@
+"""An arm64 Mach-O file that is unsigned, or whose page hashes are wrong."""
+
+from collections.abc import Iterator
+
+from libclash.binaries.model import Binary, Signature
+from libclash.platforms import OS
+from libclash.results import Severity
+from libclash.rules.defects import judge_files
+from libclash.rules.scene import Judgement, Scene
+
+RULE = "code-signature"
+
+
+def run(scene: Scene) -> Iterator[Judgement]:
+    def is_invalid(path: str, binary: Binary) -> bool:
+        if binary.os is not OS.MACOS or binary.machine != "arm64":
+            return False
+        # An installer on another system cannot sign again after it has written the prefix into a file.
+        if binary.signature is Signature.STALE:
+            return scene.system.on_host or path not in scene.prefix.owners[path].relocated
+        return binary.signature is Signature.ABSENT
+
+    return judge_files(
+        scene,
+        RULE,
+        has_defect=is_invalid,
+        is_refused=is_invalid,
+        otherwise=Severity.ERROR,
+        summary="has arm64 code that is unsigned, or changed since it was signed",
+        why="macOS refuses to load it, or kills the process.",
+        remedy=f"Sign after the last edit (codesign --force --sign -), or: {scene.fix_command()}",
+    )

@@ -1,0 +1,71 @@
+"""An ELF file needs a newer glibc or libstdc++ than the machine has, or than its package promises."""
+
+from collections.abc import Iterator
+
+from libclash.binaries.model import Binary
+from libclash.knowledge import runtimes, systems
+from libclash.loaders.process import Failure, Fault
+from libclash.platforms import Version, dotted, leading_version
+from libclash.results import Severity
+from libclash.rules import impact as impacts
+from libclash.rules.scene import Judgement, Scene, listing
+from libclash.rules.shadowed_library import culprit
+from libclash.sources.package import Package
+
+RULE = "symbol-version"
+
+
+def run(scene: Scene) -> Iterator[Judgement]:
+    def key(failure: Failure) -> tuple[str, str] | None:
+        if (
+            failure.fault is not Fault.NO_VERSION
+            or not failure.link
+            or not failure.link.image
+            or culprit(scene, failure)
+        ):
+            return None
+        return scene.owner_name(impacts.asker(failure)), failure.link.image.path
+
+    failing = set()
+    for (name, provider), impact in impacts.of_failures(scene, key):
+        failing.add(name)
+        yield scene.judge(
+            RULE,
+            impact.severity,
+            [name, runtimes.stem(provider)],
+            message=f"{name} needs {listing(impact.names)}, which {scene.prefix.describe(provider)} does not define.\n"
+            f"Needed by {listing(map(scene.prefix.short, impact.requesters))}. {impact.consequence()}",
+            remedy="Build against an older version of the library, or require a newer one.",
+            files=[*impact.requesters, provider],
+            effects=impact.effects(),
+            location=impact.location,
+        )
+    for package, binaries in scene.judged_binaries():
+        promise = package.promises.get(scene.system.platform)
+        if promise and not scene.system.platform.musl and package.name not in failing:
+            yield from _beyond_promise(scene, package, binaries, promise)
+
+
+def _beyond_promise(scene: Scene, package: Package, binaries: dict[str, Binary], glibc: Version) -> Iterator[Judgement]:
+    limits = {"GLIBC": glibc}
+    known = [version for version in systems.LIBSTDCXX_BY_GLIBC if version <= glibc]
+    if known and not package.is_conda and glibc <= max(systems.LIBSTDCXX_BY_GLIBC):
+        limits |= systems.LIBSTDCXX_BY_GLIBC[max(known)]
+    excess: dict[str, list[str]] = {}
+    for path, binary in binaries.items():
+        for version in (v for one in binary.dependencies if scene.system.is_c_runtime(one.name) for v in one.versions):
+            family, _, number = version.partition("_")
+            if family in limits and leading_version(number)[: len(limits[family])] > limits[family]:
+                excess.setdefault(version, []).append(path)
+    if excess:
+        newest = sorted(excess, key=lambda version: leading_version(version.partition("_")[2]), reverse=True)
+        files = [path for version in newest for path in excess[version]]
+        yield scene.judge(
+            RULE,
+            Severity.WARNING,
+            [package.name, "tag"],
+            message=f"{package} claims to run with glibc {dotted(glibc)}, but needs {listing(newest)}.\n"
+            f"Needed by {listing(map(scene.prefix.short, files))}.",
+            remedy="Build on the older system, or raise the wheel's tag or the package's __glibc requirement.",
+            files=files,
+        )

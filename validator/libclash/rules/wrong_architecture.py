@@ -1,0 +1,51 @@
+"""A file that the process needs has no code for its machine."""
+
+from collections.abc import Iterator
+
+from libclash.binaries.model import Native
+from libclash.loaders.process import Fault
+from libclash.results import Severity
+from libclash.rules import impact as impacts
+from libclash.rules.scene import Judgement, Scene, listing
+from libclash.sources.package import Form, Package
+
+RULE = "wrong-architecture"
+
+
+def run(scene: Scene) -> Iterator[Judgement]:
+    prefix = scene.prefix
+    failures = (one for process in scene.processes for one in process.failures if one.fault is Fault.UNFIT_FILE)
+    asked_for = [failure.link.unfit for failure in failures if failure.link and failure.link.unfit in prefix.owners]
+    misfits: dict[Package, dict[str, Native]] = {}
+    for path in dict.fromkeys([*filter(None, asked_for), *_useless(scene)]):
+        if (native := prefix.native(path)) and native.slices:
+            misfits.setdefault(prefix.owners[path], {})[path] = native
+    for package, files in misfits.items():
+        impact = impacts.of_files(scene, files)
+        nothing_fits = not any(prefix.owners[path] is package for path in scene.binaries)
+        if not package.judged and not impact.orders:
+            continue
+        kinds = listing(
+            f"{one.os} {one.machine}" + " (not macOS)" * (one.apple_platform != 1)
+            for native in files.values()
+            for one in native.slices
+        )
+        yield scene.judge(
+            RULE,
+            Severity.ERROR if nothing_fits else impact.severity,
+            [package.name],
+            message=f"{package} is installed on {prefix.layout.platform}, but holds code for {kinds} only.\n"
+            f"In {listing(map(prefix.short, files))}. {'' if nothing_fits and not impact.required else impact.consequence()}".strip(),
+            remedy="Build every binary for each architecture that the package claims, or correct its tag.",
+            files=files,
+            effects=impact.effects(),
+        )
+
+
+def _useless(scene: Scene) -> Iterator[str]:
+    """The files of a package that is built for this platform and yet has nothing that runs on it."""
+    fitting = {scene.prefix.owners[path] for path in scene.binaries}
+    for path in scene.natives:
+        owner = scene.prefix.owners[path]
+        if owner not in fitting and (owner.promises or owner.form is Form.BUILDING) and not path.endswith(".exe"):
+            yield path
