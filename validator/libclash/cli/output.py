@@ -20,6 +20,10 @@ _WORTH_A_LINE_SECONDS = 2.0
 def finish(report: Report, output: Output) -> NoReturn:
     """Write the report everywhere that was asked, and exit with its status."""
     write_files(report, output)
+    if "github" in (output.format, *(name for name, _ in output.reports)):
+        from libclash.reports import github
+
+        github.append_step_summary(report)
     if output.format == "text":
         from libclash.reports import text
 

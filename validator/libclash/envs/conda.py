@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, cast
 
 import rattler
 from rattler import exceptions
@@ -35,8 +36,9 @@ def spec_name(text: str) -> str:
 def _virtual_packages(platform: Platform) -> list[rattler.GenericVirtualPackage]:
     if platform == host_platform():
         return [package.into_generic() for package in rattler.VirtualPackage.detect()]
+    build = getattr(rattler, "BuildString", str)("0")  # Older releases take a plain string.
     return [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
         for name, version in _VIRTUAL[platform.os].items()
     ]
 
@@ -51,7 +53,7 @@ def solve(specs: Sequence[str], channels: Sequence[str], platform: Platform) -> 
                 sources,
                 parsed,
                 gateway=rattler.Gateway(cache_dir=cache.directory("repodata")),
-                platforms=[rattler.Subdir(platform.subdir), rattler.Subdir("noarch")],
+                platforms=cast(Any, [platform.subdir, "noarch"]),
                 virtual_packages=_virtual_packages(platform),
             )
             return asyncio.run(solving)

@@ -28,7 +28,8 @@ def run(scene: Scene) -> Iterator[Judgement]:
             RULE,
             Severity.WARNING,
             ["+".join(owners)],
-            message=f"{len(classes)} Objective-C classes are defined twice after {spell(found[0][0])}: {listing(classes, 3)}.\n"
+            message=f"{len(classes)} Objective-C classes are defined twice after {spell(found[0][0])}: "
+            f"{listing(classes, 3)}.\n"
             f"They are in {listing(map(scene.prefix.describe, files))}. Class names are global, so one copy's code may "
             "get the other's objects.",
             remedy="Load one copy of the library, or build each with a class prefix of its own.",

@@ -25,6 +25,6 @@ def run(scene: Scene) -> Iterator[Judgement]:
         is_refused=_is_refused,
         otherwise=Severity.NOTE,
         summary="repeats an LC_RPATH",
-        why="From macOS 15.4, dyld refuses that in a file built with SDK 15.4 or later, and accepts it in an older one.",
+        why="From macOS 15.4, dyld refuses that in a file built with SDK 15.4 or later, but not in an older one.",
         remedy="Add each rpath once. install_name_tool -delete_rpath removes one; so does libclash fix.",
     )

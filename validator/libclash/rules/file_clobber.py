@@ -30,7 +30,8 @@ def run(scene: Scene) -> Iterator[Judgement]:
             Severity.WARNING,
             ["+".join(sorted(package.name for package in packages_of_path))],
             message=f"{' and '.join(map(str, packages_of_path))} put different files at {count}.\n"
-            f"Whichever is installed last wins {listing(map(scene.prefix.short, files))}, and removing either breaks the other.",
+            f"Whichever is installed last wins {listing(map(scene.prefix.short, files))}, "
+            "and removing either breaks the other.",
             remedy="Install only one of them, and have the packages declare that they conflict.",
             files=files,
             owners=packages_of_path,

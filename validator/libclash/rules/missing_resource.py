@@ -30,7 +30,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
                 Severity.WARNING,
                 [package.name],
                 message=f"{package} opens a Metal library ({names}), but has no .metallib file.\n"
-                f"Named in {listing(map(scene.prefix.short, lacking))}. The import works, and the first GPU call fails.",
+                f"Named in {listing(map(scene.prefix.short, lacking))}. The first GPU call will fail.",
                 remedy="Install the .metallib beside the library." + " Or check again with --deps." * bool(absent),
                 files=lacking,
             )

@@ -35,13 +35,14 @@ def run(scene: Scene) -> Iterator[Judgement]:
 def _judge(scene: Scene, package: Package, files: dict[str, Version], limit: Version, *, on_machine: bool) -> Judgement:
     impact = impacts.of_files(scene, files) if on_machine else impacts.Impact()
     ordered = sorted(files, key=lambda path: (not (one := scene.binaries.get(path)) or not one.is_extension, path))
+    examples = listing(f"{scene.prefix.short(path)} ({dotted(files[path])})" for path in ordered)
     claim = "this machine has" if on_machine else "it claims to run on"
     return scene.judge(
         RULE,
         Severity.ERROR if impact.required else Severity.WARNING,
         [package.name],
         message=f"{package} needs macOS {dotted(max(files.values()))}, but {claim} {dotted(limit)}.\n"
-        f"Built for a newer macOS: {listing(f'{scene.prefix.short(path)} ({dotted(files[path])})' for path in ordered)}.",
+        f"Built for a newer macOS: {examples}.",
         remedy="Set MACOSX_DEPLOYMENT_TARGET for the package and all that it bundles, or raise its tag.",
         files=ordered,
         effects=impact.effects(),

@@ -30,12 +30,13 @@ def run(scene: Scene) -> Iterator[Judgement]:
             for native in files.values()
             for one in native.slices
         )
+        ending = "Nothing in it can be loaded." if nothing_fits else impact.consequence()
         yield scene.judge(
             RULE,
             Severity.ERROR if nothing_fits else impact.severity,
             [package.name],
             message=f"{package} is installed on {prefix.layout.platform}, but holds code for {kinds} only.\n"
-            f"In {listing(map(prefix.short, files))}. {'' if nothing_fits and not impact.required else impact.consequence()}".strip(),
+            f"In {listing(map(prefix.short, files))}. {ending}",
             remedy="Build every binary for each architecture that the package claims, or correct its tag.",
             files=files,
             effects=impact.effects(),
