@@ -1,0 +1,91 @@
+"""`build`: compile a recipe or a project, and check what comes out."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from libclash.analysis import check, policy
+from libclash.analysis.analyse import analyse
+from libclash.analysis.assemble import assemble
+from libclash.build import conda_packages, project, recipe_source, variant_files, wheels
+from libclash.build.log import BuildError, Log
+from libclash.build.options import BuildOptions, Built, Kind
+from libclash.build.project import is_buildable
+from libclash.errors import LibclashError, UsageError
+from libclash.request import Request
+from libclash.results import Report
+from libclash.settings import Settings
+
+__all__ = ["BuildError", "BuildOptions", "Kind", "build", "is_buildable"]
+
+
+def build(recipe_dir: Path, request: Request, settings: Settings, options: BuildOptions) -> Report:
+    """The request's platform and Python are built for. Its targets and specs are partners in the check."""
+    found = project.find(recipe_dir)
+    kind = Kind(options.kind or (Kind.CONDA if found.prefers_conda else Kind.WHEEL))
+    request = replace(request, targets=tuple(one for one in request.targets if one.resolve() != recipe_dir.resolve()))
+    policy.validate(settings)
+    _validate(found, kind, request, options)
+    options.output.mkdir(parents=True, exist_ok=True)
+    log = Log(options.log)
+    with tempfile.TemporaryDirectory(prefix="libclash-", ignore_cleanup_errors=True) as scratch:
+        built = _compile(found, kind, request, options, log, Path(scratch).resolve())
+    artifacts = tuple(map(str, built.artifacts))
+    try:
+        report = _check(built, kind, request, settings, options)
+    except LibclashError as error:
+        raise BuildError(f"built {', '.join(artifacts)}, but could not check the result: {error}") from error
+    passed = report.passed and not (settings.strict and built.skipped)
+    skipped = (*built.skipped, *report.skipped)
+    return replace(report, command="build", passed=passed, skipped=skipped, artifacts=artifacts)
+
+
+def _validate(found: project.Project, kind: Kind, request: Request, options: BuildOptions) -> None:
+    """Whatever can be known is said before minutes are spent."""
+    if request.building:
+        raise UsageError("--building is for a recipe's build script, and not for `libclash build`")
+    for path in (*request.targets, *options.variant_files):
+        if not path.exists() and "*" not in path.name:
+            raise UsageError(f"{path} does not exist")
+    if kind is Kind.WHEEL:
+        if options.variant_files and found.is_python:
+            raise UsageError("-m is for conda recipes. A wheel takes --platform and --python.")
+        wheels.validate(request, options)
+    elif found.recipe is None:
+        raise UsageError(f"{found.folder} has no meta.yaml or recipe.yaml to build conda packages from")
+    elif options.llvm_openmp or options.exclude_openmp:
+        raise UsageError("--llvm-openmp and --exclude-openmp are for wheels. A conda recipe chooses its own runtime.")
+    elif found.recipe.name == project.META_YAML:
+        for file in variant_files.in_order(found.recipe, options.variant_files):
+            variant_files.refuse_flow_lists(file)
+
+
+def _compile(
+    found: project.Project, kind: Kind, request: Request, options: BuildOptions, log: Log, scratch: Path
+) -> Built:
+    source = found.folder
+    if found.recipe and kind is Kind.CONDA:
+        return conda_packages.build(found.recipe, request, options, log, scratch)
+    if found.recipe and not found.is_python:
+        source = recipe_source.fetch(found.recipe, request, options, log, scratch)
+    return wheels.build(source, request, options, log, scratch)
+
+
+def _check(built: Built, kind: Kind, request: Request, settings: Settings, options: BuildOptions) -> Report:
+    if kind is Kind.WHEEL:
+        # A target may be the very prefix that the runtime was left to.
+        conda = (*request.conda, *(() if any(map(Path.is_dir, request.targets)) else built.needs))
+        return check.check(replace(request, targets=(*built.artifacts, *request.targets), conda=conda), settings)
+    # Variants and outputs may exclude each other, so each package is judged with what it requires and no more.
+    channels = (str(options.output), *(request.channels or [conda_packages.DEFAULT_CHANNEL]))
+    requests = [
+        replace(request, targets=(artifact, *request.targets), deps=True, channels=channels)
+        for artifact in built.artifacts
+    ]
+    analyses = [analyse(assembly, one, settings) for one in requests for assembly in assemble(one)]
+    for order in request.orders:
+        if all(order in analysis.absent for analysis in analyses):
+            raise UsageError(f"the order {','.join(order)} names '{analyses[0].absent[order]}', which nothing provides")
+    report = check.report(analyses, settings)
+    findings = {(one.id, one.group): one for one in report.findings or ()}
+    return replace(report, findings=tuple(findings.values()), orders=tuple(dict.fromkeys(report.orders or ())))

@@ -1,0 +1,95 @@
+"""Conda packages, through conda-build or rattler-build."""
+
+import asyncio
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from libclash.build import tools, variant_files
+from libclash.build.log import BuildError, Log, search_path
+from libclash.build.options import BuildOptions, Built
+from libclash.build.project import META_YAML
+from libclash.files import replacing
+from libclash.platforms import PLATFORMS, Platform, dotted, host_platform
+from libclash.request import Request
+from libclash.results import Skipped
+
+DEFAULT_CHANNEL = "conda-forge"
+_SUBDIRS = {"noarch", *PLATFORMS}
+
+
+def run_builder(log: Log, doing: str, recipe: Path, arguments: Sequence[str | Path]) -> None:
+    if recipe.name == META_YAML:
+        builder = tools.program("conda-build", "conda-build >=24.1")
+    else:
+        builder = tools.program("rattler-build", "rattler-build >=0.58")
+    # conda-build reads the config of its working directory, below the recipe's own.
+    shared = variant_files.shared(recipe)
+    log.run(doing, [builder, *arguments], {"PATH": search_path(builder.parent)}, shared.parent if shared else None)
+
+
+def _channel_arguments(channels: Sequence[str]) -> list[str]:
+    names = (Path(one).resolve().as_uri() if Path(one, "noarch").is_dir() else one for one in channels)
+    return [word for name in names for word in ("--channel", name)]
+
+
+def _target(recipe: Path, request: Request, options: BuildOptions) -> Platform:
+    files = variant_files.in_order(recipe, options.variant_files)
+    return request.platform or variant_files.target_platform(files) or host_platform()
+
+
+def conda_build_arguments(recipe: Path, request: Request, options: BuildOptions, root: Path) -> list[str | Path]:
+    arguments: list[str | Path] = [recipe.parent, "--croot", root, "--no-anaconda-upload", "--override-channels"]
+    arguments += _channel_arguments(request.channels or [DEFAULT_CHANNEL])
+    arguments += [word for file in options.variant_files for word in ("-m", str(file.absolute()))]
+    arguments += ["--python", dotted(request.python)] if request.python else []
+    arguments += ["--variants", f"{{target_platform: [{request.platform.subdir}]}}"] if request.platform else []
+    return arguments
+
+
+def rattler_build_arguments(recipe: Path, request: Request, options: BuildOptions, root: Path) -> list[str | Path]:
+    arguments: list[str | Path] = ["build", "--recipe", recipe, "--output-dir", root, "--ignore-recipe-variants"]
+    # Its default is conda-forge too, and it refuses a channel beside a variant's channel_sources.
+    arguments += _channel_arguments(request.channels)
+    arguments += [word for file in variant_files.in_order(recipe, options.variant_files) for word in ("-m", str(file))]
+    arguments += ["--variant", f"python={dotted(request.python)}.*"] if request.python else []
+    arguments += ["--target-platform", _target(recipe, request, options).subdir]
+    return [*arguments, "--log-style", "plain", "--color", "never"]
+
+
+def build(recipe: Path, request: Request, options: BuildOptions, log: Log, scratch: Path) -> Built:
+    """Packages reach the output folder only once every variant has built and passed its tests."""
+    root, target = scratch / "bld", _target(recipe, request, options)
+    runs_here = target.subdir == host_platform().subdir
+    if recipe.name == META_YAML:
+        arguments = [*conda_build_arguments(recipe, request, options, root), *([] if runs_here else ["--no-test"])]
+    else:
+        arguments = [
+            *rattler_build_arguments(recipe, request, options, root),
+            "--test=native" if runs_here else "--test=skip",
+        ]
+    run_builder(log, f"Building the recipe {recipe.parent.name}", recipe, arguments)
+    files = sorted(file for pattern in ("*/*.conda", "*/*.tar.bz2") for file in root.glob(pattern))
+    if not (packages := [file for file in files if file.parent.name in _SUBDIRS]):
+        raise BuildError(f"{recipe} gave no package: it skips every variant for {target}. The full log is {log.path}")
+    artifacts = tuple(deliver(package, options.output / package.parent.name) for package in packages)
+    _index(options.output)
+    untested = Skipped("the recipe's own tests", f"{target} code does not run on {host_platform()}")
+    return Built(artifacts, () if runs_here else (untested,))
+
+
+def deliver(file: Path, folder: Path) -> Path:
+    folder.mkdir(exist_ok=True)
+    with replacing(folder / file.name) as scratch:
+        shutil.copyfile(file, scratch)
+    return folder / file.name
+
+
+def _index(channel: Path) -> None:
+    from rattler.index import index_fs
+
+    (channel / "noarch").mkdir(exist_ok=True)
+    try:
+        asyncio.run(index_fs(channel.absolute(), write_shards=False, force=True))
+    except Exception as error:  # rattler's errors share no base class.
+        raise BuildError(f"the packages are in {channel}, which cannot be indexed as a channel: {error}") from error

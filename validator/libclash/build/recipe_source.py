@@ -1,0 +1,65 @@
+"""The source tree of a recipe, from which to build a wheel."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from libclash.build import conda_packages
+from libclash.build.log import BuildError, Log
+from libclash.build.options import BuildOptions
+from libclash.build.project import META_YAML, is_python_project
+from libclash.errors import UsageError
+from libclash.files import decode_text
+from libclash.request import Request
+
+# A source section that is one literal path and nothing else.
+_ONLY_A_PATH = re.compile(r"^source: *\n[ -]+path: *(['\"]?)([^{}#\n]+?)\1 *$(?=\s*\Z|\s*\n[a-z])", re.MULTILINE)
+
+
+def fetch(recipe: Path, request: Request, options: BuildOptions, log: Log, scratch: Path) -> Path:
+    """All but a plain path is left to the recipe's builder, which renders, downloads, verifies and patches."""
+    if found := _ONLY_A_PATH.search(decode_text(recipe.read_bytes())):
+        tree = (recipe.parent / found[2]).resolve()
+    elif recipe.name == META_YAML:
+        arguments = conda_packages.conda_build_arguments(recipe, request, options, scratch / "bld")
+        conda_packages.run_builder(log, "Fetching the source", recipe, [*arguments, "--source", "--build-id-pat="])
+        tree = scratch / "bld" / "work"
+    else:
+        tree = _with_rattler_build(recipe, request, options, log, scratch)
+    if is_python_project(tree):
+        return tree
+    inner = [folder for folder in sorted(tree.glob("*")) if is_python_project(folder)]
+    if len(inner) != 1:
+        raise UsageError(
+            f"the source of {recipe} has no pyproject.toml or setup.py at its top. "
+            "Give the project's folder in place of the recipe."
+        )
+    return inner[0]
+
+
+def _with_rattler_build(recipe: Path, request: Request, options: BuildOptions, log: Log, scratch: Path) -> Path:
+    """It has no command that only fetches. So render the recipe, and build one that is nothing but its sources."""
+    arguments = conda_packages.rattler_build_arguments(recipe, request, options, scratch / "rendered")
+    start = log.path.stat().st_size
+    conda_packages.run_builder(log, "Rendering the recipe", recipe, [*arguments, "--render-only", "--quiet"])
+    printed = decode_text(log.path.read_bytes()[start:])
+    try:
+        outputs = json.JSONDecoder().raw_decode(printed, printed.index("\n[") + 1)[0]
+        sources = next(filter(None, (output["recipe"].get("source") for output in outputs)), None)
+    except (ValueError, KeyError) as error:
+        raise BuildError(f"cannot read what rattler-build rendered. The full log is {log.path}") from error
+    if not sources:
+        raise UsageError(f"{recipe} has no source to build a wheel from")
+    bare = scratch / "sources" / recipe.name
+    bare.parent.mkdir()
+    package = {"name": "sources", "version": "0"}
+    bare.write_text(json.dumps({"package": package, "source": [_anchored(one, recipe.parent) for one in sources]}))
+    arguments = ["build", "--recipe", bare, "--output-dir", scratch / "bld", "--keep-build", "--log-style", "plain"]
+    conda_packages.run_builder(log, "Fetching the source", bare, arguments)
+    return next(scratch.glob("bld/bld/*/work"), scratch / "bld")
+
+
+def _anchored(source: dict[str, Any], folder: Path) -> dict[str, Any]:
+    anchored = source | {"patches": [str(folder / patch) for patch in source.get("patches", ())]}
+    return anchored | ({"path": str(folder / source["path"])} if "path" in source else {})

@@ -1,0 +1,103 @@
+"""Build tools: the ones on PATH, or else provisioned into the cache on first use."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from libclash import cache, progress
+from libclash.build.log import Log
+from libclash.errors import FetchError
+from libclash.files import replacing
+from libclash.platforms import Platform, Version, dotted, host_platform, host_python
+
+_LAYOUT_VERSION = 1
+
+
+def provided(key: tuple[str, ...], fill: Callable[[Path], None]) -> Path:
+    """Return a folder that `fill` has filled, now or in an earlier run.
+
+    A prefix cannot be renamed, so each attempt has its own folder, and a pointer names the one that was finished.
+    """
+    home = cache.directory("tools")
+    name = hashlib.sha256(repr((_LAYOUT_VERSION, host_platform(), key)).encode()).hexdigest()[:10]
+    pointer = home / f"{name}.ready"
+    if pointer.is_file() and (home / (finished := pointer.read_text("utf-8", "replace"))).is_dir() and finished:
+        return home / finished
+    home.mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=home))
+    try:
+        fill(folder)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    with replacing(pointer) as scratch:
+        scratch.write_text(folder.name, "utf-8")
+    return folder
+
+
+def conda_prefix(*specs: str) -> Path:
+    """An environment for this machine, from conda-forge."""
+
+    def install(prefix: Path) -> None:
+        import rattler
+
+        from libclash.envs import conda
+
+        records = conda.solve(specs, (), host_platform())
+        with progress.task(f"Installing {', '.join(specs)} from conda-forge"):
+            try:
+                asyncio.run(rattler.install(records, prefix, cache_dir=cache.directory("pkgs"), show_progress=False))
+            except Exception as error:  # rattler's errors share no base class.
+                raise FetchError(f"cannot install {', '.join(specs)}: {str(error).strip()}") from error
+
+    return provided(("conda", *specs), install)
+
+
+def unpacked(specs: tuple[str, ...], platform: Platform, names: tuple[str, ...]) -> Path:
+    """The files of the packages `names` of a solution for any platform, to compile and link against."""
+
+    def unpack(folder: Path) -> None:
+        from conda_package_streaming.extract import extract
+
+        from libclash.envs import conda
+        from libclash.envs.download import download
+
+        remotes = map(conda.remote, conda.solve(specs, (), platform))
+        for file in download([remote for remote in remotes if remote.name in names]):
+            extract(str(file), str(folder))
+
+    return provided(("unpacked", str(platform), *specs, *names), unpack)
+
+
+def program_folders(prefix: Path) -> list[Path]:
+    return [prefix / name for name in (("", "Scripts", "Library/bin") if sys.platform == "win32" else ("bin",))]
+
+
+def program(name: str, *specs: str, needs: tuple[str, ...] = ()) -> Path:
+    """Take `name` from PATH if it is there with the programs that it `needs`, and else install `specs`."""
+    found = shutil.which(name)
+    if not found or not all(map(shutil.which, needs)):
+        prefix = conda_prefix(*specs)
+        if not (found := shutil.which(name, path=os.pathsep.join(map(str, program_folders(prefix))))):
+            raise FetchError(f"{prefix} has no {name}. Delete that folder to have it installed again.")
+    return Path(found).absolute()
+
+
+def python(version: Version) -> Path:
+    if version == host_python():
+        return Path(sys.executable)
+    prefix = conda_prefix(f"python {dotted(version)}.*")
+    return prefix / ("python.exe" if sys.platform == "win32" else "bin/python")
+
+
+def uv(log: Log, doing: str, *arguments: str | Path, index_url: str | None = None) -> None:
+    import uv as package
+
+    variables = {"UV_CACHE_DIR": os.environ.get("UV_CACHE_DIR") or str(cache.directory("uv"))}
+    variables |= {"UV_DEFAULT_INDEX": index_url} if index_url else {}  # A password in it stays out of the log.
+    log.run(doing, [package.find_uv_bin(), *arguments, "--no-progress", "--no-python-downloads"], variables)

@@ -1,0 +1,48 @@
+"""Finding a recipe's variant files, and catching what the builders would misread."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from libclash.errors import UsageError
+from libclash.files import decode_text
+from libclash.platforms import PLATFORMS, Platform
+
+CONFIG = "conda_build_config.yaml"
+# Before a nested block, brackets are a selector in the old spelling.
+_FLOW_LIST = re.compile(r"^ *(?:- *\[[^][\n]+\] *$|[\w-]+: *\[[^][\n]+\] *$(?!\n *- ))", re.MULTILINE)
+_ONE_TARGET = re.compile(r"^target_platform: *(?:\n *- *)?['\"]?([\w-]+)['\"]? *$(?!\n *- )", re.MULTILINE)
+
+
+def shared(recipe: Path) -> Path | None:
+    """The nearest config above a recipe in its repository, or else the one in the working directory."""
+    folders = list(recipe.parents)
+    root = next((index for index, folder in enumerate(folders) if (folder / ".git").exists()), None)
+    # An export has no repository, and keeps its recipes in recipe/ or recipes/NAME/.
+    above = folders[1 : 3 if root is None else root + 1]
+    return next(filter(Path.is_file, (folder / CONFIG for folder in (*above, Path.cwd()))), None)
+
+
+def in_order(recipe: Path, given: Sequence[Path]) -> list[Path]:
+    """Every file that applies. A later one overrides an earlier one."""
+    own = (CONFIG, "variants.yaml") if recipe.name == "recipe.yaml" else (CONFIG,)
+    found = [file for file in (shared(recipe), *map(recipe.with_name, own)) if file and file.is_file()]
+    return [file.absolute() for file in (*dict.fromkeys(found), *given)]
+
+
+def refuse_flow_lists(file: Path) -> None:
+    text = decode_text(file.read_bytes())
+    if found := _FLOW_LIST.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise UsageError(
+            f"{file}:{line}: conda-build takes the brackets of `{found[0].strip()}` for a selector, and silently "
+            "drops the values. Write a block list, with each value on its own line after a dash."
+        )
+
+
+def target_platform(files: Sequence[Path]) -> Platform | None:
+    """The one platform that the files name, as each in a feedstock's .ci_support does."""
+    for file in reversed(files):
+        if found := _ONE_TARGET.search(decode_text(file.read_bytes())):
+            return PLATFORMS.get(found[1])
+    return None

@@ -1,0 +1,39 @@
+"""A script that stands in for Apple's clang: zig_cc.py ZIG TARGET PREFIX PYTHON_HEADERS cc|c++ ARGUMENT..."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+_OPENMP = ("-fopenmp", "-fopenmp=libomp", "-lomp", "-lgomp")
+_DROPPED_WITH_VALUE = ("-arch", "-isysroot")
+# The target is in the triple, zig's linker does not know the rest, and this machine's folders are the wrong ones.
+_DROPPED = ("-mmacosx-version-min=", "-Wl,-search_paths_first", "-I/usr/include", "-L/usr/lib", "-L/usr/local/lib")
+_NOT_LINKING = ("-c", "-E", "-S", "-M", "-MM", "--version", "-dumpversion", "-dumpmachine", "-fsyntax-only")
+
+
+def translate(arguments: Sequence[str], prefix: str) -> list[str]:
+    kept: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        if word in _DROPPED_WITH_VALUE:
+            next(words, None)
+        elif word in _OPENMP:
+            if kept and kept[-1] in ("-Xclang", "-Xpreprocessor"):
+                kept.pop()
+        elif not word.startswith(_DROPPED):
+            kept.append("-shared" if word in ("-bundle", "-dynamiclib") else word)
+    linking = not any(word in _NOT_LINKING for word in arguments) and list(arguments) != ["-v"]
+    if any(word in _OPENMP for word in arguments):
+        kept += ["-Xclang", "-fopenmp", *([f"{prefix}/lib/libomp.dylib"] if linking else [])]
+    return [*kept, "-Wl,-headerpad_max_install_names"] if linking else kept
+
+
+def main() -> None:
+    zig, target, prefix, python_headers, driver, *arguments = sys.argv[1:]
+    # Without -O, zig turns on a sanitizer that traps.
+    fixed = ["-target", target, "-fno-sanitize=undefined", f"-I{python_headers}", "-idirafter", f"{prefix}/include"]
+    os.execv(zig, [zig, driver, *fixed, *translate(arguments, prefix)])
+
+
+if __name__ == "__main__":
+    main()
