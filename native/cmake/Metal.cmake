@@ -1,0 +1,33 @@
+# Metal compiles source at run time from one string, with no include path, so the kernels are joined into one file.
+set(joined "")
+foreach(part parameters.h prelude.h full.metal cast.metal gather.metal mse_loss.metal attention.metal)
+  set(path "${PROJECT_SOURCE_DIR}/metal/kernels/${part}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
+  file(READ "${path}" text)
+  string(REGEX REPLACE "#include \"[a-z.]+\"\n" "" text "${text}")
+  string(APPEND joined "${text}\n")
+endforeach()
+set(metal_source "${PROJECT_BINARY_DIR}/tensorlet.metal")
+file(WRITE "${metal_source}" "${joined}")
+install(FILES "${metal_source}" DESTINATION tensorlet)
+
+if(APPLE)
+  execute_process(COMMAND xcrun -sdk macosx metal --version RESULT_VARIABLE no_compiler OUTPUT_QUIET ERROR_QUIET)
+  if(no_compiler)
+    message(STATUS "No Metal compiler: the kernels will be compiled at first use")
+  else()
+    if(CMAKE_OSX_DEPLOYMENT_TARGET)
+      set(minimum "-mmacosx-version-min=${CMAKE_OSX_DEPLOYMENT_TARGET}")
+    endif()
+    add_custom_command(OUTPUT tensorlet.metallib DEPENDS "${metal_source}" VERBATIM
+      COMMAND xcrun -sdk macosx metal -fno-fast-math ${minimum} -c "${metal_source}" -o tensorlet.air
+      COMMAND xcrun -sdk macosx metallib tensorlet.air -o tensorlet.metallib)
+    add_custom_target(metallib ALL DEPENDS tensorlet.metallib)
+    install(FILES "${PROJECT_BINARY_DIR}/tensorlet.metallib" DESTINATION tensorlet)
+  endif()
+endif()
+
+set(TENSORLET_METAL_STAND_IN "" CACHE FILEPATH "For tests: a library to load in place of Metal and libobjc")
+if(TENSORLET_METAL_STAND_IN)
+  target_compile_definitions(_core PRIVATE "TL_METAL_STAND_IN=\"${TENSORLET_METAL_STAND_IN}\"")
+endif()
