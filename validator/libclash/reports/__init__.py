@@ -5,7 +5,15 @@ import importlib
 from libclash.results import Report
 
 # Format -> the module whose `render(report) -> str` writes it.
-FORMATS = {"text": "text", "json": "json_report"}
+FORMATS = {
+    "text": "text",
+    "json": "json_report",
+    "markdown": "markdown",
+    "sarif": "sarif",
+    "junit": "junit",
+    "github": "github",
+    "html": "html_page",
+}
 
 
 def render(report: Report, name: str) -> str:

@@ -6,4 +6,9 @@ from libclash.results import Report
 
 
 def render(report: Report) -> str:
-    return json.dumps(report.to_json(), indent=2) + "\n"
+    return dumps(report.to_json())
+
+
+def dumps(document: object) -> str:
+    """Pure ASCII. GitHub Actions obeys "##[" anywhere in a log line, so that is escaped too."""
+    return json.dumps(document, indent=2).replace("##[", "##\\u005b") + "\n"

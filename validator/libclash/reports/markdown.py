@@ -84,8 +84,7 @@ def _findings(report: Report) -> Iterator[str]:
 
 def _repairs(report: Report) -> Iterator[str]:
     entries = [
-        f"\n**{repair.status}** {_span(repair.finding)}\n"
-        + _fence(_wrapped("\n".join([repair.why, *(f"- {step}" for step in repair.steps)])))
+        f"\n**{repair.status}** {_span(repair.finding)}\n" + _fence(_wrapped(wording.repair_text(repair)))
         for repair in report.repairs or ()
     ]
     return _titled("Repairs", entries)
@@ -94,8 +93,7 @@ def _repairs(report: Report) -> Iterator[str]:
 def _runs(report: Report) -> Iterator[str]:
     failed = wording.failed_runs(report)
     entries = [
-        f"\n**{run.outcome}** {_span(wording.run_name(run))}{' (in the baseline)' * known}\n"
-        + _fence(wording.run_text(run))
+        f"\n**{run.outcome}** {_span(run.title)}{' (in the baseline)' * known}\n" + _fence(wording.run_text(run))
         for run, known in failed
     ]
     if passed := len(report.runs or ()) - len(failed):

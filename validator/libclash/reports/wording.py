@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterator
 
-from libclash.results import Change, Finding, Outcome, Report, Run, Severity
+from libclash.results import Change, Finding, Outcome, Repair, Report, Run, Severity
 
 
 def verdict(report: Report) -> str:
@@ -32,6 +32,10 @@ def tally(report: Report) -> str:
     return ", ".join(parts)
 
 
+def headline(report: Report) -> str:
+    return ": ".join(filter(None, [f"libclash {report.command} {verdict(report)}", tally(report)]))
+
+
 def imports(modules: tuple[str, ...]) -> str:
     return ", ".join(modules) or "all libraries"
 
@@ -56,13 +60,16 @@ def failed_runs(report: Report) -> list[tuple[Run, bool]]:
     return [(run, known) for run, known in runs(report) if run.outcome is not Outcome.PASSED]
 
 
-def run_name(run: Run) -> str:
-    return " ".join(filter(None, [", ".join(run.imports), run.probe and f"({run.probe})"])) or "the interpreter"
-
-
 def run_text(run: Run) -> str:
     signal = f" with {run.signal}" if run.signal else ""
-    return f"{run_name(run)}: {run.outcome}{signal} in {run.environment}\n{run.output}".rstrip()
+    parts = [f"{run.title}: {run.outcome}{signal} in {run.environment}", run.message, run.stack, run.output]
+    if run.diagnosis:
+        parts += [run.diagnosis.backtrace, f"Reproduce: {run.diagnosis.reproducer}"]
+    return "\n".join(part.rstrip() for part in parts if part.strip())
+
+
+def repair_text(repair: Repair) -> str:
+    return "\n".join([repair.why, *(f"- {step}" for step in repair.steps)])
 
 
 def change_lines(change: Change) -> list[str]:

@@ -4,7 +4,7 @@ from libclash.results.baseline import Change, ChangeKind, Comparison, FindingKey
 from libclash.results.findings import BundledRuntime, Finding, Load, Location, Order, Severity, Skipped, Verdict
 from libclash.results.repairs import Repair, RepairStatus
 from libclash.results.report import SCHEMA, Report
-from libclash.results.runs import Outcome, Run
+from libclash.results.runs import Diagnosis, Outcome, Run
 
 __all__ = [
     "SCHEMA",
@@ -12,6 +12,7 @@ __all__ = [
     "Change",
     "ChangeKind",
     "Comparison",
+    "Diagnosis",
     "Finding",
     "FindingKey",
     "Load",

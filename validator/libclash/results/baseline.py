@@ -12,6 +12,10 @@ class ShippedBinary:
     package: str
     path: str
     load_commands: tuple[str, ...]
+    runtime: str | None = None
+    """The OpenMP or BLAS runtime that it is, or holds."""
+    sha256: str | None = None
+    """Only of a bundled library: the package's own files differ with every build."""
 
 
 class ChangeKind(enum.StrEnum):

@@ -1,0 +1,84 @@
+"""One HTML page that needs nothing else: no script, no font, no request."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from libclash.reports import load_graph, wording
+from libclash.reports.terminal import printable
+from libclash.results import Order, Report, Verdict
+
+_MOST_DETAILED_ORDERS = 60
+_MOST_IN_GRID = 14
+_MOST_OPEN = 2
+_MOST_LOADS_LISTED = 400
+
+
+@dataclass(frozen=True)
+class _Detail:
+    anchor: str
+    order: Order
+    clashing: frozenset[str]
+    graph: load_graph.Graph | None
+    opened: bool
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Rows are imported first, columns second, and the diagonal holds each module alone."""
+
+    group: str
+    modules: list[str]
+    cells: dict[tuple[str, str], Order]
+    others: list[Order]
+
+
+def render(report: Report) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    details = list(_details(report))
+    page = environment.get_template("page.html.jinja").render(
+        report=report,
+        wording=wording,
+        grids=[_grid(report, group) for group in dict.fromkeys(order.group for order in report.orders or ())],
+        details=details,
+        anchors={(detail.order.group, detail.order.imports): detail.anchor for detail in reversed(details)},
+        box_size=(load_graph.BOX_WIDTH, load_graph.BOX_HEIGHT),
+        most_loads=_MOST_LOADS_LISTED,
+    )
+    # ASCII is right in whatever encoding standard output has.
+    return page.encode("ascii", "xmlcharrefreplace").decode() + "\n"
+
+
+def _worst_first(orders: Iterator[Order]) -> list[Order]:
+    return sorted(orders, key=lambda order: (-order.verdict.rank, -len(order.imports)))
+
+
+def _grid(report: Report, group: str) -> _Grid:
+    orders = _worst_first(order for order in report.orders or () if order.group == group)
+    short = [order for order in orders if 0 < len(order.imports) == len(set(order.imports)) <= 2]
+    modules = sorted(list(dict.fromkeys(name for order in short for name in order.imports))[:_MOST_IN_GRID])
+    cells: dict[tuple[str, str], Order] = {}
+    for order in short:
+        if set(order.imports) <= set(modules):
+            cells.setdefault((order.imports[0], order.imports[-1]), order)
+    placed = set(map(id, cells.values()))
+    return _Grid(group, modules, cells, [order for order in orders if id(order) not in placed])
+
+
+def _details(report: Report) -> Iterator[_Detail]:
+    files = {(finding.id, finding.group): finding.files for finding in report.findings or ()}
+    orders = _worst_first(iter(report.orders or ()))[:_MOST_DETAILED_ORDERS]
+    for position, order in enumerate(orders):
+        clashing = frozenset(path for one in order.findings for path in files.get((one, order.group), ()))
+        runtimes = {one.path for one in report.runtimes or () if one.group == order.group}
+        opened = position < _MOST_OPEN and (position == 0 or Verdict.OK is not orders[0].verdict)
+        yield _Detail(f"order-{position}", order, clashing, load_graph.draw(order.loads, clashing, runtimes), opened)
