@@ -145,6 +145,11 @@ class Calls(Expressions):
         self._depth += 1
         try:
             return self.run_body(node.body, self._bind(node.args, code.scope, args, keywords))
+        except RaisedError as error:
+            # Other errors come too easily from a path that was guessed wrongly.
+            if self.catching and error.args[0] in ("ImportError", "ModuleNotFoundError"):
+                raise
+            return UNKNOWN
         finally:
             self._depth -= 1
 

@@ -55,6 +55,9 @@ class Expressions(abc.ABC):
     @abc.abstractmethod
     def apply(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any: ...
 
+    @abc.abstractmethod
+    def import_if_lazy(self, module: str, attribute: str) -> None: ...
+
     def refill(self) -> None:
         self.steps_left = _STEPS
 
@@ -72,7 +75,10 @@ class Expressions(abc.ABC):
             case ast.Name(name):
                 return self.look_up(name, scope)
             case ast.Attribute(owner, name):
-                return self.attribute(self.value(owner, scope), name)
+                holder = self.value(owner, scope)
+                if isinstance(holder, ModuleValue):
+                    self.import_if_lazy(holder.name, name)
+                return self.attribute(holder, name)
             case ast.Call():
                 return self.call(node, scope)
             case ast.List(elements) | ast.Tuple(elements) | ast.Set(elements) if len(elements) <= _LARGEST_LITERAL:
@@ -131,11 +137,15 @@ class Expressions(abc.ABC):
                 raise RaisedError("KeyError")
             return ""
         if isinstance(container, Opaque):
+            self.lazy(key, scope)
             return UNKNOWN
         if isinstance(key, ast.Slice):
             bounds = [self.value(bound, scope) if bound else None for bound in (key.lower, key.upper, key.step)]
             return plain.subscript(container, plain.attempt(slice, *bounds))
-        return plain.subscript(container, self.value(key, scope))
+        index = self.value(key, scope)
+        if self.catching and type(container) is dict and isinstance(index, str) and index not in container:
+            raise RaisedError("KeyError")
+        return plain.subscript(container, index)
 
     def spread(self, nodes: list[ast.expr], scope: Scope, *, lazily: bool = False) -> list[Any]:
         values: list[Any] = []
@@ -231,7 +241,7 @@ class Expressions(abc.ABC):
             case ast.Starred(inner):
                 self.assign(inner, UNKNOWN, scope)
             case ast.Attribute(owner, name):
-                if isinstance(instance := self.lazy(owner, scope), Instance):
+                if isinstance(instance := self.lazy(owner, scope), Instance) and not isinstance(instance, Record):
                     instance.attributes[name] = value
             case ast.Subscript(owner, key):
                 if type(table := self.lazy(owner, scope)) is dict and isinstance(entry := self.lazy(key, scope), str):

@@ -78,7 +78,11 @@ class Modules:
         real = self.prefix.file(module.path)
         binary = self.prefix.binary(real) if real else None
         for name in binary.python_modules if binary else ():
-            if name != module.name and (found := self.finder.find(name)) and found.kind is Kind.EXTENSION:
+            if name.endswith("_CAPI") and self.finder.is_standard(name):
+                yield Import(name.rpartition(".")[0], 0)
+            # Another package's public module is more often imported by a function than at the start.
+            at_start = "._" in name or name.partition(".")[0] == module.name.partition(".")[0]
+            if at_start and name != module.name and (found := self.finder.find(name)) and found.kind is Kind.EXTENSION:
                 yield Attempt([Import(name, 0)])
 
     def sources_mentioning(self, package: Package, word: str) -> Iterator[str]:

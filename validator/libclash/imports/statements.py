@@ -255,6 +255,13 @@ class Evaluator(Calls):
             else Deferred(lambda: self.attribute(module, name))
         )
 
+    def import_if_lazy(self, module: str, attribute: str) -> None:
+        """A package with a module-level __getattr__ imports a submodule when it is first named."""
+        if self.world.finder.find(name := f"{module}.{attribute}"):
+            scope = self.world.scope_of(module)
+            if scope and "__getattr__" in scope.names and attribute not in scope.names:
+                self.events.append(Attempt([Import(name, self.line)]))
+
     def import_by_name(self, name: str, package: Any, scope: Scope) -> Any:
         name = _absolute(name.lstrip("."), len(name) - len(name.lstrip(".")), package)
         finder = self.world.finder

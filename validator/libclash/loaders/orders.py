@@ -9,7 +9,7 @@ from libclash.imports.finder import Kind
 from libclash.imports.modules import Modules
 from libclash.knowledge import runtimes
 from libclash.loaders.base import Machine
-from libclash.loaders.process import Phase, Process
+from libclash.loaders.process import Link, Phase, Process
 from libclash.loaders.simulation import Simulation
 from libclash.request import Imports
 from libclash.results import Skipped
@@ -93,13 +93,18 @@ class Survey:
             )
             natives = [path for owner in owners for path in self.natives(owner)]
             inside = [path for path in natives if path.startswith(tuple(folder + "/" for folder in folders))]
-            extensions = [path for path in inside if self._is_extension(path)]
+            extensions = sorted(filter(self._is_extension, inside), key=self._weight)
             self._on_demand[name] = extensions + self._unlinked([p for p in inside if p not in extensions], natives)
         return self._on_demand[name]
 
     def _is_extension(self, path: str) -> bool:
         binary = self._prefix.binary(path)
         return (binary is None or binary.is_extension) and self._finder.name_of(path) is not None
+
+    def _weight(self, path: str) -> tuple[int, bool, int]:
+        """The module that is nearest the top, public and needs least is the likeliest to be imported first."""
+        binary = self._prefix.binary(path)
+        return path.count("/"), paths.base_name(path).startswith("_"), len(binary.dependencies) if binary else 0
 
     def _unlinked(self, files: list[str], neighbours: list[str]) -> list[str]:
         binaries = {path: binary for path in neighbours if (binary := self._prefix.binary(path))}
@@ -115,8 +120,13 @@ class Survey:
         alone = [(name,) for name in self.native_modules]
         users: dict[str, dict[str, set[str]]] = {}
         for order in alone:
-            for key, path in self._meeting_points(self.simulate(order)):
-                users.setdefault(key, {}).setdefault(order[0], set()).add(path)
+            process = self.simulate(order)
+            bare = not any(link.cause.phase is Phase.IMPORT for link in process.links if self._is_from(order[0], link))
+            entries: dict[str, str] = {}
+            for key, link in self._meeting_points(process):
+                # Where importing the package loads nothing, its users import a submodule, and so must the pair.
+                entry = entries.setdefault(key, link.cause.modules[0] if bare and link.cause.modules else order[0])
+                users.setdefault(key, {}).setdefault(entry, set()).add(link.image.path if link.image else "")
         pairs: set[Imports] = set()
         for key, copies in users.items():
             names = list(copies)
@@ -130,7 +140,11 @@ class Survey:
                 self.skipped.append(Skipped(f"some pairs of the {len(names)} packages that share a {key}", why))
         return [*alone, *sorted(pairs)]
 
-    def _meeting_points(self, process: Process) -> Iterator[tuple[str, str]]:
+    @staticmethod
+    def _is_from(name: str, link: Link) -> bool:
+        return bool(link.cause.modules) and link.cause.modules[-1].partition(".")[0] == name.partition(".")[0]
+
+    def _meeting_points(self, process: Process) -> Iterator[tuple[str, Link]]:
         """What a package's own loads could share with another's. Those with their own order are left out."""
         others = {name.partition(".")[0] for name in self.native_modules} - {process.imports[0].partition(".")[0]}
         for link in process.links:
@@ -142,12 +156,12 @@ class Survey:
             ):
                 continue
             if image.runtime and image.runtime.kind is runtimes.Kind.OPENMP:
-                yield "runtime", image.path
+                yield "runtime", link
             if link.requester or (image.binary and not image.binary.is_extension):
                 name = (image.binary and image.binary.name) or link.request
-                yield f"library named {paths.base_name(name).lower()}", image.path
+                yield f"library named {paths.base_name(name).lower()}", link
             for objc_class in image.binary.objc_classes if image.binary and not link.reused else ():
-                yield f"class named {objc_class}", image.path
+                yield f"class named {objc_class}", link
 
     def leftovers(self) -> Iterator[Process]:
         """Simulate each judged package alone, and then every file of theirs that no process has reached."""

@@ -29,7 +29,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
                 Severity.WARNING,
                 [package.name],
                 message="\n".join(
-                    [f"The files of {package} do not match its {paths.base_name(package.manifest)}.", *details]
+                    [f"The files of {package} do not match {scene.prefix.short(package.manifest)}.", *details]
                 ),
                 remedy="Reinstall the package."
                 if installed

@@ -173,7 +173,7 @@ def _orders(
 
 def _second_copy(copy: Image) -> str:
     request = next((link.request for link in copy.parent.links if link.image is copy), None) if copy.parent else None
-    if copy.parent is None or request is None or is_static(copy):
+    if copy.parent is None or request is None or "/" not in request:
         return ""
     return f"{copy.parent.name} asks for {request}, which the copy already loaded does not answer. "
 

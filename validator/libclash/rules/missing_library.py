@@ -25,29 +25,44 @@ def run(scene: Scene) -> Iterator[Judgement]:
             or (not failure.requester and failure.cause.optional)
         ):
             return None
-        return scene.prefix.owners.get(impacts.asker(failure)), paths.base_name(failure.link.request)
+        owner, request = scene.prefix.owners.get(impacts.asker(failure)), failure.link.request
+        # The libraries of one folder outside have one cause.
+        together = _is_outside(scene, request) and not _unreached(owner, request)
+        return owner, paths.parent(request) if together else paths.base_name(request)
 
     optional: dict[Package | None, dict[str, Impact]] = {}
     for (owner, name), impact in impacts.of_failures(scene, key):
         if impact.required or all(map(is_expected_outside, impact.failures)):
-            yield _unanswered(scene, owner, name, impact)
+            yield _unanswered(scene, owner, impact)
         elif owner and owner.judged:
             optional.setdefault(owner, {})[name] = impact
     yield from (_optional(scene, owner, libraries) for owner, libraries in optional.items())
     yield from _unpromised(scene)
 
 
-def _unanswered(scene: Scene, owner: Package | None, name: str, impact: Impact) -> Judgement:
+def _is_outside(scene: Scene, request: str) -> bool:
+    return paths.is_absolute(scene.prefix.inside(request))
+
+
+def _unreached(owner: Package | None, request: str) -> list[str]:
+    name = "/" + paths.base_name(request)
+    return [path for path in (*owner.files, *owner.links) if path.endswith(name)] if owner else []
+
+
+def _unanswered(scene: Scene, owner: Package | None, impact: Impact) -> Judgement:
     link = impact.failures[0].link
     assert link
     askers = listing(map(scene.prefix.short, impact.requesters))
     severity, effects, ending = Severity.ERROR, impact.effects(), impact.consequence()
-    outside = link.request if paths.is_absolute(scene.prefix.inside(link.request)) else None
-    unreached = [path for path in (*owner.files, *owner.links) if paths.base_name(path) == name] if owner else []
+    outside, unreached = _is_outside(scene, link.request), _unreached(owner, link.request)
+    wanted = listing(failure.link.request for failure in impact.failures if failure.link)
     absent = impacts.absent_requirements(scene, owner)
     if all(map(is_expected_outside, impact.failures)) and link.image:
-        severity, effects, problem = Severity.WARNING, {}, f"only {link.image.path}, outside the targets, answers"
-        ending, remedy = "It is assumed present.", "Tell users to install libomp, or use it in a conda environment."
+        severity, effects, problem = Severity.WARNING, {}, "only Homebrew or MacPorts provides"
+        ending, remedy = (
+            f"It is assumed present as {link.image.path}.",
+            "Tell users to install libomp, or use it in a conda environment.",
+        )
     elif unreached:
         problem = f"the loader cannot reach, although it is there as {scene.prefix.short(unreached[0])}"
         remedy = f"Give the library's folder as a relative run path: {scene.fix_command()}"
@@ -65,8 +80,8 @@ def _unanswered(scene: Scene, owner: Package | None, name: str, impact: Impact) 
     return scene.judge(
         RULE,
         severity,
-        [owner.name if owner else "system", runtimes.stem(name)],
-        message=f"{owner or askers} needs {link.request}, which {problem}.\nAsked for by {askers}. {ending}",
+        [owner.name if owner else "system", runtimes.stem(link.request)],
+        message=f"{owner or askers} needs {wanted}, which {problem}.\nAsked for by {askers}. {ending}",
         remedy=remedy,
         files=[*impact.requesters, *unreached[:1]],
         effects=effects,

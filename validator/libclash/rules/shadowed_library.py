@@ -84,10 +84,12 @@ def _lacking(scene: Scene, impact: impacts.Impact) -> Judgement:
 
 def _is_notable(scene: Scene, link: Link) -> bool:
     winner, asker = link.image, link.requester
-    if not winner or not asker or not asker.inside or winner.assumed or not link.displaced:
+    if not winner or not asker or not asker.inside or winner.assumed:
         return False
     if _is_older_than_its_user(link):
         return True
+    if not link.displaced or (winner.binary is None and not _is_risky(scene, link)):
+        return False
     owners, displaced = scene.prefix.owners, link.displaced
     if displaced not in owners or owners.get(winner.path) is owners[displaced] or winner.runtime:
         return False
@@ -114,17 +116,18 @@ def _substitute(scene: Scene, found: list[tuple[Process, Link]]) -> Judgement:
         detail = f"It is version {have}, and its user was linked by MSVC {need}, which may crash with an older runtime."
     elif winner.binary is None:
         detail = "The system's copy cannot be read from here, and may lack what is needed."
+    other = prefix.describe(link.displaced) if link.displaced else "the system's copy"
     return scene.judge(
         RULE,
         Severity.WARNING if risky else Severity.NOTE,
         _identity(scene, winner),
         message=f"{prefix.describe(winner.path)} is loaded first and also serves {prefix.describe(asker.path)}.\n"
-        f"After {spell(process.imports)}, it takes the place of {prefix.describe(link.displaced or '')}. {detail}\n"
+        f"After {spell(process.imports)}, it takes the place of {other}. {detail}\n"
         f"It is loaded by {scene.chain(winner)}.",
         remedy="Give the bundled copy a name of its own, or leave it out. Until then, import the other package first.",
         files=[
             winner.path,
-            link.displaced or "",
+            *filter(None, [link.displaced]),
             _first_user(winner),
             *(k.requester.path for _, k in risky or found if k.requester),
         ],

@@ -40,11 +40,18 @@ def promises_of(record: dict[str, Any]) -> Promises:
     return {platform: (*version, 0)[:2] if version else None} if platform else {}
 
 
+def is_relocated(entry: dict[str, Any]) -> bool:
+    """mamba leaves the placeholder out of its record, so that only the two hashes tell."""
+    return bool(entry.get("prefix_placeholder")) or entry.get("sha256_in_prefix", entry.get("sha256")) != entry.get(
+        "sha256"
+    )
+
+
 def recorded_hashes(entries: Iterable[dict[str, Any]], *, installed: bool) -> dict[str, bytes | None]:
     recorded: dict[str, bytes | None] = {}
     for entry in entries:
         path, digest = str(entry.get("_path")), entry.get("sha256")
-        if installed and entry.get("prefix_placeholder"):
+        if installed and is_relocated(entry):
             digest = entry.get("sha256_in_prefix")
         if entry.get("path_type") != "directory" and not path.endswith(".pyc"):
             valid = entry.get("path_type") != "softlink" and re.fullmatch(r"[0-9a-fA-F]{64}", str(digest))

@@ -12,6 +12,7 @@ from libclash.errors import TargetError
 from libclash.sources import paths
 from libclash.sources.store import CHUNK, Facts, Store, map_by_size
 
+_NEVER_LOADED = ("__pycache__", ".git", ".libclash-undo")
 Stamp = tuple[int, int, int, int]
 _SETTLED_NANOSECONDS = 2_000_000_000
 """A file changed more recently could change again within one tick of a coarse clock, unseen."""
@@ -40,7 +41,7 @@ class DirectoryStore(Store):
                             links[name] = os.readlink(entry).replace(os.sep, "/")
                         elif entry.is_file():
                             files.append(name)
-                        elif entry.is_dir() and entry.name not in ("__pycache__", ".git") and name not in skip:
+                        elif entry.is_dir() and entry.name not in _NEVER_LOADED and name not in skip:
                             pending.append(name)
             except OSError as error:
                 raise TargetError(f"cannot list {error.filename}: {error.strerror}") from error

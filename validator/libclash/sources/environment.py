@@ -102,7 +102,7 @@ class Environment(Source):
         recorded = {name: hashes.get(name) for name in listed if not name.endswith(".pyc")}
         package = self._installed((str(record.get("name")), str(record.get("version", "")), "conda"), recorded, present)
         package.manifest, package.promises = manifest, conda.promises_of(record)
-        package.relocated = frozenset(str(entry.get("_path")) for entry in entries if entry.get("prefix_placeholder"))
+        package.relocated = frozenset(str(entry.get("_path")) for entry in entries if conda.is_relocated(entry))
         package.requires = tuple(conda.list_of(str, record.get("depends")))
         return package
 
