@@ -1,16 +1,99 @@
-"""The text of smoke runs."""
+"""The text of smoke runs: each failure with its diagnosis, then tables of the orders and the probes."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
 
+from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.reports.terminal import indented, plain, status
-from libclash.results import Outcome, Report
+from libclash.results import Outcome, Report, Run
+from libclash.results.runs import Diagnosis
+
+_MOST_LINES = 12
+_LONGEST_LINE = 300
 
 
 def lines(report: Report) -> Iterator[RenderableType]:
-    for run in report.runs or ():
-        yield Text.assemble(status(run.outcome, 8), plain(f"{', '.join(run.imports)} {run.signal or ''}"))
-        if run.outcome is not Outcome.PASSED:
-            yield indented(run.output)
+    runs = report.runs or ()
+    told: dict[str, Run] = {}
+    for run in (run for run in runs if run.outcome is not Outcome.PASSED):
+        yield Text.assemble(
+            status(run.outcome), " ", plain(run.title or "--run", "bold"), plain(f" [{run.environment}]")
+        )
+        yield indented(_clipped(run.message or run.signal or run.outcome, 3 * _LONGEST_LINE))
+        first = told.setdefault(run.diagnosis.reproducer, run) if run.diagnosis else run
+        yield from _failure(run) if first is run else [indented(f"The same failure as {first.title}.")]
+        yield ""
+    yield from _table("Import order", [run for run in runs if not run.probe])
+    yield from _table("Probe", [run for run in runs if run.probe])
+    if any(run.disagrees for run in runs):
+        yield plain("  ! The run and the prediction of check disagree.")
+    if masking := dict.fromkeys(module for run in runs for module in run.masked_by):
+        yield plain(f"  * {', '.join(masking)} set {MASKING_VARIABLE}, which can hide a clash of OpenMP runtimes.")
+
+
+def _failure(run: Run) -> Iterator[RenderableType]:
+    diagnosis = run.diagnosis
+    if run.attempts > 1:
+        yield indented(f"It failed in {run.failures} of {run.attempts} attempts.")
+    stack = re.sub(r"(?m)^Extension modules: .*", "", run.stack)
+    yield from _excerpt("Output", run.output.replace(run.stack, "") if run.stack else run.output, from_end=True)
+    yield from _excerpt("Python stack", stack, from_end=run.outcome is Outcome.ERROR)
+    if diagnosis:
+        yield from _excerpt("Native stack", diagnosis.backtrace, from_end=False)
+        yield from (indented(sentence) for sentence in _observations(run, diagnosis))
+        yield Text.assemble("  ", ("Reproduce: ", "bold"), plain(diagnosis.reproducer))
+
+
+def _observations(run: Run, diagnosis: Diagnosis) -> Iterator[str]:
+    if len(run.imports) > 1:
+        yield f"Fewest imports that fail: {', '.join(diagnosis.imports)}"
+    trials = {
+        "The imports alone": diagnosis.bare_imports,
+        "In the reverse order": diagnosis.reverse,
+        "On one thread": diagnosis.one_thread,
+    }
+    yield from (f"{trial}: {outcome}" for trial, outcome in trials.items() if outcome)
+
+
+def _excerpt(title: str, text: str, *, from_end: bool) -> Iterator[RenderableType]:
+    rows = [_clipped(line) for line in text.splitlines() if line.strip()]
+    if len(rows) > _MOST_LINES:
+        more = "[--format json has more]"
+        rows = [more, *rows[-_MOST_LINES:]] if from_end else [*rows[:_MOST_LINES], more]
+    if rows:
+        yield indented(f"{title}:")
+        yield indented("\n".join(rows), 4, "dim")
+
+
+def _clipped(line: str, width: int = _LONGEST_LINE) -> str:
+    return line if len(line) <= width else f"{line[: width // 2]} ... {line[-width // 2 :]}"
+
+
+def _table(heading: str, runs: Sequence[Run]) -> Iterator[RenderableType]:
+    """Laid out by hand: a rich table would wrap or cut names to fit the terminal."""
+    if not runs:
+        return
+    environments = list(dict.fromkeys(run.environment for run in runs))
+    cells = {(run.title, run.environment): _cell(run) for run in runs}
+    rows = [[plain(name, "bold") for name in (heading, *environments)]]
+    for title in dict.fromkeys(run.title for run in runs):
+        rows.append([plain(f"  {title or '--run'}"), *(cells.get((title, name), Text("-")) for name in environments)])
+    widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        line = Text.assemble(
+            *(cell + " " * (width + 3 - cell.cell_len) for cell, width in zip(row, widths, strict=True))
+        )
+        line.rstrip()
+        yield line
+
+
+def _cell(run: Run) -> Text:
+    details = [run.signal] if run.signal else []
+    details += [f"{run.failures}/{run.attempts}"] if run.failures and run.attempts > 1 else []
+    details += [f"({run.message.partition(':')[0]})"] if run.probe and run.message.startswith("raised ") else []
+    details += ["*"] if run.masked_by else []
+    flag = plain(f" ! check said {run.predicted}" if run.disagrees else "", "bold yellow")
+    return Text.assemble(status(run.outcome), plain("".join(f" {detail}" for detail in details)), flag)

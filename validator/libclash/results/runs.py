@@ -42,6 +42,8 @@ class Run:
     loaded: tuple[str, ...]
     output: str = ""
     """Standard output and error together. Of a long one, the start and the end."""
+    group: str = ""
+    """The platform and Python, as in `check`."""
     device: str | None = None
     """Where a probe ran."""
     message: str = ""

@@ -1,0 +1,134 @@
+"""The script that the tested Python runs. It is never imported there, and must work on Python 3.8.
+
+It loads no native module before the steps do, since that would change the order under test. The exception is ctypes,
+where the loader cannot be asked for a trace. Notes go straight to a file, so that they outlive a crash.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+_ORPHAN_SECONDS = 120
+
+
+def mapped_libraries() -> list[str]:
+    if sys.platform == "win32":
+        import ctypes
+
+        kernel, size = ctypes.WinDLL("kernel32"), ctypes.c_ulong()
+        handles, name = (ctypes.c_void_p * 4096)(), ctypes.create_unicode_buffer(32768)
+        kernel.K32EnumProcessModules(ctypes.c_void_p(-1), handles, ctypes.sizeof(handles), ctypes.byref(size))
+        modules = handles[1 : size.value // ctypes.sizeof(ctypes.c_void_p)]
+        return [name.value for one in modules if kernel.GetModuleFileNameW(ctypes.c_void_p(one), name, len(name))]
+    if sys.platform == "darwin":
+        import ctypes
+
+        dyld = ctypes.CDLL(None)
+        dyld._dyld_get_image_name.restype = ctypes.c_char_p
+        return [os.fsdecode(dyld._dyld_get_image_name(index) or b"") for index in range(1, dyld._dyld_image_count())]
+    with open("/proc/self/maps", "rb") as maps:
+        rows = [line.rstrip(b"\n").split(None, 5) for line in maps]
+    # Later mappings get lower addresses.
+    return [os.fsdecode(row[5]) for row in reversed(rows) if len(row) == 6 and b"x" in row[1] and b".so" in row[5]]
+
+
+class Observer:
+    def __init__(self, folder: str, masking_variable: str) -> None:
+        self._journal = os.open(os.path.join(folder, "journal"), _APPEND)
+        self._masking_variable, self._pid = masking_variable, os.getpid()
+        self._traced = any(name.startswith("trace") for name in os.listdir(folder))
+        self._seen: set[str] = set()
+        self._just_loaded = self._looking = False
+
+    def note(self, kind: str, text: str = "") -> None:
+        if os.getpid() == self._pid:
+            os.write(self._journal, ascii((kind, text)).encode() + b"\n")
+
+    def look(self) -> None:
+        if self._traced or self._looking:
+            return
+        self._looking = True
+        try:
+            for path in mapped_libraries():
+                if path not in self._seen:
+                    self._seen.add(path)
+                    self.note("library", path)
+        except (OSError, ImportError):
+            self._traced = True
+        self._looking = False
+
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "os.putenv" and os.fsdecode(arguments[0]) == self._masking_variable:
+            frame = sys._getframe(1)
+            while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
+                frame = frame.f_back
+            self.note("masked", str(frame.f_globals.get("__name__")))
+        elif event in ("import", "ctypes.dlopen") and not self._traced and not self._looking:
+            # The event comes before the load, so what it loads shows at the next one.
+            if self._just_loaded:
+                self.look()
+            self._just_loaded = event == "ctypes.dlopen" or arguments[1] is not None
+
+
+def _watch_for_death(folder: str, timeout: float) -> None:
+    stack = os.open(os.path.join(folder, "stack"), _APPEND)
+    faulthandler.enable(stack)
+    if sys.platform == "win32":
+        import ctypes
+
+        ctypes.WinDLL("kernel32").SetErrorMode(0x8003)  # No dialog box may hold a crashed process open.
+        faulthandler.dump_traceback_later(timeout * 0.9, file=stack)
+    else:
+        signals = __import__("_signal")  # Built in, and quicker to import than `signal`.
+        faulthandler.register(signals.SIGUSR2, stack)
+        signals.alarm(int(timeout) + _ORPHAN_SECONDS)  # In case nobody is left to end a hang.
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:2000]
+
+
+def main(folder: str) -> None:
+    with open(os.path.join(folder, "plan"), encoding="ascii") as file:
+        plan = eval(file.read())
+    observer = Observer(folder, plan["masking_variable"])
+    observer.note("pid", str(os.getpid()))
+    _watch_for_death(folder, plan["timeout"])
+    for name in plan["trace_variables"]:
+        os.environ.pop(name, None)
+    if hasattr(sys, "addaudithook"):
+        sys.addaudithook(observer.audit)
+    sys.argv, sys.path[:0] = ["-c"], plan["import_path"]
+    program = sys.modules["__main__"] = type(sys)("__main__")
+    for label, code, may_raise in plan["steps"]:
+        observer.look()
+        observer.note("step", label)
+        try:
+            exec(compile(code, f"<{label}>", "exec", dont_inherit=True), vars(program))
+        except SystemExit:
+            raise
+        except BaseException as error:
+            observer.look()
+            if may_raise and isinstance(error, Exception):
+                observer.note("refused", _describe(error))
+                break
+            observer.note("error", _describe(error))
+            import traceback
+
+            below = error.__traceback__ and error.__traceback__.tb_next
+            text = "".join(traceback.format_exception(type(error), error, below))
+            observer.note("traceback", text[-16000:])
+            sys.exit(text.rstrip())
+    observer.look()
+    observer.note("done")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,81 @@
+"""What one process is to do, and the shell line that does the same."""
+
+import os
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from libclash.envs.make import Installed
+from libclash.knowledge.runtimes import MASKING_VARIABLE
+from libclash.request import Imports
+
+OWN_CODE = "--run"
+_THREAD_COUNTS = (
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS"),
+    *("VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS"),
+)
+_REMOVED = (MASKING_VARIABLE, "OMP_THREAD_LIMIT", "OMP_DYNAMIC", "MKL_DOMAIN_NUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Step:
+    label: str
+    code: str
+    may_raise: bool = False
+    """An exception here ends the run, as a pass."""
+
+
+@dataclass(frozen=True)
+class Script:
+    imports: Imports
+    work: tuple[Step, ...] = ()
+    threads: int = 2
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return (*(Step(f"import {name}", f"import {name}") for name in self.imports), *self.work)
+
+    def variables(self, environment: Installed) -> dict[str, str]:
+        inherited = {name: value for name, value in os.environ.items() if name not in _REMOVED}
+        threads = dict.fromkeys(_THREAD_COUNTS, str(self.threads))
+        # MKL would otherwise use one thread on a machine with one physical core.
+        return inherited | environment.variables() | threads | {"MKL_DYNAMIC": "FALSE"}
+
+    def reproducer(self, environment: Installed) -> str:
+        paths = [str(folder) for folder in environment.import_path]
+        lines = [f"import sys; sys.path[:0] = {paths!r}"] if paths else []
+        lines += [f"import {', '.join(self.imports)}"] if self.imports else []
+        lines += [_on_one_line(step.code) for step in self.work]
+        command = [str(environment.python), "-I", "-c", "; ".join(lines)]
+        unset = [name for name in (*_REMOVED, *_THREAD_COUNTS[1:]) if name in os.environ]
+        chosen = [f"OMP_NUM_THREADS={self.threads}", "MKL_DYNAMIC=FALSE"]
+        if sys.platform == "win32":
+            settings = [f'set "{one}"' for one in (*(f"{name}=" for name in unset), *chosen)]
+            return " && ".join([*settings, subprocess.list2cmdline(command)])
+        unsetting = "".join(f" -u {name}" for name in unset)
+        return f"env{unsetting} {' '.join(chosen)} {' '.join(map(_quoted, command))}"
+
+
+def _quoted(word: str) -> str:
+    """Double quotes where they are safe, since Python code is full of single ones."""
+    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
+
+
+def _on_one_line(code: str) -> str:
+    """Simple statements can follow a semicolon. Anything else goes through exec."""
+    line = code.strip().rstrip(";")
+    if line and "\n" not in line and "\r" not in line and "#" not in line:
+        try:
+            compile(f"pass; {line}", "", "exec", dont_inherit=True)
+        except SyntaxError:
+            pass
+        else:
+            return line
+    return f"exec({code!r})"
+
+
+def thread_count() -> int:
+    """Two, unless the user has asked OpenMP for more."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(2, int(asked)) if asked.isdecimal() else 2

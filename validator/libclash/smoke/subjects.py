@@ -1,0 +1,165 @@
+"""A request -> the environments that this machine can run, made, with the predictions for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from libclash.analysis import check
+from libclash.analysis.analyse import Analysis, analyse
+from libclash.analysis.assemble import Assembly, assemble
+from libclash.envs import install, make
+from libclash.errors import FetchError, LibclashError, UsageError, suggestion
+from libclash.platforms import OS, Platform, dotted, host_os_version, host_platform
+from libclash.request import Imports, Request
+from libclash.results import Skipped, Verdict
+from libclash.settings import Settings
+from libclash.smoke import matrix
+from libclash.sources.conda import CondaPackage
+from libclash.sources.environment import Environment
+from libclash.sources.wheel import Wheel
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    environment: make.Installed
+    analysis: Analysis
+
+    def predictions(self) -> dict[Imports, Verdict]:
+        orders = (process for process in self.analysis.orders if process.imports)
+        return {process.imports: check.predict(self.analysis, process).verdict for process in orders}
+
+
+@dataclass
+class Subjects:
+    ready: list[Subject] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    broken: bool = False
+    """An environment of the matrix could not be solved or installed."""
+
+
+def prepare(request: Request, settings: Settings) -> Subjects:
+    subjects = Subjects()
+    rows = matrix.expand(request, settings.smoke)
+    analysed: list[tuple[str, Analysis]] = []
+    for name, row in (rows or {"": request}).items():
+        try:
+            assemblies = list(_runnable(name, row, subjects.skipped))
+        except FetchError as error:
+            if not rows:
+                raise
+            _give_up(name, error, subjects)
+            continue
+        names = _names(name, assemblies)
+        analysed += [(one, analyse(assembly, row, settings)) for one, assembly in zip(names, assemblies, strict=True)]
+    _require_modules(request, [analysis for _, analysis in analysed])
+    for name, analysis in analysed:
+        assembly = analysis.assembly
+        try:
+            environment = make.make(assembly.layout, (*assembly.dependencies, *assembly.named))
+        except FetchError as error:
+            if len(analysed) == 1 and not rows:
+                raise
+            _give_up(name, error, subjects)
+            continue
+        subjects.ready.append(Subject(name, environment, analysis))
+        subjects.skipped += assembly.skipped
+        for order, module in analysis.absent.items():
+            subjects.skipped.append(
+                Skipped(f"the order {','.join(order)} in {name}", f"nothing there provides {module}")
+            )
+    return subjects
+
+
+def _give_up(name: str, error: LibclashError, subjects: Subjects) -> None:
+    subjects.skipped.append(Skipped(f"the environment {name}", str(error)))
+    subjects.broken = True
+
+
+def _runnable(name: str, request: Request, skipped: list[Skipped]) -> Iterator[Assembly]:
+    """Nothing is fetched for a platform that cannot run here."""
+
+    def skip(group: object, why: str) -> None:
+        skipped.append(Skipped(f"the environment {name} ({group})" if name else f"the runs for {group}", why))
+
+    if request.platform and request.platform != host_platform():
+        return skip(request.platform, _foreign(request.platform))
+    fetches = bool(request.pip or request.conda or request.deps)
+    if request.targets or request.building or not (request.pip or request.conda):
+        local = replace(request, pip=(), conda=(), deps=False)
+        given = list(assemble(replace(local, python=None, platform=None) if name else local))
+        obstacles = [_obstacle(assembly, skipped) for assembly in given]
+        for assembly, obstacle in zip(given, obstacles, strict=True):
+            if obstacle:
+                skip(assembly.layout.group, obstacle)
+        usable = [assembly for assembly, obstacle in zip(given, obstacles, strict=True) if not obstacle]
+        sources = {source.path: source for assembly in usable for source in assembly.named if make.is_usable(source)}
+        if not usable or (usable[0].layout.root and not fetches):
+            yield from usable
+            return None
+        if name and not any(source.suits(None, request.python) for source in sources.values()):
+            return skip(f"py{dotted(request.python or ())}", "no target is built for this Python")
+        request = replace(request, targets=tuple(sources), platform=host_platform())
+    if not (request.deps or matrix.names_a_prefix(request)):
+        # A new environment is of no use without the requirements of its packages.
+        try:
+            yield from list(assemble(replace(request, deps=True)))
+            return None
+        except FetchError as error:
+            assemblies = list(assemble(request))
+            if any(one.layout.conda for one in assemblies) and not request.conda:
+                raise
+            skipped.append(Skipped("the requirements of the targets", str(error)))
+            yield from assemblies
+            return None
+    yield from assemble(request)
+    return None
+
+
+def _foreign(platform: Platform) -> str:
+    return f"this machine is {host_platform()} and cannot run {platform} code"
+
+
+def _obstacle(assembly: Assembly, skipped: list[Skipped]) -> str | None:
+    layout, version = assembly.layout, host_os_version()
+    if layout.platform != host_platform():
+        return _foreign(layout.platform)
+    for source in assembly.named:
+        needed = source.promises.get(layout.platform)
+        if isinstance(source, Wheel | CondaPackage) and needed and version and needed[:2] > (*version, 0)[:2]:
+            system = "macOS" if layout.platform.os is OS.MACOS else "glibc"
+            return f"{source.path.name} needs {system} {dotted(needed)}, and this machine has {dotted(version)}"
+    if layout.root and layout.site_packages and not install.interpreter(layout.root):
+        return f"{layout.root} has no Python interpreter"
+    unusable = [source for source in assembly.named if not make.is_usable(source)]
+    why = "only wheels, conda packages, environments and folders of modules can be run"
+    if len(unusable) == len(assembly.named):
+        return why
+    skipped += [Skipped(str(source.path), why) for source in unusable]
+    return None
+
+
+def _names(row: str, assemblies: list[Assembly]) -> list[str]:
+    """The name in the matrix, the path of the prefix, or the platform and Python; then whatever tells them apart."""
+    names = []
+    for assembly in assemblies:
+        prefix = next((str(one.path) for one in assembly.named if isinstance(one, Environment)), None)
+        python = f"/py{dotted(assembly.layout.python)}" if len({one.layout.python for one in assemblies}) > 1 else ""
+        names.append(row + python if row else prefix or assembly.layout.group)
+    everywhere = (
+        set.intersection(*({one.path for one in assembly.named} for assembly in assemblies)) if names else set()
+    )
+    return [
+        f"{name} with {', '.join(str(one.path) for one in assembly.named if one.path not in everywhere)}"
+        if names.count(name) > 1
+        else name
+        for name, assembly in zip(names, assemblies, strict=True)
+    ]
+
+
+def _require_modules(request: Request, analyses: list[Analysis]) -> None:
+    for order in request.orders:
+        if analyses and all(order in analysis.absent for analysis in analyses):
+            name, prefix = analyses[0].absent[order], analyses[0].scene.prefix
+            known = (entry.partition(".")[0] for entry in prefix.listdir(prefix.layout.site_packages) or ())
+            lacking = f"the order {','.join(order)} names '{name}', which no target provides."
+            raise UsageError(lacking + suggestion(name, known))
