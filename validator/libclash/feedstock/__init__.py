@@ -1,0 +1,1 @@
+"""Feedstocks: their variants, recipes and scripts, read as untrusted text; and the rerender hook."""

@@ -1,0 +1,137 @@
+"""The commands of a shell or batch script that can run under one variant. The script is only read."""
+
+import functools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from libclash.feedstock import conditions
+from libclash.feedstock.conditions import Truth, Variables
+from libclash.feedstock.folder import Folder
+from libclash.results import Location
+
+_SHELL_PIECE = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'[^']*'|(?<=\S)#|[^;#])+|;;|#.*""")
+_HEREDOC = re.compile(r"""(?<!<)<<-?\s*['"\\]?([A-Za-z_]\w*)""")
+_INCLUDED = re.compile(
+    r"""(?:^|&&\s*)(?:\w+=\S*\s+)*(?:(?:source|\.|bash|sh|call|exec)\s+(?:-\w+\s+)*)?"""
+    r""""?[$%]\{?RECIPE_DIR[}%]?"?[/\\]+([\w./\\-]+\.(?:sh|bat))""",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    location: Location
+
+
+@dataclass
+class _Branches:
+    """An open `if` or `case`."""
+
+    subject: str | None = None
+    current: Truth = True
+    earlier: list[Truth] = field(default_factory=list)
+
+    def enter(self, truth: Truth) -> "_Branches":
+        self.current = conditions.every([truth, conditions.negate(conditions.some(self.earlier))])
+        self.earlier.append(truth)
+        return self
+
+
+def lines_of(folder: Folder, name: str) -> tuple[Line, ...]:
+    return _numbered(folder.text(name), name)
+
+
+@functools.cache
+def _numbered(text: str, name: str) -> tuple[Line, ...]:
+    return tuple(Line(line, Location(name, number)) for number, line in enumerate(text.split("\n"), 1))
+
+
+def commands(
+    lines: Sequence[Line], folder: Folder, variables: Variables, *, batch: bool, within: tuple[str, ...] = ()
+) -> Iterator[Line]:
+    """Leave out comments and the branches that the variables rule out, and follow calls to the recipe's scripts."""
+    walk = _batch if batch else _shell
+    for command in walk(_joined(lines, "^" if batch else "\\"), dict(variables)):
+        yield command
+        if found := _INCLUDED.search(command.text):
+            name, callers = folder.beside_recipe(found[1]), (*within, command.location.file)
+            if name not in callers and folder.has(name):
+                yield from commands(lines_of(folder, name), folder, variables, batch=batch, within=callers)
+
+
+def _joined(lines: Iterable[Line], continuation: str) -> Iterator[Line]:
+    held: list[Line] = []
+    for line in lines:
+        held.append(line)
+        if not line.text.rstrip().endswith(continuation) or held[0].text.lstrip().startswith(("#", "::")):
+            yield Line(" ".join(one.text.strip().removesuffix(continuation) for one in held), held[0].location)
+            held = []
+
+
+def _can_run(stack: list[_Branches]) -> bool:
+    return all(branches.current is not False for branches in stack)
+
+
+def _shell(lines: Iterable[Line], variables: dict[str, str]) -> Iterator[Line]:
+    stack: list[_Branches] = []
+    heredoc = None
+    for line in lines:
+        if heredoc:
+            heredoc = None if line.text == heredoc else heredoc
+            if heredoc and _can_run(stack) and not line.text.startswith("#"):
+                yield line
+            continue
+        for piece in _SHELL_PIECE.findall(line.text):
+            command = "" if piece.startswith("#") else _follow(piece.strip(), stack, variables)
+            if opened := _HEREDOC.search(command):
+                heredoc = opened[1]
+            if command and _can_run(stack):
+                if assigned := re.match(r"(?:export\s+)?(\w+)=", command):
+                    variables.pop(assigned[1], None)
+                yield Line(command, line.location)
+
+
+def _follow(piece: str, stack: list[_Branches], variables: Variables) -> str:
+    """Apply the piece's keywords to the open branches, and return the command that is left."""
+    word, rest = (*piece.split(None, 1), "", "")[:2]
+    if word == "if":
+        stack.append(_Branches().enter(conditions.shell(rest, variables)))
+    elif word == "case" and (found := re.match(r"(.+?)\s+in\b(.*)", rest)):
+        stack.append(_Branches(found[1], current=None))
+        return _follow(found[2].strip(), stack, variables)
+    elif word in ("then", "do"):
+        return _follow(rest, stack, variables)
+    elif stack and word in ("elif", "else"):
+        stack[-1].enter(word == "else" or conditions.shell(rest, variables))
+        return _follow(rest, stack, variables) if word == "else" else ""
+    elif stack and word in ("fi", "esac"):
+        stack.pop()
+    elif stack and (subject := stack[-1].subject) and (found := re.match(r"\(?([^()=$]+)\)(.*)", piece)):
+        stack[-1].enter(conditions.case(subject, found[1], variables))
+        return _follow(found[2].strip(), stack, variables)
+    elif found := re.match(r"(\[.*\])\s*(&&|\|\|)\s*(.+)", piece):
+        return "" if conditions.shell(found[1], variables) is (found[2] == "||") else found[3]
+    elif piece != ";;":
+        return piece
+    return ""
+
+
+def _batch(lines: Iterable[Line], variables: Variables) -> Iterator[Line]:
+    stack: list[_Branches] = []
+    for line in lines:
+        text = line.text.lstrip("@")
+        if not text or re.match(r"::|rem\b", text, re.IGNORECASE):
+            continue
+        test = re.match(r"(?:\)\s*else\s+)?if\s+(.*)", text, re.IGNORECASE)
+        truth = conditions.batch(test[1], variables) if test else True
+        if text.startswith(")") and stack:
+            if text.endswith("("):
+                stack[-1].enter(truth)
+            else:
+                stack.pop()
+        elif text.endswith("("):
+            stack.append(_Branches().enter(truth))
+        elif truth is not False and _can_run(stack):
+            yield Line(text, line.location)
