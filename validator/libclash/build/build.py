@@ -16,28 +16,32 @@ from libclash.request import Request
 from libclash.results import Report
 from libclash.settings import Settings
 
-__all__ = ["BuildError", "BuildOptions", "Kind", "build", "is_buildable"]
+__all__ = ["BuildError", "BuildOptions", "Kind", "build", "compile_packages", "is_buildable"]
 
 
 def build(recipe_dir: Path, request: Request, settings: Settings, options: BuildOptions) -> Report:
     """The request's platform and Python are built for. Its targets and specs are partners in the check."""
-    found = project.find(recipe_dir)
-    kind = Kind(options.kind or (Kind.CONDA if found.prefers_conda else Kind.WHEEL))
     request = replace(request, targets=tuple(one for one in request.targets if one.resolve() != recipe_dir.resolve()))
     policy.validate(settings)
-    _validate(found, kind, request, options)
-    options.output.mkdir(parents=True, exist_ok=True)
-    log = Log(options.log)
-    with tempfile.TemporaryDirectory(prefix="libclash-", ignore_cleanup_errors=True) as scratch:
-        built = _compile(found, kind, request, options, log, Path(scratch).resolve())
+    built = compile_packages(recipe_dir, request, options)
     artifacts = tuple(map(str, built.artifacts))
     try:
-        report = _check(built, kind, request, settings, options)
+        report = _check(built, request, settings, options)
     except LibclashError as error:
         raise BuildError(f"built {', '.join(artifacts)}, but could not check the result: {error}") from error
     passed = report.passed and not (settings.strict and built.skipped)
     skipped = (*built.skipped, *report.skipped)
     return replace(report, command="build", passed=passed, skipped=skipped, artifacts=artifacts)
+
+
+def compile_packages(recipe_dir: Path, request: Request, options: BuildOptions) -> Built:
+    """`build` without the check."""
+    found = project.find(recipe_dir)
+    kind = Kind(options.kind or (Kind.CONDA if found.prefers_conda else Kind.WHEEL))
+    _validate(found, kind, request, options)
+    options.output.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="libclash-", ignore_cleanup_errors=True) as scratch:
+        return _compile(found, kind, request, options, Log(options.log), Path(scratch).resolve())
 
 
 def _validate(found: project.Project, kind: Kind, request: Request, options: BuildOptions) -> None:
@@ -71,8 +75,8 @@ def _compile(
     return wheels.build(source, request, options, log, scratch)
 
 
-def _check(built: Built, kind: Kind, request: Request, settings: Settings, options: BuildOptions) -> Report:
-    if kind is Kind.WHEEL:
+def _check(built: Built, request: Request, settings: Settings, options: BuildOptions) -> Report:
+    if built.artifacts[0].suffix == ".whl":
         # A target may be the very prefix that the runtime was left to.
         conda = (*request.conda, *(() if any(map(Path.is_dir, request.targets)) else built.needs))
         return check.check(replace(request, targets=(*built.artifacts, *request.targets), conda=conda), settings)

@@ -1,17 +1,18 @@
 """Copying a wheel's libraries into it, with auditwheel or delocate, or leaving the OpenMP runtime to a conda prefix."""
 
 import os
-import posixpath
 import sys
+import tempfile
 from pathlib import Path
 
 from libclash.binaries import elf_edit, macho_edit
+from libclash.binaries.edits import EditError, Edits
 from libclash.build import tools
 from libclash.build.log import BuildError, Log, search_path
 from libclash.build.toolchain import Toolchain
 from libclash.knowledge import runtimes
 from libclash.platforms import OS, Platform, Version, host_python
-from libclash.repair import wheel_writer
+from libclash.repair import routes, wheel_writer
 from libclash.sources import paths
 from libclash.sources.package import Layout
 from libclash.sources.wheel import Wheel
@@ -41,33 +42,30 @@ def bundle(wheel: Path, platform: Platform, chain: Toolchain, log: Log, scratch:
 
 def point_at_prefix(file: Path, platform: Platform, python: Version, scratch: Path) -> tuple[str, ...]:
     """Have each user of an OpenMP runtime look in the prefix's lib folder. Return the conda packages that supply it."""
-    wheel, needs, changes = Wheel(file), set[str](), dict[str, Path | None]()
+    wheel, macos = Wheel(file), platform.os is OS.MACOS
     (package,) = wheel.packages(Layout.usual(platform, python, conda=True))
+    needs, copies, edits = set[str](), dict[str, Path](), dict[Path, Edits]()
     for path, native in package.natives():
-        asked = {one.name for binary in native.slices for one in binary.dependencies}
-        families = {name: one for name in asked if (one := runtimes.family_by_name(name))}
-        if not (openmp := {name: one for name, one in families.items() if one.kind is runtimes.Kind.OPENMP}):
+        asked = {one.name: runtimes.family_by_name(one.name) for part in native.slices for one in part.dependencies}
+        openmp = {name: family for name, family in asked.items() if family and family.kind is runtimes.Kind.OPENMP}
+        if not openmp:
             continue
         needs |= {family.conda_package for family in openmp.values()}
         member = package.files[path]
-        changes[member] = copy = scratch / f"member-{len(changes)}"
+        copies[member] = copy = Path(tempfile.mkdtemp(dir=scratch), paths.base_name(path))
         with copy.open("wb") as stream:
             stream.writelines(wheel.store.chunks(member))
-        try:
-            _relink(copy, platform, sorted(openmp), posixpath.relpath("/lib", "/" + paths.parent(path)))
-        except macho_edit.EditError as error:
-            raise BuildError(f"cannot point {member} at the prefix's OpenMP runtime: {error}") from error
-    if changes:
-        wheel_writer.write(wheel, changes, scratch / file.name)
-        os.replace(scratch / file.name, file)
+        absolute = [name for name in openmp if macos and not name.startswith("@rpath/")]
+        rpath = f"{'@loader_path' if macos else '$ORIGIN'}/{routes.route(path, 'lib')}"
+        edits[copy] = Edits({name: f"@rpath/{paths.base_name(name)}" for name in absolute}, [rpath])
+    try:
+        if macos:
+            for copy, change in edits.items():
+                macho_edit.edit(copy, change)
+        else:
+            elf_edit.relink(edits)
+    except EditError as error:
+        raise BuildError(f"cannot point {file.name} at the prefix's OpenMP runtime: {error}") from error
+    wheel_writer.write(wheel, copies, scratch / file.name)
+    os.replace(scratch / file.name, file)
     return tuple(sorted(needs))
-
-
-def _relink(binary: Path, platform: Platform, requests: list[str], route: str) -> None:
-    if platform.os is OS.LINUX:
-        elf_edit.edit(binary, {}, [f"$ORIGIN/{route}"])
-        return
-    for request in requests:
-        if request != (wanted := f"@rpath/{paths.base_name(request)}"):
-            macho_edit.edit(binary, macho_edit.redirect(request, wanted))
-    macho_edit.edit(binary, macho_edit.add_rpath(f"@loader_path/{route}"))

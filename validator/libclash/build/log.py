@@ -13,7 +13,7 @@ from libclash import progress
 from libclash.errors import LibclashError
 
 _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
-_GUTTER = re.compile(r"^( ?│)+ ?")  # rattler-build nests its output.
+_GUTTER = re.compile(r"^( *│)+ ?")  # rattler-build nests its output.
 _PADDING = re.compile(r"(_placehold)+\w*")
 _PHASE = re.compile(r"(?:(BUILD|TEST) START: |Running (build|tests) for recipe: )(?:.*[/\\])?\W*([\w.+!-]+)")
 _CAUSE = re.compile(
@@ -22,8 +22,10 @@ _CAUSE = re.compile(
 )
 _NOISE = re.compile(
     r"\s*$|(export |INFO: |\+?\w+=\S*$|\+\+)|\s*(CPU usage|Memory|Disk usage|Time elapsed|Process count):"
-    r"|During handling of the above|The above exception was"
+    r"|[A-Z]+:conda_build\.|\S+Z +ERROR |During handling of the above|The above exception was"
 )
+# rattler-build's advice is about folders that are gone by the time it is read.
+_ADVICE_START, _ADVICE_END = "Script execution failed.", re.compile(r"\bbuild_env\.\w+$")
 _CONTEXT, _MOST_CAUSES, _TAIL, _WIDTH = 3, 20, 12, 240
 # They would make a tool's own Python import the caller's packages.
 _NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")
@@ -91,10 +93,12 @@ def _clean(line: bytes) -> str:
 
 def _telling(output: Iterable[bytes]) -> Iterator[str]:
     """Leave out chatter, and the frames of tracebacks, which are mostly the builder's own."""
-    traceback_indent = None
+    traceback_indent, advising = None, False
     for line in map(_clean, output):
         indent = len(line) - len(line.lstrip())
-        if line.endswith("Traceback (most recent call last):"):
+        if advising or line.strip() == _ADVICE_START:
+            advising = not _ADVICE_END.search(line)
+        elif line.endswith("Traceback (most recent call last):"):
             traceback_indent = indent
         elif traceback_indent is None or indent <= traceback_indent:
             traceback_indent = None

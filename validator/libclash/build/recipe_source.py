@@ -23,8 +23,8 @@ def fetch(recipe: Path, request: Request, options: BuildOptions, log: Log, scrat
         tree = (recipe.parent / found[2]).resolve()
     elif recipe.name == META_YAML:
         arguments = conda_packages.conda_build_arguments(recipe, request, options, scratch / "bld")
-        conda_packages.run_builder(log, "Fetching the source", recipe, [*arguments, "--source", "--build-id-pat="])
-        tree = scratch / "bld" / "work"
+        conda_packages.run_builder(log, "Fetching the source", recipe, [*arguments, "--source"])
+        tree = next(scratch.glob("bld/*/work"), scratch / "bld")
     else:
         tree = _with_rattler_build(recipe, request, options, log, scratch)
     if is_python_project(tree):

@@ -1,0 +1,113 @@
+"""Real conda-build and rattler-build."""
+
+import hashlib
+import json
+import os
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from support import packages, projects
+from support.command import findings, libclash, report
+
+META = """
+package:
+  name: greeting
+  version: "1.0"
+build:
+  string: {{ word }}
+  script: mkdir -p $PREFIX/share && echo {{ word }} > $PREFIX/share/greeting
+test:
+  commands:
+    - grep -v rude $PREFIX/share/greeting || { echo too rude; exit 1; }
+"""
+RECIPE = """
+package:
+  name: greeting
+  version: "1.0"
+build:
+  string: ${{ word }}
+  script: mkdir -p $PREFIX/share && echo ${{ word }} > $PREFIX/share/greeting
+tests:
+  - script: grep -v rude $PREFIX/share/greeting || { echo too rude; exit 1; }
+"""
+RECIPES = {"meta.yaml": META, "recipe.yaml": RECIPE}
+each_builder = pytest.mark.parametrize("name", [pytest.param("meta.yaml", marks=pytest.mark.slow), "recipe.yaml"])
+
+
+def repository(tmp_path, name):
+    files = {f"recipes/greeting/{name}": RECIPES[name], "conda_build_config.yaml": "word:\n  - hello\n  - hi\n"}
+    return projects.write(tmp_path / "repository", files) / "recipes/greeting"
+
+
+def built(document, folder):
+    return [Path(artifact).relative_to(folder).as_posix() for artifact in document["artifacts"]]
+
+
+@each_builder
+def test_every_variant_is_built_into_a_channel(name, tmp_path):
+    out = tmp_path / "out"
+    document = report("build", repository(tmp_path, name), "-o", out, env=projects.with_builders(), exits=0)
+    assert built(document, out) == ["linux-64/greeting-1.0-hello.conda", "linux-64/greeting-1.0-hi.conda"]
+    assert len(json.loads((out / "linux-64/repodata.json").read_text())["packages.conda"]) == 2
+    assert findings(document) == []
+
+
+@each_builder
+def test_a_variant_file_overrides_and_a_foreign_platform_is_not_tested(name, tmp_path):
+    out, variant = tmp_path / "out", tmp_path / "osx.yaml"
+    variant.write_text("word:\n- rude\ntarget_platform:\n- osx-arm64\n")
+    arguments = ("build", repository(tmp_path, name), "-o", out, "-m", variant, "--strict")
+    document = report(*arguments, env=projects.with_builders(), exits=1)
+    assert built(document, out) == ["osx-arm64/greeting-1.0-rude.conda"]
+    assert document["skipped"][0]["what"] == "the recipe's own tests"
+
+
+@each_builder
+def test_a_package_that_fails_its_tests_is_not_delivered(name, tmp_path):
+    (tmp_path / "rude.yaml").write_text("word:\n- rude\n")
+    arguments = ("build", repository(tmp_path, name), "-o", tmp_path / "out", "-m", tmp_path / "rude.yaml")
+    done = libclash(*arguments, env=projects.with_builders())
+    assert done.returncode == 2
+    assert "too rude" in done.stderr
+    assert [file.name for file in (tmp_path / "out").iterdir()] == ["libclash-build.log"]
+
+
+@each_builder
+def test_a_wheel_is_built_from_the_patched_archive_of_a_recipe(name, tmp_path):
+    files = {f"spin-1.0/{path}": text for path, text in (projects.PURE | {"spin.py": "old\n"}).items()}
+    archive = packages.tarball(tmp_path / "spin-1.0.tar.gz", files)
+    recipe = f"package:\n  name: spin\n  version: '1.0'\nsource:\n  url: {archive.as_uri()}\n"
+    recipe += f"  sha256: {hashlib.sha256(archive.read_bytes()).hexdigest()}\n  patches:\n    - new.patch\n"
+    patch = "--- a/spin.py\n+++ b/spin.py\n@@ -1 +1 @@\n-old\n+new = 1\n"
+    folder = projects.write(tmp_path / "recipe", {name: recipe, "new.patch": patch})
+    document = report("build", folder, "--kind=wheel", "-o", tmp_path / "out", env=projects.with_builders(), exits=0)
+    with zipfile.ZipFile(*document["artifacts"]) as wheel:
+        assert wheel.read("spin.py") == b"new = 1\n"
+
+
+def test_a_missing_builder_is_provisioned_once(tmp_path):
+    folders = [one for one in os.environ["PATH"].split(os.pathsep) if not Path(one, "rattler-build").exists()]
+    env = {"PATH": os.pathsep.join(folders), "LIBCLASH_CACHE": str(tmp_path / "cache")}
+    for out in (tmp_path / "first", tmp_path / "second"):
+        assert len(report("build", repository(tmp_path, "recipe.yaml"), "-o", out, env=env, exits=0)["artifacts"]) == 2
+        (builder,) = tmp_path.glob("cache/tools/*/bin/rattler-build")
+        assert str(builder) in (out / "libclash-build.log").read_text()
+
+
+@pytest.mark.slow
+def test_the_recipe_of_libclash_builds_and_passes_its_tests(tmp_path):
+    recipe = projects.REPOSITORY / "recipes/libclash"
+    document = report("build", recipe, "-o", tmp_path, env=projects.with_builders(), exits=0)
+    (artifact,) = built(document, tmp_path)
+    assert artifact.startswith("noarch/libclash-")
+    assert "+ libclash check" in (tmp_path / "libclash-build.log").read_text()
+
+
+@pytest.mark.slow
+def test_the_recipe_of_libclash_passes_the_lint():
+    lint = [projects.builders() / "conda-smithy", "recipe-lint", projects.REPOSITORY / "recipes/libclash"]
+    done = subprocess.run(lint, capture_output=True, text=True, env=os.environ | projects.with_builders())
+    assert "is in fine form" in done.stdout, done.stdout + done.stderr
