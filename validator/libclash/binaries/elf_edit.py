@@ -1,40 +1,101 @@
-"""Rewriting an ELF file with LIEF, in a child process so that a crash inside LIEF costs one file."""
+"""Rewriting ELF files. Flags and tags are patched where they lie; new strings need LIEF to make room."""
 
 import json
+import re
+import struct
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
-from libclash.binaries.macho_edit import EditError
+from libclash.binaries import elf
+from libclash.binaries.edits import EditError, Edits, with_rpaths
+from libclash.binaries.elf import PF_W, PF_X, PT_DYNAMIC, PT_GNU_STACK, Elf, Tag
+from libclash.binaries.model import MalformedError
+from libclash.binaries.window import Window
+
+_PT_NULL, _PT_NOTE, _PF_R = 0, 4, 4
+_LIEF_SCRIPT = Path(__file__).with_name("elf_lief.py")
+
+# What GCC emits to build a nested function's trampoline on the stack: on x86-64 a move of the bytes of
+# `jmp *%r11; nop`, and on arm64 the template `ldr; ldr; br x17`.
+_TRAMPOLINES = {
+    "x86_64": re.compile(rb"\x49\xff\xe3\x90"),
+    "arm64": re.compile(rb"\x00\x00\x58.\x00\x00\x58\x20\x02\x1f\xd6", re.DOTALL),
+}
 
 
-def edit(path: Path, renames: dict[str, str], rpaths: list[str]) -> None:
-    """Rename needed libraries, and add run paths in front, on a scratch copy."""
-    command = [sys.executable, "-m", __name__, str(path), json.dumps([renames, rpaths])]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+def patch(path: Path, edits: Edits) -> None:
+    """Make the changes that move nothing, on a scratch copy."""
+    with path.open("r+b") as stream:
+        file = Elf(Window(stream, 0, path.stat().st_size))
+        if edits.runpath_to_rpath:
+            _runpath_to_rpath(file)
+        if edits.clear_executable_stack:
+            _clear_executable_stack(file)
+
+
+def _write(file: Elf, offset: int, layout: str, *values: int) -> None:
+    file.window.stream.seek(offset)
+    file.window.stream.write(struct.pack(file.order + layout, *values))
+
+
+def _runpath_to_rpath(file: Elf) -> None:
+    """An RPATH beside a RUNPATH was ignored, so it takes the RUNPATH's value too."""
+    entries, segment = file.dynamic_entries(), file.segment(PT_DYNAMIC)
+    runpath = dict(entries).get(Tag.RUNPATH)
+    for index, (tag, _) in enumerate(entries):
+        if segment and runpath is not None and tag in (Tag.RPATH, Tag.RUNPATH):
+            _write(file, segment.offset + index * (16 if file.wide else 8), 2 * file.word, Tag.RPATH, runpath)
+
+
+def _clear_executable_stack(file: Elf) -> None:
+    if file.machine not in _TRAMPOLINES:
+        raise EditError(f"there is no test for whether {file.machine} code needs its executable stack")
+    for load in (load for load in file.loads if not load.flags & PF_W):
+        if any(map(_TRAMPOLINES[file.machine].search, file.window.chunks(load.offset, load.file_size, overlap=16))):
+            raise EditError("it builds trampolines for nested functions, so it needs its executable stack")
+    # The loader does not read notes, so one can make way for a header that is absent.
+    header = file.segment(PT_GNU_STACK) or file.segment(_PT_NULL) or file.segment(_PT_NOTE)
+    if header is None:
+        raise EditError("it has no PT_GNU_STACK header and no room for one; link it with -z noexecstack")
+    if header.type == PT_GNU_STACK:
+        _write(file, header.header_offset + (4 if file.wide else 24), "I", header.flags & ~PF_X)
+    elif file.wide:
+        _write(file, header.header_offset, "II6Q", PT_GNU_STACK, _PF_R | PF_W, 0, 0, 0, 0, 0, 16)
+    else:
+        _write(file, header.header_offset, "8I", PT_GNU_STACK, 0, 0, 0, 0, 0, _PF_R | PF_W, 16)
+
+
+def _read(path: Path) -> tuple[list[str], object]:
+    """A file's run path, and what no rewrite may change."""
+    with path.open("rb") as stream:
+        try:
+            binary = elf.parse(Window(stream, 0, path.stat().st_size))
+        except (MalformedError, struct.error) as error:
+            raise EditError(f"{path.name} cannot be read back ({error})") from error
+    if binary is None:
+        raise EditError(f"{path.name} is not a dynamic ELF file")
+    versions = [sorted(one.versions) for one in binary.dependencies]
+    fixed = binary.name, binary.exports.set, binary.imports.set, versions, binary.executable_stack, binary.static_tls
+    return [one for one in binary.runpaths or binary.rpaths if one], fixed
+
+
+def relink(files: Mapping[Path, Edits], python: str = sys.executable) -> None:
+    """Rename requests and add run paths. One child process does them all: LIEF is slow to import, and can crash."""
+    before = {path: _read(path) for path, edits in files.items() if edits.renames or edits.rpaths}
+    if not before:
+        return
+    jobs = [
+        (str(path), files[path].renames, with_rpaths(rpaths, files[path].rpaths) if files[path].rpaths else None)
+        for path, (rpaths, _) in before.items()
+    ]
+    command = [python, "-P", str(_LIEF_SCRIPT)]
+    done = subprocess.run(command, input=json.dumps(jobs), capture_output=True, text=True, check=False)
     if done.returncode:
+        failed = list(before)[min(done.stdout.count("done\n"), len(before) - 1)]
         last_line = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
-        raise EditError(f"LIEF could not rewrite it ({last_line})")
-
-
-def _rewrite(path: str, renames: dict[str, str], rpaths: list[str]) -> None:
-    import lief
-
-    binary = lief.ELF.parse(path)
-    for entry in binary.dynamic_entries:
-        if isinstance(entry, lief.ELF.DynamicEntryLibrary) and entry.name in renames:
-            entry.name = renames[entry.name]
-    # glibc matches version requirements to libraries by this name, and aborts if none has it.
-    for requirement in binary.symbols_version_requirement:
-        requirement.name = renames.get(requirement.name, requirement.name)
-    if rpaths:
-        entry = binary.get(lief.ELF.DynamicEntry.TAG.RUNPATH) or binary.get(lief.ELF.DynamicEntry.TAG.RPATH)
-        if entry is None:
-            binary.add(lief.ELF.DynamicEntryRpath(rpaths))
-        else:
-            entry.paths = list(dict.fromkeys([*rpaths, *entry.paths]))
-    binary.write(path)
-
-
-if __name__ == "__main__":
-    _rewrite(sys.argv[1], *json.loads(sys.argv[2]))
+        raise EditError(f"LIEF could not rewrite {failed.name} ({last_line})")
+    for path, (_, fixed) in before.items():
+        if _read(path)[1] != fixed:
+            raise EditError(f"LIEF changed the symbols of {path.name} while rewriting it")

@@ -1,18 +1,58 @@
-"""Rewriting a Mach-O file's load commands within their padding. No other byte moves, and the signature is renewed."""
+"""Rewriting a Mach-O file's load commands within their padding. No section moves, and the signature is renewed."""
 
+import contextlib
 import struct
-from collections.abc import Callable
+import tempfile
 from pathlib import Path
+from typing import IO
 
 from libclash.binaries import signature
-from libclash.binaries.macho_layout import DYLIB_COMMANDS, LC, THIN_MAGIC, Command, MachO, slices
+from libclash.binaries.edits import CERTIFICATE_LOST, EditError, Edits, with_rpaths
+from libclash.binaries.macho_layout import DYLIB_COMMANDS, FAT_MAGIC, LC, THIN_MAGIC, Command, MachO, slices
+from libclash.binaries.model import MalformedError, Signature
 from libclash.binaries.window import Window
 
-Change = Callable[[list[Command]], list[Command]]
+_SEGMENT_ALIGNMENT = 1 << 14
 
 
-class EditError(Exception):
-    """The file cannot take the change. The message says why."""
+def edit(path: Path, edits: Edits) -> None:
+    """Change every slice of a scratch copy."""
+    with path.open("r+b") as stream:
+        whole = Window(stream, 0, path.stat().st_size)
+        parts = slices(whole)
+        to_sign = [part for part in parts if part.read(0, 4) in THIN_MAGIC and _edit_slice(MachO(part), edits)]
+        if to_sign == [whole]:
+            _sign(stream, whole.size, path.name)
+        elif to_sign:
+            _sign_slices(whole, parts, to_sign, path.name)
+
+
+def _edit_slice(macho: MachO, edits: Edits) -> bool:
+    """Return whether the slice still needs a whole new signature."""
+    commands = _redirected(macho.commands, edits.renames)
+    commands = _with_rpaths(commands, edits)
+    signed = bool(macho.find(LC.CODE_SIGNATURE))
+    broken = edits.sign and (signature.verify(macho) is Signature.STALE if signed else macho.machine.startswith("arm"))
+    if commands == macho.commands and not broken:
+        return False
+    certified = signed and _has_certificate(macho)
+    if certified and not edits.drop_certificate:
+        raise EditError(CERTIFICATE_LOST)
+    changed_to = _write_commands(macho, commands)
+    if certified or not signed:
+        return certified or broken
+    try:
+        signature.rehash(macho, macho.window.size if broken else changed_to)
+    except MalformedError:
+        return True
+    return broken and signature.verify(macho) is Signature.STALE
+
+
+def _has_certificate(macho: MachO) -> bool:
+    try:
+        return signature.has_certificate(macho)
+    except MalformedError:
+        return False
 
 
 def _with_text(kind: int, fields: bytes, text: str) -> Command:
@@ -21,44 +61,34 @@ def _with_text(kind: int, fields: bytes, text: str) -> Command:
     return Command(kind, struct.pack("<III", kind, 12 + len(body), 12 + len(fields)) + body)
 
 
-def redirect(old: str, new: str) -> Change:
+def _redirected(commands: list[Command], renames: dict[str, str]) -> list[Command]:
     """Imports name their library by position, so a command keeps its place and only its string changes."""
-
-    def change(commands: list[Command]) -> list[Command]:
-        if any(one.kind in DYLIB_COMMANDS and one.text() == new for one in commands):
-            raise EditError(f"it already asks for {new}, and dyld refuses a repeated request")
-        return [
-            _with_text(one.kind, one.data[12 : one.fields("I")[0]], new)
-            if one.kind in DYLIB_COMMANDS and one.text() == old
-            else one
-            for one in commands
-        ]
-
-    return change
-
-
-def add_rpath(rpath: str) -> Change:
-    """Put it before the other rpaths, so that none of them can answer first."""
-
-    def change(commands: list[Command]) -> list[Command]:
-        rest = [one for one in commands if one.kind != LC.RPATH or one.text() != rpath]
-        at = next((i for i, one in enumerate(rest) if one.kind in (LC.RPATH, LC.CODE_SIGNATURE)), len(rest))
-        return [*rest[:at], _with_text(LC.RPATH, b"", rpath), *rest[at:]]
-
-    return change
+    result = [
+        _with_text(one.kind, one.data[12 : one.fields("I")[0]], renames[one.text()])
+        if one.kind in DYLIB_COMMANDS and one.text() in renames
+        else one
+        for one in commands
+    ]
+    requests = [one.text() for one in result if one.kind in DYLIB_COMMANDS]
+    for new in renames.values():
+        if requests.count(new) > 1:
+            raise EditError(f"it would ask for {new} twice, and dyld refuses a repeated request")
+    return result
 
 
-def edit(path: Path, change: Change) -> None:
-    """Change every slice of a scratch copy, in place."""
-    with path.open("r+b") as stream:
-        for window in slices(Window(stream, 0, path.stat().st_size)):
-            if window.read(0, 4) in THIN_MAGIC:
-                _edit_slice(MachO(window), change)
+def _with_rpaths(commands: list[Command], edits: Edits) -> list[Command]:
+    present = [one.text() for one in commands if one.kind == LC.RPATH]
+    wanted = with_rpaths(list(dict.fromkeys(present)) if edits.drop_repeated_rpaths else present, edits.rpaths)
+    if wanted == present:
+        return commands
+    at = next((i for i, one in enumerate(commands) if one.kind in (LC.RPATH, LC.CODE_SIGNATURE)), len(commands))
+    rest = (one for one in commands[at:] if one.kind != LC.RPATH)
+    return [*commands[:at], *(_with_text(LC.RPATH, b"", rpath) for rpath in wanted), *rest]
 
 
-def _edit_slice(macho: MachO, change: Change) -> None:
-    commands, window = change(macho.commands), macho.window
-    data = b"".join(command.data for command in commands)
+def _write_commands(macho: MachO, commands: list[Command]) -> int:
+    """Return the offset at which the changed bytes end."""
+    window, data = macho.window, b"".join(command.data for command in commands)
     regions = (*macho.sections, *macho.segments)
     room = min((one.offset for one in regions if one.offset and one.size), default=window.size) - macho.header_size
     if len(data) > room:
@@ -66,12 +96,62 @@ def _edit_slice(macho: MachO, change: Change) -> None:
             f"its header has {room - macho.commands_size} spare bytes and the change needs "
             f"{len(data) - macho.commands_size}; link it with -headerpad_max_install_names"
         )
-    signed = bool(macho.find(LC.CODE_SIGNATURE))
-    if signed and signature.has_certificate(macho):
-        raise EditError("it is signed with a certificate, and any change would void that signature")
     window.stream.seek(window.start + 16)
     window.stream.write(struct.pack("<II", len(commands), len(data)))
     window.stream.seek(window.start + macho.header_size)
     window.stream.write(data.ljust(macho.commands_size, b"\0"))
-    if signed:
-        signature.rehash(macho, macho.header_size + max(len(data), macho.commands_size))
+    return macho.header_size + max(len(data), macho.commands_size)
+
+
+def _sign(stream: IO[bytes], size: int, identifier: str) -> int:
+    """Give a thin file a new ad-hoc signature at the end of __LINKEDIT. Return the file's new size."""
+    macho = MachO(Window(stream, 0, size))
+    linkedit = next((segment for segment in macho.segments if segment.name == b"__LINKEDIT"), None)
+    if linkedit is None or any(segment.offset > linkedit.offset for segment in macho.segments):
+        raise EditError("it does not end with a __LINKEDIT segment, where a signature must go")
+    if size - linkedit.offset - linkedit.size >= 16:
+        raise EditError("it has data after its last segment, which a signature would not cover")
+    start = (macho.first("II", LC.CODE_SIGNATURE) or (size + -size % 16,))[0]
+    if not linkedit.offset <= start <= size + 16 or start >= 1 << 32:
+        raise EditError("its signature lies outside __LINKEDIT")
+    length = signature.ad_hoc_size(start, identifier)
+    kept = (one for one in macho.commands if one.kind != LC.CODE_SIGNATURE)
+    place = Command(LC.CODE_SIGNATURE, struct.pack("<4I", LC.CODE_SIGNATURE, 16, start, length))
+    _write_commands(macho, [*(_resize_linkedit(one, start + length - linkedit.offset) for one in kept), place])
+    stream.truncate(min(start, size))
+    stream.seek(min(start, size))
+    stream.write(bytes(max(0, start - size)))
+    blob = signature.ad_hoc(MachO(Window(stream, 0, start)), identifier)
+    stream.seek(start)
+    stream.write(blob)
+    return int(start + length)
+
+
+def _resize_linkedit(command: Command, size: int) -> Command:
+    if command.kind not in (LC.SEGMENT, LC.SEGMENT_64) or command.fields("16s")[0].rstrip(b"\0") != b"__LINKEDIT":
+        return command
+    layout, data = "<4Q" if command.kind == LC.SEGMENT_64 else "<4I", bytearray(command.data)
+    address, _, offset, _ = struct.unpack_from(layout, data, 24)
+    struct.pack_into(layout, data, 24, address, size + -size % _SEGMENT_ALIGNMENT, offset, size)
+    return Command(command.kind, bytes(data))
+
+
+def _sign_slices(whole: Window, parts: list[Window], to_sign: list[Window], identifier: str) -> None:
+    """A slice that grows moves those after it, so the fat file is laid out again."""
+    layout = ">2I3I" if whole.read(0, 4) == FAT_MAGIC[0] else ">2I2QI4x"
+    rows, table, end = list(whole.table(layout, 8, len(parts))), b"", 8 + len(parts) * struct.calcsize(layout)
+    with contextlib.ExitStack() as stack:
+        copies = []
+        for part in parts:
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            copy.writelines(part.chunks(0, part.size))
+            copies.append(Window(copy, 0, _sign(copy, part.size, identifier) if part in to_sign else part.size))
+        whole.stream.truncate(end)
+        for (cpu, subtype, _, _, alignment), window in zip(rows, copies, strict=True):
+            start = end + -end % (1 << min(alignment, 16))
+            whole.stream.seek(end)
+            whole.stream.write(bytes(start - end))
+            whole.stream.writelines(window.chunks(0, window.size))
+            table, end = table + struct.pack(layout, cpu, subtype, start, window.size, alignment), start + window.size
+    whole.stream.seek(8)
+    whole.stream.write(table)

@@ -1,6 +1,7 @@
-"""Apple code signatures: checking page hashes, and renewing them. See xnu's cs_blobs.h."""
+"""Apple code signatures: checking page hashes, renewing them, and signing ad hoc. See xnu's cs_blobs.h."""
 
 import hashlib
+import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,11 @@ _CONTAINER, _DIRECTORY = 0xFADE0CC0, 0xFADE0C02
 _DIRECTORY_SLOTS = (0, *range(0x1000, 0x1005))
 _CMS_SLOT = 0x10000
 _HASHES = {1: hashlib.sha1, 2: hashlib.sha256, 3: hashlib.sha256, 4: hashlib.sha384}
+_AD_HOC_HEADER = struct.Struct(">5I9I4B4I4Q")
+"""A container with one slot, then a code directory of version 0x20400."""
+_CONTAINER_SIZE = 20
+_AD_HOC_BY_LINKER = 0x20002
+_SHA256, _PAGE_BITS, _MH_EXECUTE = 2, 12, 2
 
 
 class CodeDirectory(NamedTuple):
@@ -80,5 +86,34 @@ def rehash(macho: MachO, end: int) -> None:
     window = macho.window
     for directory in list(_directories(macho)):
         hashes = directory.hash_pages(window, end)
+        if len(hashes) > directory.page_count * directory.hash_size:
+            raise MalformedError("a code directory has too few pages")
+        window.require(directory.hashes_at, len(hashes), "a code directory")
         window.stream.seek(window.start + directory.hashes_at)
         window.stream.write(hashes)
+
+
+def _identifier(name: str) -> bytes:
+    text = name.encode() + b"\0"
+    return text + bytes(-(_AD_HOC_HEADER.size + len(text)) % 16)
+
+
+def ad_hoc_size(code_limit: int, name: str) -> int:
+    return _AD_HOC_HEADER.size + len(_identifier(name)) + 32 * -(-code_limit >> _PAGE_BITS)
+
+
+def ad_hoc(macho: MachO, name: str) -> bytes:
+    """The signature of a slice that ends where its signature will start, in the form that linkers give it."""
+    limit, identifier = macho.window.size, _identifier(name)
+    hashes = CodeDirectory(0, 0, limit, 32, _SHA256, 1 << _PAGE_BITS).hash_pages(macho.window, limit)
+    size, identifier_at = ad_hoc_size(limit, name), _AD_HOC_HEADER.size - _CONTAINER_SIZE
+    text = next(((one.offset, one.size) for one in macho.segments if one.name == b"__TEXT"), (0, 0))
+    header = _AD_HOC_HEADER.pack(
+        *(_CONTAINER, size, 1, 0, _CONTAINER_SIZE),
+        *(_DIRECTORY, size - _CONTAINER_SIZE, 0x20400, _AD_HOC_BY_LINKER),
+        *(identifier_at + len(identifier), identifier_at, 0, len(hashes) // 32, limit),
+        *(32, _SHA256, 0, _PAGE_BITS),
+        *(0, 0, 0, 0, 0),
+        *(*text, macho.file_type == _MH_EXECUTE),
+    )
+    return header + identifier + hashes

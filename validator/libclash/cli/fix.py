@@ -10,10 +10,14 @@ from libclash.cli.options import Job, job_options
 @click.command()
 @click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="Where to write the packages.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and write nothing.")
+@click.option("--in-place", is_flag=True, help="Mend an installed environment, and keep an undo record.")
+@click.option("--undo", is_flag=True, help="Restore every file that --in-place changed.")
+@click.option("--drop-certificates", is_flag=True, help="Consent to losing a certificate-backed signature.")
 @job_options()
-def fix(job: Job, output: Path | None, dry_run: bool) -> None:
-    """Write mended packages, and check them again."""
+def fix(job: Job, output: Path | None, dry_run: bool, in_place: bool, undo: bool, drop_certificates: bool) -> None:
+    """Mend packages or an environment, and check the result again."""
     from libclash.cli.output import finish
     from libclash.repair import fix as repair
 
-    finish(repair.fix(job.request, job.settings, repair.FixOptions(output, dry_run)), job.output)
+    options = repair.FixOptions(output, dry_run, in_place, undo, drop_certificates)
+    finish(repair.fix(job.request, job.settings, options), job.output)

@@ -1,113 +1,203 @@
-"""`fix`: plan, rewrite, check again, and only then give the result its name."""
+"""`fix`: plan, rewrite in a scratch folder, check again, and only then let the result take its place."""
 
-import os
+import contextlib
+import shutil
 import tempfile
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from libclash import progress
 from libclash.analysis import check, policy
-from libclash.analysis.analyse import Analysis, analyse
-from libclash.binaries import elf_edit, macho_edit
-from libclash.errors import UsageError
-from libclash.platforms import OS
-from libclash.repair import unbundle, wheel_writer
-from libclash.repair.plan import AddRpath, Plan, Redirect, RefusedError, Remove, Step
+from libclash.analysis.analyse import Analysis
+from libclash.analysis.assemble import active_environment
+from libclash.errors import LibclashError, TargetError, UsageError
+from libclash.repair import journal, staging, trial
+from libclash.repair.plan import Case, Plan, RefusedError
+from libclash.repair.planners import PLANNERS
+from libclash.repair.trial import Mend, Trial
 from libclash.request import Request
-from libclash.results import Repair, RepairStatus, Report, Severity
+from libclash.results import Finding, Repair, RepairStatus, Report, Severity, Skipped
 from libclash.settings import Settings
-from libclash.sources.package import Source
-from libclash.sources.wheel import Wheel
-
-_PLANNERS = {"duplicate-runtime": unbundle.plan}
+from libclash.sources.package import Form, Package
 
 
 @dataclass(frozen=True)
 class FixOptions:
     output: Path | None = None
     dry_run: bool = False
+    in_place: bool = False
+    undo: bool = False
+    drop_certificates: bool = False
+
+
+@dataclass
+class _Job:
+    """A finding with its plans, best first, and what has become of it."""
+
+    before: Analysis
+    finding: Finding
+    plans: list[Plan]
+    chosen: Plan | None = None
+    refusals: list[str] = field(default_factory=list)
+
+    def mend(self, plan: Plan) -> Mend:
+        return Mend(self.before, self.finding, plan)
+
+    def result(self, status: RepairStatus) -> Repair:
+        if self.chosen:
+            return Repair(self.finding.id, status, self.chosen.proof, tuple(map(str, self.chosen.steps)))
+        steps = tuple(map(str, self.plans[0].steps)) if self.plans else ()
+        return Repair(self.finding.id, RepairStatus.REFUSED, "; ".join(dict.fromkeys(self.refusals)), steps)
 
 
 def fix(request: Request, settings: Settings, options: FixOptions) -> Report:
-    """The report's findings and orders are those of the result."""
-    if options.output is None and not options.dry_run:
-        raise UsageError("fix needs -o DIR for the mended packages, or --dry-run")
-    repairs: list[Repair] = []
-    artifacts: list[Path] = []
-    analyses = [_fix_group(one, settings, options, repairs, artifacts) for one in check.analyse_all(request, settings)]
-    passed = all(repair.status is not RepairStatus.REFUSED for repair in repairs)
-    after = check.report(analyses, settings)
-    return replace(after, command="fix", passed=passed, repairs=tuple(repairs), artifacts=tuple(map(str, artifacts)))
+    """The report's findings and orders are those of the result; in a dry run, those of the input."""
+    if options.undo and (options.output or request.building):
+        raise UsageError("--undo restores an environment, so it takes neither -o nor --building")
+    if not (options.output or options.dry_run or options.in_place or options.undo or request.building):
+        raise UsageError("fix needs -o DIR for mended packages, --in-place for an environment, or --dry-run")
+    try:
+        return _undo(request, settings, options) if options.undo else _mend(request, settings, options)
+    except OSError as error:
+        raise LibclashError(
+            f"cannot write {error.filename or 'the result'}: {error.strerror or error}."
+            + " Run the command again to finish, or with --undo." * (options.in_place and not options.undo)
+        ) from error
 
 
-def _fix_group(
-    before: Analysis, settings: Settings, options: FixOptions, repairs: list[Repair], artifacts: list[Path]
-) -> Analysis:
-    plans: list[Plan] = []
-    for finding in (judgement.finding for judgement in before.judgements):
-        if (
-            finding.rule in _PLANNERS
-            and finding.severity is not Severity.NOTE
-            and not policy.is_silenced(finding, settings)
-        ):
-            try:
-                plans += filter(None, [_PLANNERS[finding.rule](before.scene, finding)])
-            except RefusedError as refusal:
-                repairs.append(Repair(finding.id, RepairStatus.REFUSED, str(refusal), ()))
-    after, status, refusal_text = before, RepairStatus.PLANNED, ""
-    if plans and options.output and not options.dry_run:
+def _folders(request: Request) -> list[Path]:
+    if request.targets or ((request.pip or request.conda) and not request.building):
+        return [target for target in request.targets if target.is_dir()]
+    return [active_environment(building=request.building)]
+
+
+def _report(
+    analyses: Sequence[Analysis], settings: Settings, repairs: Sequence[Repair], skipped: Sequence[Skipped] = ()
+) -> Report:
+    report = check.report(analyses, settings)
+    skipped = tuple(dict.fromkeys((*report.skipped, *skipped)))
+    passed = all(repair.status is not RepairStatus.REFUSED for repair in repairs) and not (settings.strict and skipped)
+    return replace(report, command="fix", passed=passed, skipped=skipped, repairs=tuple(dict.fromkeys(repairs)))
+
+
+def _undo(request: Request, settings: Settings, options: FixOptions) -> Report:
+    repairs, skipped = [], []
+    for root in _needed_folders(request, "--undo"):
+        steps = tuple(f"restore {path}" for path in journal.recorded(root))
+        status, why = RepairStatus.PLANNED if options.dry_run else RepairStatus.DONE, f"{root} as it was before fix."
         try:
-            after, status = _carry_out(before, plans, settings, options.output, artifacts), RepairStatus.DONE
-        except (RefusedError, macho_edit.EditError) as refusal:
-            status, refusal_text = RepairStatus.REFUSED, str(refusal)
-    repairs += [Repair(one.finding.id, status, refusal_text or one.proof, tuple(map(str, one.steps))) for one in plans]
-    return after
+            if not options.dry_run:
+                journal.undo(root)
+        except RefusedError as refusal:
+            status, why = RepairStatus.REFUSED, str(refusal)
+        repairs += [Repair("undo", status, why, steps)] if steps else []
+        skipped += [] if steps else [Skipped(f"the undo in {root}", "it has no record of a repair")]
+    return replace(_report(check.analyse_all(request, settings), settings, repairs, skipped), artifacts=())
 
 
-def _carry_out(
-    before: Analysis, plans: list[Plan], settings: Settings, output: Path, artifacts: list[Path]
-) -> Analysis:
-    output.mkdir(parents=True, exist_ok=True)
-    steps, prefix = [step for plan in plans for step in plan.steps], before.scene.prefix
-    with tempfile.TemporaryDirectory(dir=output, prefix=".libclash-") as scratch:
-        rebuilt: dict[Path, Source] = {}
-        for wheel in (source for source in before.assembly.named if isinstance(source, Wheel)):
-            if own := [step for step in steps if prefix.owners[step.path].store is wheel.store]:
-                if (output / wheel.path.name).resolve() == wheel.path.resolve():
-                    raise UsageError(f"-o {output} would overwrite {wheel.path}")
-                with progress.task(f"Rewriting {wheel.path.name}"):
-                    rebuilt[wheel.path] = _rewrite(before, wheel, own, Path(scratch))
-        request = replace(before.scene.request, orders=tuple(one.imports for one in before.orders if one.imports))
-        after = analyse(before.assembly.substituted(rebuilt), request, settings)
-        allowed = {one.finding.id for one in before.judgements} - {plan.finding.id for plan in plans}
-        for finding in (one.finding for one in after.judgements):
-            if finding.id not in allowed and finding.severity is not Severity.NOTE:
-                raise RefusedError(
-                    f"the result was discarded, as it has {finding.rule}: {finding.message.splitlines()[0]}"
-                )
-        for source in rebuilt.values():
-            artifacts.append(output / source.path.name)
-            os.replace(source.path, artifacts[-1])
-    return after
+def _needed_folders(request: Request, flag: str) -> list[Path]:
+    if missing := [target for target in request.targets if not target.exists() and "*" not in target.name]:
+        raise TargetError(f"{missing[0]} does not exist")
+    if not (folders := _folders(request)):
+        raise UsageError(f"{flag} needs an installed environment among the targets; for package files, use -o DIR")
+    return folders
 
 
-def _rewrite(before: Analysis, wheel: Wheel, steps: list[Step], scratch: Path) -> Wheel:
-    prefix = before.scene.prefix
-    changes: dict[str, Path | None] = {}
-    for index, path in enumerate(dict.fromkeys(step.path for step in steps)):
-        member, own = prefix.owners[path].files[path], [step for step in steps if step.path == path]
-        if Remove(path) in own:
-            changes[member] = None
-            continue
-        changes[member] = file = scratch / f"member-{index}"
-        with file.open("wb") as stream:
-            stream.writelines(wheel.store.chunks(member))
-        renames = {step.old: step.new for step in own if isinstance(step, Redirect)}
-        rpaths = [step.rpath for step in own if isinstance(step, AddRpath)]
-        if prefix.layout.platform.os is OS.LINUX:
-            elf_edit.edit(file, renames, rpaths)
-            continue
-        for change in (*(macho_edit.redirect(*pair) for pair in renames.items()), *map(macho_edit.add_rpath, rpaths)):
-            macho_edit.edit(file, change)
-    wheel_writer.write(wheel, changes, scratch / wheel.path.name)
-    return Wheel(scratch / wheel.path.name)
+def _recover(request: Request, options: FixOptions) -> Iterator[Repair]:
+    for root in _needed_folders(request, "--in-place") if options.in_place else _folders(request):
+        try:
+            if not options.dry_run and (files := journal.recover(root)):
+                steps = tuple(f"finish {path}" for path in files)
+                yield Repair("interrupted", RepairStatus.DONE, f"An earlier repair of {root} was cut short.", steps)
+        except RefusedError as refusal:
+            raise TargetError(str(refusal)) from refusal
+
+
+def _mend(request: Request, settings: Settings, options: FixOptions) -> Report:
+    repairs = list(_recover(request, options)) if options.in_place or request.building else []
+    analyses = check.analyse_all(request, settings)
+    jobs, skipped = list[_Job](), list[Skipped]()
+    for analysis in analyses:
+        for finding in _to_mend(analysis, settings):
+            if job := _plan(analysis, finding, options):
+                jobs.append(job)
+            elif flag := _flag_that_would_help(analysis, finding, options):
+                skipped.append(Skipped(f"the repair of {finding.id}", f"it needs {flag}"))
+    with tempfile.TemporaryDirectory(prefix="libclash-") as scratch:
+        result = _Search(analyses, settings, options, Path(scratch)).run([job for job in jobs if job.plans])
+        repairs += [job.result(RepairStatus.PLANNED if options.dry_run else RepairStatus.DONE) for job in jobs]
+        report = _report(result.analyses, settings, repairs, skipped)
+        artifacts = result.publish(options.output, keep_undo=not request.building)
+    return replace(report, artifacts=tuple(map(str, artifacts)))
+
+
+def _to_mend(analysis: Analysis, settings: Settings) -> Iterator[Finding]:
+    least = min(settings.fail_on.rank, Severity.WARNING.rank)
+    for finding in (judgement.finding for judgement in analysis.judgements):
+        if finding.rule in PLANNERS and finding.severity.rank >= least and not policy.is_silenced(finding, settings):
+            yield finding
+
+
+def _plan(analysis: Analysis, finding: Finding, options: FixOptions) -> _Job | None:
+    folders = {source.path for source in analysis.assembly.named if source.path.is_dir()}
+
+    def may_change(package: Package) -> bool:
+        if package.form in (Form.WHEEL, Form.CONDA):
+            return package.judged and (options.output is not None or (options.dry_run and not options.in_place))
+        return package.judged and package.origin in folders and (options.in_place or package.form is Form.BUILDING)
+
+    try:
+        plans = PLANNERS[finding.rule](Case(finding, analysis.scene, may_change))
+    except RefusedError as refusal:
+        return _Job(analysis, finding, [], refusals=[str(refusal)])
+    return _Job(analysis, finding, plans) if plans else None
+
+
+def _flag_that_would_help(analysis: Analysis, finding: Finding, options: FixOptions) -> str | None:
+    for flag, wider in (("--in-place", replace(options, in_place=True)), ("-o DIR", replace(options, output=Path()))):
+        if wider != options and (job := _plan(analysis, finding, wider)) and job.plans:
+            return flag
+    return None
+
+
+@dataclass
+class _Search:
+    """Finds the plans that work together. Usually that is each job's first, and there is one trial."""
+
+    analyses: Sequence[Analysis]
+    settings: Settings
+    options: FixOptions
+    scratch: Path
+
+    def run(self, jobs: list[_Job]) -> Trial:
+        result, accepted = Trial(list(self.analyses)), list[Mend]()
+        if len(jobs) > 1:
+            with contextlib.suppress(RefusedError):
+                result = self._try([job.mend(job.plans[0]) for job in jobs])
+                for job in jobs:
+                    job.chosen = job.plans[0]
+                return result
+        for job in jobs:
+            for plan in job.plans:
+                try:
+                    result = self._try([*accepted, job.mend(plan)])
+                except RefusedError as refusal:
+                    job.refusals.append(str(refusal))
+                else:
+                    job.chosen = plan
+                    accepted.append(job.mend(plan))
+                    break
+        return result
+
+    def _try(self, mends: list[Mend]) -> Trial:
+        """A dry run still edits scratch copies, so that it refuses what a file cannot take."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        steps = (step for mend in mends for step in mend.plan.steps)
+        try:
+            staged = staging.stage(steps, folder, drop_certificates=self.options.drop_certificates)
+            if self.options.dry_run:
+                return Trial(list(self.analyses))
+            return trial.carry_out(self.analyses, mends, staged, self.settings)
+        except RefusedError:
+            shutil.rmtree(folder)
+            raise

@@ -1,8 +1,11 @@
-"""A repair as data. Paths are paths in the prefix."""
+"""A repair as data."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from libclash.results import Finding
+from libclash.rules.scene import Scene
+from libclash.sources.package import Package
 
 
 class RefusedError(Exception):
@@ -10,38 +13,121 @@ class RefusedError(Exception):
 
 
 @dataclass(frozen=True)
-class Remove:
-    path: str
+class Action:
+    """What is done to one file. Actions hold only relative routes, so they mean the same in every group."""
 
-    def __str__(self) -> str:
-        return f"remove {self.path}"
+    wording = ""
 
 
 @dataclass(frozen=True)
-class Redirect:
-    path: str
+class Remove(Action):
+    wording = "remove {path}"
+
+
+@dataclass(frozen=True)
+class LinkTo(Action):
+    wording = "replace {path} with a link to {target}"
+    target: str
+
+
+@dataclass(frozen=True)
+class Redirect(Action):
+    wording = "in {path}, ask for {new} instead of {old}"
     old: str
     new: str
 
-    def __str__(self) -> str:
-        return f"in {self.path}, ask for {self.new} instead of {self.old}"
+
+@dataclass(frozen=True)
+class AddRpath(Action):
+    wording = "in {path}, add the rpath {rpath}"
+    rpath: str
 
 
 @dataclass(frozen=True)
-class AddRpath:
+class DropRepeatedRpaths(Action):
+    wording = "in {path}, keep the first of each repeated rpath"
+
+
+@dataclass(frozen=True)
+class Sign(Action):
+    wording = "sign {path} ad hoc"
+
+
+@dataclass(frozen=True)
+class RunpathToRpath(Action):
+    wording = "in {path}, turn DT_RUNPATH into DT_RPATH"
+
+
+@dataclass(frozen=True)
+class ClearExecutableStack(Action):
+    wording = "in {path}, stop asking for an executable stack"
+
+
+@dataclass(frozen=True)
+class AddDllDirectory(Action):
+    wording = "in {path}, call os.add_dll_directory for {route}"
+    route: str
+
+
+@dataclass(frozen=True)
+class DropLine(Action):
+    wording = "in {path}, drop the line {line}"
+    line: str
+
+
+@dataclass(frozen=True)
+class Require(Action):
+    """The package is no longer self-contained."""
+
+    wording = "record that {package} needs {name} {version}"
+    name: str
+    version: str
+    from_conda: bool
+
+
+@dataclass(frozen=True)
+class RenewRecord(Action):
+    wording = "write the record of {package} again from its files"
+
+
+@dataclass(frozen=True)
+class Step:
+    package: Package
     path: str
-    rpath: str
+    """A path in the prefix. Empty for an action on the whole package."""
+    action: Action
+
+    @property
+    def member(self) -> str:
+        """The file's name in the package's archive or folder. Only a conda package's links can differ, as noarch."""
+        return self.package.files.get(self.path, self.path)
 
     def __str__(self) -> str:
-        return f"in {self.path}, add the rpath {self.rpath}"
-
-
-Step = Remove | Redirect | AddRpath
+        return self.action.wording.format(path=self.path, package=self.package.name, **vars(self.action))
 
 
 @dataclass(frozen=True)
 class Plan:
-    finding: Finding
     steps: tuple[Step, ...]
     proof: str
     """Why the steps are safe."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """A finding, with what a planner may look at and change."""
+
+    finding: Finding
+    scene: Scene
+    may_change: Callable[[Package], bool]
+
+    def own_files(self) -> Iterator[tuple[Package, str]]:
+        """The files of the finding that may be changed."""
+        for path in self.finding.files:
+            owner = self.scene.prefix.owners.get(path)
+            if owner and path in owner.files and self.may_change(owner):
+                yield owner, path
+
+
+Planner = Callable[[Case], list[Plan]]
+"""Returns plans to try, best first: none if the finding has no safe mend in what may be changed. May refuse."""

@@ -1,60 +1,157 @@
-"""Plan the removal of a wheel's runtime in favour of the environment's copy."""
+"""Plans that leave one copy of a runtime: the environment's if it has one, else the one that suits every user."""
 
-import posixpath
 from collections.abc import Iterator
 
-from libclash.binaries.model import Binary, Dependency
+from libclash.knowledge import runtimes
 from libclash.platforms import OS
-from libclash.repair.plan import AddRpath, Plan, Redirect, RefusedError, Remove, Step
-from libclash.results import Finding
+from libclash.repair import copies, python_code, routes
+from libclash.repair.copies import Copy, Use
+from libclash.repair.plan import Case, DropLine, LinkTo, Plan, RefusedError, Remove, Require, Step
 from libclash.rules.scene import Scene, listing
 from libclash.sources import paths
-from libclash.sources.package import Form
+from libclash.sources.package import Form, Package
+
+_LOAD_ORDER = ".load-order-"
+"""delvewheel's list of DLLs to preload."""
 
 
-def plan(scene: Scene, finding: Finding) -> Plan | None:
-    """Return None if no copy belongs to a named wheel, or none to the environment."""
-    prefix = scene.prefix
-    owned = {path: prefix.owners[path] for path in finding.files if path in prefix.owners}
-    copies = [path for path, owner in owned.items() if owner.form is Form.WHEEL and owner.judged]
-    survivor = next((path for path, owner in owned.items() if owner.is_conda), None)
-    if not copies or survivor is None:
-        return None
-    steps: list[Step] = []
-    used: set[str] = set()
-    for copy in copies:
-        for user, dependency in _users(scene, copy):
-            used |= _prove(scene, user, dependency, copy, survivor)
-            steps += _relink(scene, user, dependency, survivor)
-        steps.append(Remove(copy))
-    return Plan(finding, tuple(steps), f"{prefix.describe(survivor)} exports all {len(used)} symbols that are used")
+def duplicate(case: Case) -> list[Plan]:
+    found = [Copy.at(case.scene, path) for path in case.finding.files]
+    found = [copy for copy in found if copy.family and copy.family.kind is runtimes.Kind.OPENMP]
+    if static := [copy.title for copy in found if copy.is_static and _is_removable(case, copy)]:
+        raise RefusedError(f"the runtime is linked statically into {listing(static)}, and only a rebuild takes it out")
+    shared = [copy for copy in found if not copy.is_static]
+    inside = [copy for copy in shared if copy.package]
+    staying = [copy for copy in inside if not _is_removable(case, copy)]
+    provided = [copy for copy in inside if copy.is_provided or _in_library_folder(case.scene, copy)]
+    # A newer runtime exports more, and neither its version string nor its compatibility version tells.
+    survivors = sorted(provided or staying or inside, key=lambda copy: (-_export_count(copy), copy.path))
+    going = [copy for copy in shared if copy.package is None or _is_removable(case, copy)]
+    return _plans(case, [(survivor, [copy for copy in going if copy != survivor]) for survivor in survivors])
 
 
-def _users(scene: Scene, copy: str) -> Iterator[tuple[str, Dependency]]:
-    for path, native in scene.prefix.owners[copy].natives():
-        for dependency in (one for binary in native.slices for one in binary.dependencies):
-            if paths.base_name(dependency.name) == paths.base_name(copy):
-                yield path, dependency
+def bundled(case: Case) -> list[Plan]:
+    found = [Copy.at(case.scene, path, owner) for owner, path in case.own_files()]
+    if static := [copy.title for copy in found if copy.is_static]:
+        raise RefusedError(f"the runtime is linked statically into {listing(static)}, and only a rebuild takes it out")
+    family = next(filter(None, (copy.family for copy in found)), None)
+    if family is None:
+        return []
+    survivors = sorted(_provided(case.scene, family, found), key=lambda copy: copy.family is not family)
+    if survivors:
+        return _plans(case, [(survivor, found) for survivor in survivors])
+    if not any(copy.package and copy.package.is_conda for copy in found):
+        return []
+    name = family.conda_package
+    advice = f"add {name} to the recipe's host requirements" if case.scene.request.building else f"add --conda {name}"
+    raise RefusedError(f"there is no other {family.title} to prove the change against; {advice}")
 
 
-def _prove(scene: Scene, user: str, dependency: Dependency, copy: str, survivor: str) -> frozenset[str]:
-    asker, old, new = (_binary(scene, path) for path in (user, copy, survivor))
-    used = dependency.symbols.set | (asker.imports.set & old.exports.set)
-    if lacking := sorted((used - new.exports.set) | (set(dependency.versions) - new.versions)):
-        raise RefusedError(f"{scene.prefix.describe(survivor)} lacks {listing(lacking)}, which {user} uses")
-    return used
+def _provided(scene: Scene, family: runtimes.Family, bundled: list[Copy]) -> Iterator[Copy]:
+    owners = {copy.package for copy in bundled}
+    for package in (one for one in scene.prefix.packages if one.is_conda and one not in owners):
+        for path in package.files:
+            named = paths.parent(path) == scene.prefix.layout.library_folder and runtimes.family_by_name(path)
+            if named and named.kind is family.kind and package.store.facts(package.files[path]).native:
+                copy = Copy.at(scene, path, package)
+                if copy.family:
+                    yield copy
 
 
-def _binary(scene: Scene, path: str) -> Binary:
-    if (binary := scene.prefix.binary(path)) is None:
-        raise RefusedError(f"{path} has no code for {scene.prefix.layout.platform}")
-    return binary
+def _export_count(copy: Copy) -> int:
+    return len(copy.binary.exports.set) if copy.binary else 0
 
 
-def _relink(scene: Scene, user: str, dependency: Dependency, survivor: str) -> Iterator[Step]:
-    macos = scene.prefix.layout.platform.os is OS.MACOS
-    request = ("@rpath/" if macos else "") + paths.base_name(survivor)
-    if request != dependency.name:
-        yield Redirect(user, dependency.name, request)
-    route = posixpath.relpath("/" + paths.parent(survivor), "/" + paths.parent(user))
-    yield AddRpath(user, f"{'@loader_path' if macos else '$ORIGIN'}/{route}")
+def _in_library_folder(scene: Scene, copy: Copy) -> bool:
+    layout = scene.prefix.layout
+    installed = copy.package is not None and copy.package.is_conda and copy.package.form is Form.INSTALLED
+    return installed and paths.parent(copy.path) == layout.library_folder
+
+
+def _is_removable(case: Case, copy: Copy) -> bool:
+    return copy.package is not None and case.may_change(copy.package) and not copy.is_provided
+
+
+def _plans(case: Case, choices: list[tuple[Copy, list[Copy]]]) -> list[Plan]:
+    plans, refusals = [], []
+    for survivor, going in choices:
+        for by_link in (False, True) if _can_link(case.scene, going) else (False,):
+            try:
+                plans.append(_plan(case, survivor, going, by_link=by_link))
+            except RefusedError as refusal:
+                refusals.append(str(refusal))
+    plans = [plan for plan in plans if plan.steps]
+    if refusals and not plans:
+        raise RefusedError("; ".join(dict.fromkeys(refusals)))
+    return plans
+
+
+def _can_link(scene: Scene, going: list[Copy]) -> bool:
+    """A link changes no binary, so it serves where a rewrite cannot. pip would install one as a text file."""
+    holds_links = all(copy.package and copy.package.is_conda for copy in going)
+    return holds_links and scene.prefix.layout.platform.os is not OS.WINDOWS
+
+
+def _plan(case: Case, survivor: Copy, going: list[Copy], *, by_link: bool) -> Plan:
+    scene, steps, used, machines = case.scene, list[Step](), set[str](), set[str]()
+    for copy in going:
+        every_use = copies.uses(scene, copy)
+        own = [use for use in every_use if case.may_change(use.package)]
+        if copy.package is None and not own:
+            continue
+        same_place = copy.path == survivor.path
+        used |= copies.prove(scene, copy, survivor, every_use if copy.package and not same_place else own)
+        machines |= {use.binary.machine for use in own}
+        if same_place and copy.package:
+            steps.append(Step(copy.package, copy.path, Remove()))
+        elif by_link and copy.package:
+            steps.append(Step(copy.package, copy.path, LinkTo(routes.route(copy.path, survivor.path))))
+        else:
+            library = _name_to_open(scene, survivor)
+            for use in own:
+                steps += routes.reach(scene.prefix, use.package, use.path, use.dependency.name, library)
+            steps += _removal(scene, copy, survivor, [use for use in every_use if use not in own])
+    provider = survivor.package
+    assert provider
+    dependants = dict.fromkeys(step.package for step in steps if step.package is not provider)
+    if provider.installer:
+        steps += [Step(one, "", Require(provider.name, provider.version, provider.is_conda)) for one in dependants]
+    proof = f"{survivor.title} stays, and exports all {len(used)} symbols that are used."
+    if dependants and not provider.is_conda:
+        proof += f" {listing(one.name for one in dependants)} and {provider.name} must live in one site-packages."
+    if any(one.form is Form.BUILDING for one in dependants):
+        proof += f" The recipe must list {provider.name} among its run requirements, unless run_exports adds it."
+    if others := sorted(machines - {scene.prefix.layout.platform.machine}):
+        proof += f" The {listing(others)} slices get the same change; this proof does not cover them."
+    return Plan(tuple(dict.fromkeys(steps)), proof)
+
+
+def _name_to_open(scene: Scene, survivor: Copy) -> str:
+    """The name that outlives an update of the provider: libgomp.so.1, not the libgomp.so.1.0.0 that it links to."""
+    own_name = survivor.binary.name if survivor.binary else None
+    stable = paths.join(paths.parent(survivor.path), paths.base_name(own_name or survivor.path))
+    return stable if scene.prefix.file(stable) == survivor.path else survivor.path
+
+
+def _removal(scene: Scene, copy: Copy, survivor: Copy, foreign: list[Use]) -> Iterator[Step]:
+    package = copy.package
+    if package is None:
+        return
+    for use in foreign:
+        if survivor.binary is None or use.dependency.name != survivor.binary.name:
+            raise RefusedError(f"{scene.prefix.describe(use.path)} also loads {copy.title}; name it too")
+    links = copies.aliases(scene, copy)
+    for path in (copy.path, *links):
+        _require_not_opened(scene, package, path)
+        yield Step(package, path, Remove())
+    name = paths.base_name(copy.path)
+    for path, member in package.files.items():
+        if paths.base_name(path).startswith(_LOAD_ORDER) and name.encode() in package.store.read(member).split():
+            yield Step(package, path, DropLine(name))
+
+
+def _require_not_opened(scene: Scene, package: Package, path: str) -> None:
+    name = paths.base_name(path)
+    for source in scene.modules.sources_mentioning(package, name):
+        if line := python_code.line_that_opens(package.store.read(package.files[source]), name):
+            raise RefusedError(f"Python code opens {name} by path, at {scene.prefix.short(source)}:{line}")

@@ -1,0 +1,29 @@
+"""The changes that can be made to a binary, whatever its format."""
+
+from dataclasses import dataclass, field
+
+
+class EditError(Exception):
+    """The file cannot take the change. The message says why."""
+
+
+CERTIFICATE_LOST = "it is signed with a certificate, which any change voids; --drop-certificates consents to that"
+
+
+@dataclass
+class Edits:
+    renames: dict[str, str] = field(default_factory=dict)
+    """Library requests, from old to new."""
+    rpaths: list[str] = field(default_factory=list)
+    drop_repeated_rpaths: bool = False
+    sign: bool = False
+    runpath_to_rpath: bool = False
+    clear_executable_stack: bool = False
+    drop_certificate: bool = False
+
+
+def with_rpaths(present: list[str], added: list[str]) -> list[str]:
+    """New entries go after the package's own folders, and before any outside folder, which must not answer first."""
+    outside = next((i for i, rpath in enumerate(present) if not rpath.startswith(("@", "$"))), len(present))
+    own = present[:outside]
+    return [*own, *(one for one in added if one not in own), *(one for one in present[outside:] if one not in added)]

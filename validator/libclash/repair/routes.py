@@ -1,0 +1,73 @@
+"""The steps that make a binary's request reach a given file, on each platform."""
+
+import posixpath
+from collections.abc import Iterator
+
+from libclash.binaries.model import Binary, Dependency
+from libclash.platforms import OS, dotted
+from libclash.repair.plan import AddDllDirectory, AddRpath, Redirect, RefusedError, Step
+from libclash.rules.scene import listing
+from libclash.sources import paths
+from libclash.sources.package import Package
+from libclash.sources.prefix import Prefix
+
+
+def route(file: str, target: str) -> str:
+    """The way from a file's folder to a target."""
+    return posixpath.relpath("/" + target, "/" + paths.parent(file))
+
+
+def _from(origin: str, file: str, target: str) -> str:
+    return f"{origin}/{route(file, target)}".removesuffix("/.")
+
+
+def reach(prefix: Prefix, package: Package, user: str, request: str, library: str) -> Iterator[Step]:
+    """`library` is the path to be opened: its base name becomes the request."""
+    layout, folder, name = prefix.layout, paths.parent(library), paths.base_name(library)
+    in_conda_folder = layout.conda and folder == layout.library_folder
+    if layout.platform.os is OS.WINDOWS:
+        if request.lower() != name.lower():
+            yield Step(package, user, Redirect(request, name))
+        if not in_conda_folder and folder != paths.parent(user):
+            module = _first_module(prefix, package, user)
+            yield Step(package, module, AddDllDirectory(route(module, folder)))
+        return
+    rpath: str | None
+    if layout.platform.os is OS.LINUX:
+        new, rpath = name, _from("$ORIGIN", user, folder)
+    elif in_conda_folder:
+        new, rpath = f"@rpath/{name}", _from("@loader_path", user, folder)
+    else:  # No earlier rpath and no loaded image can answer this in its place.
+        new, rpath = _from("@loader_path", user, library), None
+    if new != request:
+        yield Step(package, user, Redirect(request, new))
+    if rpath:
+        yield Step(package, user, AddRpath(rpath))
+
+
+def _first_module(prefix: Prefix, package: Package, user: str) -> str:
+    """The `__init__.py` that runs before a file is loaded. For a folder of vendored DLLs, the package's only one."""
+    site = prefix.layout.site_packages
+    modules = [path for path in package.files if path.endswith("/__init__.py") and paths.is_within(path, site)]
+    above = [module for module in modules if paths.is_within(user, paths.parent(module))]
+    tops = [module for module in modules if paths.parent(paths.parent(module)) == site]
+    if above:
+        return min(above, key=len)
+    if len(tops) == 1:
+        return tops[0]
+    raise RefusedError(f"no __init__.py runs before {prefix.short(user)} is loaded, to add a DLL directory in")
+
+
+def require_fit(user: str, dependency: Dependency, symbols: frozenset[str], title: str, library: Binary) -> None:
+    """Refuse unless a library has the symbols and versions that one of its users needs."""
+    unversioned = library.unversioned.set if library.versions else library.exports.set
+    lacking = [name for name in symbols - library.exports.set if name.partition("@")[0] not in unversioned]
+    if lacking:
+        raise RefusedError(f"{title} lacks the symbols {listing(sorted(lacking))}, which {user} uses")
+    if versions := [version for version in dependency.versions if version not in library.versions]:
+        raise RefusedError(f"{title} lacks the symbol versions {listing(versions)}, which {user} needs")
+    if library.compatibility < dependency.compatibility:
+        raise RefusedError(
+            f"{title} has compatibility version {dotted(library.compatibility)}, "
+            f"and {user} needs {dotted(dependency.compatibility)}"
+        )

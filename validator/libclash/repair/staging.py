@@ -1,0 +1,131 @@
+"""Steps -> the new content of each changed file, in a scratch folder. Nothing else is touched."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from libclash.binaries.edits import EditError, Edits
+from libclash.binaries.rewrite import rewrite
+from libclash.repair import plan, python_code
+from libclash.repair.plan import Action, RefusedError, Require, Step
+from libclash.sources import paths, tar_store
+from libclash.sources.package import Package
+from libclash.sources.store import Store
+
+
+class Link(NamedTuple):
+    target: str
+
+
+Content = Path | Link | None
+"""The file that holds a member's new bytes, the link that replaces it, or None when it goes."""
+
+
+@dataclass
+class Staged:
+    """The changes to one archive or folder."""
+
+    store: Store
+    folder: Path
+    contents: dict[str, Content] = field(default_factory=dict)
+    packages: dict[Package, list[Require]] = field(default_factory=dict)
+    """The packages that change, with what each now needs."""
+
+    @property
+    def requires(self) -> list[Require]:
+        return list(dict.fromkeys(need for needs in self.packages.values() for need in needs))
+
+    def place(self, member: str) -> Path:
+        """A new path that ends with the member's own name, which a new signature takes as its identifier."""
+        folder = self.folder / str(len(os.listdir(self.folder)))
+        folder.mkdir()
+        return folder / paths.base_name(member)
+
+    def put(self, member: str, data: bytes) -> None:
+        path = self.contents[member] = self.place(member)
+        path.write_bytes(data)
+
+
+def stage(steps: Iterable[Step], scratch: Path, *, drop_certificates: bool) -> dict[Path, Staged]:
+    """Steps from several groups meet here: a file that is in two of them gets the changes of both, once."""
+    staged: dict[Path, Staged] = {}
+    actions: dict[Path, dict[str, dict[Action, None]]] = {}
+    for step in steps:
+        origin = step.package.origin
+        if origin not in staged:
+            staged[origin], actions[origin] = Staged(step.package.store, scratch / str(len(staged))), {}
+            staged[origin].folder.mkdir()
+        needs = staged[origin].packages.setdefault(step.package, [])
+        if isinstance(step.action, Require):
+            needs.append(step.action)
+        elif step.path:
+            actions[origin].setdefault(step.member, {})[step.action] = None
+    binaries: dict[Path, Edits] = {}
+    for origin, target in staged.items():
+        for member, file in _extract(target, actions[origin]).items():
+            if edits := _apply(member, file, actions[origin][member]):
+                edits.drop_certificate, binaries[file] = drop_certificates, edits
+    try:
+        rewrite(binaries)
+    except EditError as error:
+        raise RefusedError(str(error)) from error
+    return staged
+
+
+def _extract(target: Staged, actions: dict[str, dict[Action, None]]) -> dict[str, Path]:
+    files = {}
+    for member, own in actions.items():
+        if link := next((action for action in own if isinstance(action, plan.LinkTo)), None):
+            target.contents[member] = Link(link.target)
+        elif plan.Remove() in own:
+            target.contents[member] = None
+        else:
+            target.contents[member] = files[member] = target.place(member)
+    extract(target.store, files)
+    return files
+
+
+def extract(store: Store, files: dict[str, Path]) -> None:
+    pending = dict(files)
+    if isinstance(store, tar_store.TarStore) and len(pending) > 1:  # Each single read starts from the beginning.
+        for entry, chunks in tar_store.members(store.path):
+            if entry.isfile() and (file := pending.pop(paths.member_name(store.path, entry.name), None)):
+                _save(file, chunks)
+    for member, file in pending.items():
+        _save(file, store.chunks(member))
+
+
+def _save(file: Path, chunks: Iterable[bytes]) -> None:
+    with file.open("wb") as stream:
+        stream.writelines(chunks)
+
+
+def _apply(member: str, file: Path, actions: Iterable[Action]) -> Edits | None:
+    """Change a text file now. For a binary, return the edits to make."""
+    edits = Edits()
+    for action in actions:
+        match action:
+            case plan.Redirect(old, new):
+                if (other := edits.renames.setdefault(old, new)) != new:
+                    raise RefusedError(f"{member} would have to ask for both {other} and {new}; mend it once for each")
+            case plan.AddRpath(rpath):
+                edits.rpaths.append(rpath)
+            case plan.DropRepeatedRpaths():
+                edits.drop_repeated_rpaths = True
+            case plan.Sign():
+                edits.sign = True
+            case plan.RunpathToRpath():
+                edits.runpath_to_rpath = True
+            case plan.ClearExecutableStack():
+                edits.clear_executable_stack = True
+            case plan.DropLine(line):
+                lines = file.read_bytes().splitlines(keepends=True)
+                file.write_bytes(b"".join(one for one in lines if one.strip() != line.encode()))
+            case plan.AddDllDirectory(route):
+                try:
+                    file.write_bytes(python_code.adding_dll_directory(file.read_bytes(), route))
+                except RefusedError as refusal:
+                    raise RefusedError(f"{member} cannot be changed: {refusal}") from refusal
+    return None if edits == Edits() else edits
