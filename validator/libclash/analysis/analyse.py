@@ -34,6 +34,7 @@ def analyse(assembly: Assembly, request: Request, settings: Settings) -> Analysi
     with progress.task(f"Simulating {prefix.layout.group}"):
         system = System(prefix.layout.platform, prefix.host is not None, frozenset(settings.outside_libraries))
         modules = Modules(prefix, question=str(request.orders))
+        modules.read_ahead()
         survey, finder = Survey(Machine(prefix, system), modules), modules.finder
         lacking = ((order, name) for order in request.orders for name in order if not finder.find(name))
         absent = {order: name for order, name in lacking if not finder.is_standard(name)}

@@ -1,5 +1,7 @@
 """The command line: thin click commands. Each imports its work only when it runs, so that --help is quick."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -24,6 +26,11 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         from libclash.cli import output
 
+        # A run makes millions of objects that live to its end, and the collector would scan them again and again.
+        gc.set_threshold(200_000, 100, 100)
+        # A thread that inflates needs the GIL only for a moment between chunks, and must not wait long for it.
+        sys.setswitchinterval(0.0002)
+        atexit.register(gc.freeze)
         try:
             with output.showing_progress():
                 return super().invoke(ctx)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from libclash import cache
 from libclash.imports import outline
-from libclash.imports.events import Attempt, Event, Import, ImportFile, OpenLibrary, Unresolved
+from libclash.imports.events import Attempt, Event, Import, ImportFile, OpenLibrary, Unresolved, flatten
 from libclash.imports.finder import Finder, Kind, Module
 from libclash.imports.standard import StandardLibrary
 from libclash.imports.statements import Evaluator
@@ -43,6 +43,17 @@ class Modules:
         if self._scopes:
             cache.store(self._key, self._events)
 
+    def read_ahead(self) -> None:
+        """Work through the Python of large wheels now, while other threads are still inflating their binaries."""
+        large = (one for one in self.prefix.packages if one.judged and one.store.has_large_members)
+        pending, seen = [package.name.replace("-", "_") for package in large if not self._events], set()
+        while pending:
+            name = pending.pop()
+            if name not in seen and (module := self.finder.find(name)) and module.kind is Kind.SOURCE:
+                seen.add(name)
+                imports = [event.module for event in flatten(self.events(module)) if isinstance(event, Import)]
+                pending += [*reversed(imports), name.rpartition(".")[0]]
+
     def events(self, module: Module) -> list[Event]:
         if module.name not in self._events:
             if module.kind is Kind.SOURCE:
@@ -70,8 +81,8 @@ class Modules:
         real = self.prefix.file(module.path) or module.path
         if self.prefix.facts(real).size > outline.LARGEST_SOURCE:
             return [Unresolved(f"its source is over {outline.LARGEST_SOURCE >> 20} MiB", 1)]
-        text = self.prefix.read(real).decode("utf-8-sig", "replace").replace("\r\n", "\n")
-        return Evaluator(self).run_module(outline.outline(text), scope)
+        scope.source = self.prefix.read(real).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return Evaluator(self).run_module(outline.outline(scope.source), scope)
 
     def _imports_from_c(self, module: Module) -> Iterator[Event]:
         """An extension names the modules that it imports in its strings. Other extensions among them are likely."""

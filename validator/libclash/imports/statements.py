@@ -19,6 +19,7 @@ from libclash.imports.values import (
     RaisedError,
     Scope,
     items,
+    last_name,
     truth,
 )
 from libclash.sources import paths
@@ -117,7 +118,7 @@ class Evaluator(Calls):
             case ast.Break() | ast.Continue():
                 raise _Jump(type(node))
             case ast.Raise(raised):
-                raise RaisedError(_last_name(raised.func if isinstance(raised, ast.Call) else raised))
+                raise RaisedError(last_name(raised.func if isinstance(raised, ast.Call) else raised))
             case ast.While() | ast.Match():
                 for inner in ast.walk(node):
                     if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store):
@@ -177,7 +178,7 @@ class Evaluator(Calls):
         suppressed: list[ast.expr] = []
         for item in node.items:
             context = item.context_expr
-            if isinstance(context, ast.Call) and _last_name(context.func) == "suppress":
+            if isinstance(context, ast.Call) and last_name(context.func) == "suppress":
                 suppressed += context.args
             elif (value := self.lazy(context, scope)) is not None and item.optional_vars:
                 self.assign(item.optional_vars, value, scope)
@@ -280,13 +281,9 @@ def _absolute(name: str, level: int, package: Any) -> str:
     return ".".join(filter(None, [package.rsplit(".", level - 1)[0], name]))
 
 
-def _last_name(node: ast.expr | None) -> str:
-    return str(getattr(node, "attr", None) or getattr(node, "id", "Exception"))
-
-
 def _handler(node: ast.Try, kinds: frozenset[str]) -> ast.ExceptHandler | None:
     for handler in node.handlers:
         caught = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-        if any(_last_name(one) in kinds for one in caught):
+        if any(last_name(one) in kinds for one in caught):
             return handler
     return None

@@ -66,6 +66,11 @@ class Scope:
     parent: "Scope | None" = None
     star_imports: list[str] = field(default_factory=list)
     global_names: set[str] = field(default_factory=set)
+    source: str = ""
+
+    @functools.cached_property
+    def lines(self) -> list[str]:
+        return self.source.split("\n")
 
     @property
     def top(self) -> "Scope":
@@ -88,12 +93,14 @@ class Code(Opaque):
 
     @functools.cached_property
     def text(self) -> str:
-        return self.source.text if isinstance(self.source, outline.Definition) else ast.unparse(self.source)
+        if isinstance(self.source, outline.Definition):
+            return self.source.text
+        return "\n".join(self.scope.top.lines[self.source.lineno - 1 : self.source.end_lineno])
 
     @functools.cached_property
     def node(self) -> ast.stmt | None:
         if isinstance(self.source, outline.Definition):
-            return next(iter(outline.parse(self.text) or ()), None)
+            return next(iter(outline.parse("\n" * (self.source.lineno - 1) + self.text) or ()), None)
         return self.source
 
     @functools.cached_property
@@ -114,7 +121,7 @@ class Code(Opaque):
         return {node.name: Code(node, self.scope) for node in body if isinstance(node, ast.FunctionDef)}
 
     def has_decorator(self, name: str) -> bool:
-        return any(ast.unparse(one).endswith(name) for one in getattr(self.node, "decorator_list", ()))
+        return any(last_name(one).endswith(name) for one in getattr(self.node, "decorator_list", ()))
 
 
 @dataclass(eq=False)
@@ -133,6 +140,11 @@ class Method(Opaque):
 
 class RaisedError(Exception):
     """The source raises the exception of this name."""
+
+
+def last_name(node: ast.expr | None) -> str:
+    """`c` for `a.b.c`. A bare `except` or `raise` has no node, and stands for any exception."""
+    return str(getattr(node, "attr", None) or getattr(node, "id", "Exception"))
 
 
 def is_plain(value: Any) -> bool:

@@ -112,7 +112,7 @@ class Loader(abc.ABC):
     def add(self, path: str, binary: Binary | None, parent: Image | None, opened_as: str = "") -> Image:
         image = Image(path, binary, self.cause, parent, opened_as or path)
         self.process.images.append(image)
-        self.known.setdefault(("file", self._identity(path) if binary else path), image)
+        self.known.setdefault(self._identity(path), image)
         for alias in self.aliases(image):
             self.known.setdefault(alias, image)
         return image
@@ -120,7 +120,7 @@ class Loader(abc.ABC):
     def _identity(self, real: str) -> object:
         key = "identity", real
         if key not in self.machine.memo:
-            self.machine.memo[key] = self.prefix.identity(real)
+            self.machine.memo[key] = "file", self.prefix.identity(real) if self.prefix.file(real) else real
         return self.machine.memo[key]
 
     def search(self, candidates: Iterable[Candidate]) -> Found:
@@ -153,7 +153,7 @@ class Loader(abc.ABC):
         return link
 
     def _loaded_file(self, real: str) -> Image | None:
-        return self.known.get(("file", self._identity(real) if self.prefix.file(real) else real))
+        return self.known.get(self._identity(real))
 
     def answer(self, link: Link, found: Found, assume: str | None = None) -> Link:
         """Load what a search found. If nothing, record that, and go on as if the file `assume` were there."""

@@ -11,6 +11,8 @@ from libclash.sources import paths
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 _PYTHON_NEEDS = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1", "libc.so.6")
+Folders = tuple[tuple[str, str], ...]
+"""Where to search, each with the step that names it."""
 
 
 class Glibc(Loader):
@@ -20,6 +22,7 @@ class Glibc(Loader):
         return [image.binary.name] if image.binary and image.binary.name else []
 
     def start(self) -> None:
+        self._search_paths: dict[Image, Folders] = {}
         if self.main.binary is None:
             self.main.links = [self._request(self.main, Dependency(name, weak=True)) for name in _PYTHON_NEEDS]
         self.global_scope = self._load_graph(self.main)
@@ -65,9 +68,19 @@ class Glibc(Loader):
     def _find(self, name: str, requester: Image) -> Found:
         if "/" in name:
             return self.search(Candidate(path, "its path") for path in self._expand([name], requester))
-        key = name, *(holder.opened_as for holder in requester.ancestry()), self.main.path
+        if requester not in self._search_paths:
+            key: tuple[object, ...] = "folders", *(holder.opened_as for holder in self._holders(requester))
+            if key not in self.machine.memo:
+                folders = (
+                    one
+                    for one in self._folders(requester)
+                    if self.prefix.real(one[0]) is not None or self.system.outside
+                )
+                self.machine.memo[key] = tuple(dict.fromkeys(folders))
+            self._search_paths[requester] = self.machine.memo[key]
+        key = name, self._search_paths[requester]
         if key not in self.machine.memo:
-            found = self.search(self._candidates(name, requester))
+            found = self.search(self._candidates(name, self._search_paths[requester]))
             promised = systems.DRIVERS.fullmatch(name) if self.system.on_host else self.system.promises(name)
             if not found.real and (promised or self._is_libpython(name)):
                 found = Found(f"/usr/lib/{name}", name, "system")
@@ -79,8 +92,8 @@ class Glibc(Loader):
         own = "libpython{}.{}".format(*self.prefix.layout.python)
         return self.prefix.interpreter is None and name.startswith((own + ".so", own + "m.so", "libpython3.so"))
 
-    def _candidates(self, name: str, requester: Image) -> Iterator[Candidate]:
-        for folder, step in self._folders(requester):
+    def _candidates(self, name: str, folders: Folders) -> Iterator[Candidate]:
+        for folder, step in folders:
             yield Candidate(f"{folder}/{name}", step)
         yield from (Candidate(path, "system") for path in self.system.linux_candidates(name))
 

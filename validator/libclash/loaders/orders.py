@@ -47,7 +47,12 @@ class Survey:
 
     def entry_modules(self, package: Package) -> list[str]:
         """The outermost modules through which a user reaches a package's native code."""
-        natives = self.natives(package)
+        system = self._prefix.layout.platform.os
+        natives = {
+            path: native
+            for path, native in self.natives(package).items()
+            if self._finder.extension_name(path) or any(binary.os is system for binary in native.slices)
+        }
         if names := self._outermost(natives):
             return [name for name in names if name.lower() == package.name.replace("-", "_")] or names
         # The library may lie beside the Python package, or be a conda package of its own.
@@ -61,7 +66,7 @@ class Survey:
         for path in files:
             root = max((root for root in self._roots if paths.is_within(path, root)), key=len, default=None)
             parts = path.removeprefix(root).lstrip("/").split("/") if root is not None else []
-            parts[-1:] = [self._finder.extension_name(path) or ""]
+            parts[-1:] = [(self._is_extension(path) and self._finder.extension_name(path)) or ""]
             for depth in range(1, len(parts) + 1):
                 name = ".".join(parts[:depth])
                 module = self._finder.find(name) if parts[depth - 1].isidentifier() else None
@@ -98,6 +103,8 @@ class Survey:
         return self._on_demand[name]
 
     def _is_extension(self, path: str) -> bool:
+        if self._finder.extension_name(path) is None:
+            return False
         binary = self._prefix.binary(path)
         return (binary is None or binary.is_extension) and self._finder.name_of(path) is not None
 

@@ -54,7 +54,7 @@ class Image:
     def name(self) -> str:
         return paths.base_name(self.path)
 
-    @property
+    @functools.cached_property
     def inside(self) -> bool:
         return not paths.is_absolute(self.path) and self.binary is not None
 

@@ -49,7 +49,7 @@ class Simulation:
         self._global_imports: bool | None = None
         self._stopped_at: int | None = None
         for name in imports:
-            self._import(name, None)
+            self._import(name)
         self.process.imported_count = len(self.process.images) if self._stopped_at is None else self._stopped_at
 
     def load_on_demand(self, files: Iterable[str]) -> None:
@@ -82,19 +82,22 @@ class Simulation:
         if _stops(failures) or not keep:
             self._loader.undo(mark)
 
-    def _import(self, name: str, location: Location | None) -> None:
+    def _import(self, name: str, line: int = 0) -> None:
         if name in self._imported or len(self._stack) > _DEEPEST_IMPORT:
             return
         package = name.rpartition(".")[0]
         if package and package not in self._imported:
-            self._import(package, location)
+            self._import(package, line)
             if name in self._imported:
                 return
         module = self._finder.find(name)
         if module is None:
-            if self._attempts and not package and not self._finder.is_importable(name):
+            if self._finder.is_importable(name):
+                self._imported.add(name)
+            elif self._attempts and not package:
                 raise _ImportFailedError
             return
+        location = self._here(line) if module.kind is Kind.EXTENSION else None
         self._imported.add(name)
         self._stack.append(module)
         try:
@@ -111,7 +114,7 @@ class Simulation:
         for event in sequence:
             if type(event) is events.Import:
                 if event.module not in self._imported:
-                    self._import(event.module, self._here(event.line))
+                    self._import(event.module, event.line)
             else:
                 self._act(event)
 

@@ -119,12 +119,18 @@ class Environment(Source):
             name, _, version = paths.base_name(folder).removesuffix(".dist-info").rpartition("-")
             installer = texts["INSTALLER"].decode("utf-8", "replace").strip()[:40] or "pip"
             rows = python_metadata.record_rows(texts["RECORD"])
-            placed = ((posixpath.normpath(paths.join(site, path)), digest) for path, digest in rows)
-            recorded = {path: digest for path, digest in placed if not paths.leaves_tree(path)}
+            recorded = {place: digest for path, digest in rows if (place := _placed(site, path))}
             package = self._installed((canonicalize_name(name), version, installer), recorded, present)
             package.manifest, package.promises = manifest, _wheel_promises(texts["WHEEL"])
             package.requires = python_metadata.requirements(python_metadata.fields(texts["METADATA"]), layout)
             yield package
+
+
+def _placed(site: str, path: str) -> str | None:
+    if "./" not in path and not paths.is_absolute(path):
+        return f"{site}/{path}" if site else path
+    place = posixpath.normpath(paths.join(site, path))
+    return None if paths.is_absolute(path) or paths.leaves_tree(place) else place
 
 
 def _wheel_promises(wheel_file: bytes) -> Promises:

@@ -27,6 +27,8 @@ class Prefix:
         self.links: dict[str, str] = {}
         self.shared_paths: dict[str, list[Package]] = {}
         self.folders: dict[str, list[str]] = {"": []}
+        self._binaries: dict[str, Binary | None] = {}
+        self._host_files: dict[str, bool] = {}
         self._real: dict[str, str | None] = {}
         for package in packages:
             for path in (*package.files, *package.links):
@@ -86,7 +88,9 @@ class Prefix:
         real = self.real(path)
         if real is None or not paths.is_absolute(real):
             return real if real in self.owners else None
-        return real if os.path.isfile(real) else None
+        if real not in self._host_files:
+            self._host_files[real] = os.path.isfile(real)
+        return real if self._host_files[real] else None
 
     def listdir(self, path: str) -> list[str] | None:
         real = self.real(path)
@@ -107,7 +111,7 @@ class Prefix:
             pending += [path for path in reversed(below) if path in self.folders]
 
     def _stored(self, real: str) -> tuple[Store, str]:
-        if paths.is_absolute(real) and self.host:
+        if self.host and real not in self.owners:
             return self.host, real
         owner = self.owners[real]
         return owner.store, owner.files[real]
@@ -130,8 +134,10 @@ class Prefix:
 
     def binary(self, real: str) -> Binary | None:
         """The slice of a file that this platform would load."""
-        native, platform = self.native(real), self.layout.platform
-        return native.slice_for(platform.os, platform.machine) if native else None
+        if real not in self._binaries:
+            native, platform = self.native(real), self.layout.platform
+            self._binaries[real] = native.slice_for(platform.os, platform.machine) if native else None
+        return self._binaries[real]
 
     @functools.cached_property
     def interpreter(self) -> str | None:

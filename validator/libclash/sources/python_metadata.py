@@ -100,7 +100,9 @@ def record_rows(data: bytes) -> Iterator[tuple[str, bytes | None]]:
             continue
         algorithm, _, value = (row[1] if len(row) > 1 else "").partition("=")
         try:
-            digest = base64.urlsafe_b64decode(value + "==") if algorithm == "sha256" else None
+            digest = (
+                binascii.a2b_base64(value.replace("-", "+").replace("_", "/") + "==") if algorithm == "sha256" else None
+            )
         except (binascii.Error, ValueError):
             digest = b""
         yield row[0].replace("\\", "/"), digest

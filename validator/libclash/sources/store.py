@@ -39,6 +39,9 @@ class Store(abc.ABC):
     fingerprint: str
     """Changes whenever the Python source or the list of files does."""
 
+    has_large_members = False
+    """Some members are read in the background, and asking for their facts waits."""
+
     @abc.abstractmethod
     def facts(self, name: str) -> Facts: ...
 
