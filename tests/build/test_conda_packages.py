@@ -88,6 +88,20 @@ def test_a_wheel_is_built_from_the_patched_archive_of_a_recipe(name, tmp_path):
         assert wheel.read("spin.py") == b"new = 1\n"
 
 
+def test_a_recipe_that_leans_on_the_global_pinning_builds(tmp_path):
+    recipe = "package:\n  name: pinned\n  version: ${{ python_min }}\nbuild:\n  string: ${{ stdlib('c')[:7] }}\n"
+    folder, out = projects.write(tmp_path / "feedstock", {"recipe/recipe.yaml": recipe}), tmp_path / "out"
+    document = report("build", folder, "-o", out, "--python", "3.12", env=projects.with_builders(), exits=0)
+    assert built(document, out) == ["linux-64/pinned-3.12-sysroot.conda"]
+
+
+def test_a_recipe_that_skips_everything_is_not_a_pass(tmp_path):
+    folder = projects.write(tmp_path, {"recipe.yaml": "package:\n  name: a\n  version: '1'\nbuild:\n  skip: linux\n"})
+    done = libclash("build", folder, "-o", tmp_path / "out", env=projects.with_builders())
+    assert done.returncode == 2
+    assert "skips every variant for linux-64" in done.stderr
+
+
 def test_a_missing_builder_is_provisioned_once(tmp_path):
     folders = [one for one in os.environ["PATH"].split(os.pathsep) if not Path(one, "rattler-build").exists()]
     env = {"PATH": os.pathsep.join(folders), "LIBCLASH_CACHE": str(tmp_path / "cache")}

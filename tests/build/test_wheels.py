@@ -70,9 +70,11 @@ def test_a_cross_build_is_bundled_and_signed(backend, tmp_path):
     wheel, document = build(tmp_path, projects.BACKENDS[backend], *FOR_MAC)
     assert wheel.name == "spin-1.0-cp311-cp311-macosx_11_0_arm64.whl"
     files = natives(wheel)
-    assert sorted(files) == ["spin/.dylibs/libomp.dylib", "spin/_spin.cpython-311-darwin.so"]
+    runtime, module = sorted(files)
+    assert runtime == "spin/.dylibs/libomp.dylib"
+    assert module in ("spin/_spin.cpython-311-darwin.so", "spin/_spin.so")
     assert {binary.signature for binary in files.values()} == {Signature.AD_HOC}
-    extension = files["spin/_spin.cpython-311-darwin.so"]
+    extension = files[module]
     assert "@loader_path/.dylibs/libomp.dylib" in [one.name for one in extension.dependencies]
     assert any("kmpc_fork_call" in name for one in extension.dependencies for name in one.symbols.set)
     assert (findings(document), verdicts(document)) == ([], {"spin": "ok"})

@@ -16,8 +16,8 @@ BACKENDS = {
         "pyproject.toml": _PROJECT.format("setuptools", "setuptools.build_meta"),
         "setup.py": """
 from setuptools import Extension, setup
-flags = ["-fopenmp"]
-setup(packages=["spin"], ext_modules=[Extension("spin._spin", ["spin.c"], extra_compile_args=flags, extra_link_args=flags)])
+spin = Extension("spin._spin", ["spin.c"], extra_compile_args=["-fopenmp"], extra_link_args=["-fopenmp"])
+setup(packages=["spin"], ext_modules=[spin])
 """,
     },
     "cmake": _SOURCES

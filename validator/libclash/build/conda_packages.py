@@ -10,7 +10,7 @@ from libclash.build.log import BuildError, Log, search_path
 from libclash.build.options import BuildOptions, Built
 from libclash.build.project import META_YAML
 from libclash.files import replacing
-from libclash.platforms import PLATFORMS, Platform, dotted, host_platform
+from libclash.platforms import PLATFORMS, Platform, dotted, host_platform, host_python
 from libclash.request import Request
 from libclash.results import Skipped
 
@@ -38,10 +38,20 @@ def _target(recipe: Path, request: Request, options: BuildOptions) -> Platform:
     return request.platform or variant_files.target_platform(files) or host_platform()
 
 
+def _with_pins(recipe: Path, request: Request, options: BuildOptions, root: Path) -> list[Path]:
+    """The variant files that were given, after one that fills in what the recipe cannot render without."""
+    files, python = variant_files.in_order(recipe, options.variant_files), request.python or host_python()
+    if not (pins := variant_files.missing_pins(recipe, files, _target(recipe, request, options), python)):
+        return list(options.variant_files)
+    defaults = root.with_name("defaults.yaml")
+    defaults.write_text("".join(f"{key}:\n  - '{value}'\n" for key, value in pins.items()), "utf-8")
+    return [defaults, *options.variant_files]
+
+
 def conda_build_arguments(recipe: Path, request: Request, options: BuildOptions, root: Path) -> list[str | Path]:
     arguments: list[str | Path] = [recipe.parent, "--croot", root, "--no-anaconda-upload", "--override-channels"]
     arguments += _channel_arguments(request.channels or [DEFAULT_CHANNEL])
-    arguments += [word for file in options.variant_files for word in ("-m", str(file.absolute()))]
+    arguments += [word for file in _with_pins(recipe, request, options, root) for word in ("-m", str(file.absolute()))]
     arguments += ["--python", dotted(request.python)] if request.python else []
     arguments += ["--variants", f"{{target_platform: [{request.platform.subdir}]}}"] if request.platform else []
     return arguments
@@ -51,7 +61,8 @@ def rattler_build_arguments(recipe: Path, request: Request, options: BuildOption
     arguments: list[str | Path] = ["build", "--recipe", recipe, "--output-dir", root, "--ignore-recipe-variants"]
     # Its default is conda-forge too, and it refuses a channel beside a variant's channel_sources.
     arguments += _channel_arguments(request.channels)
-    arguments += [word for file in variant_files.in_order(recipe, options.variant_files) for word in ("-m", str(file))]
+    files = variant_files.in_order(recipe, _with_pins(recipe, request, options, root))
+    arguments += [word for file in files for word in ("-m", str(file))]
     arguments += ["--variant", f"python={dotted(request.python)}.*"] if request.python else []
     arguments += ["--target-platform", _target(recipe, request, options).subdir]
     return [*arguments, "--log-style", "plain", "--color", "never"]

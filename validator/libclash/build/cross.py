@@ -4,11 +4,12 @@ import os
 import re
 import shlex
 import sys
+import zipfile
 from pathlib import Path
 
 from libclash import cache
 from libclash.build import tools
-from libclash.build.log import Log, search_path
+from libclash.build.log import BuildError, Log, search_path
 from libclash.build.toolchain import Toolchain
 from libclash.errors import FetchError, UsageError
 from libclash.platforms import OS, Platform, Version, dotted, leading_version
@@ -37,7 +38,6 @@ set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
 set(CMAKE_CROSSCOMPILING_EMULATOR env)
 foreach(package Python Python3)
   set(${{package}}_INCLUDE_DIR "{headers}" CACHE PATH "" FORCE)
-  set(${{package}}_SOABI "{soabi}" CACHE STRING "")
 endforeach()
 foreach(language C CXX)
   set(OpenMP_${{language}}_FLAGS -fopenmp CACHE STRING "")
@@ -115,11 +115,8 @@ def toolchain(python: Version, index_url: str | None, log: Log, scratch: Path) -
         (compilers / driver).chmod(0o755)
     original = prefix / f"lib/python{version}/_sysconfigdata__darwin_darwin.py"
     _write_sysconfig(scratch / "sysconfig", original, compilers, headers, macos)
-    soabi = f"cpython-{version.replace('.', '')}-darwin"
     cmake, meson = scratch / "toolchain.cmake", scratch / "cross.ini"
-    cmake.write_text(
-        _CMAKE.format(bin=compilers, prefix=prefix, headers=headers, soabi=soabi, scratch=scratch), "utf-8"
-    )
+    cmake.write_text(_CMAKE.format(bin=compilers, prefix=prefix, headers=headers, scratch=scratch), "utf-8")
     meson.write_text(_MESON.format(bin=compilers), "utf-8")
     bundling = {"PATH": search_path(apple), "DYLD_FALLBACK_LIBRARY_PATH": str(prefix / "lib")}
     compiling = {
@@ -137,3 +134,11 @@ def toolchain(python: Version, index_url: str | None, log: Log, scratch: Path) -
         "ZIG_LOCAL_CACHE_DIR": str(scratch / "zig"),
     }
     return Toolchain(compiling, bundling, meson)
+
+
+def require_target(wheel: Path) -> None:
+    """A backend that ignores the toolchain gives a wheel that no Mac can install or import."""
+    with zipfile.ZipFile(wheel) as archive:
+        named = [name for name in archive.namelist() if re.search(r"-linux-\w+\.so$", name)]
+    if named or not re.search(r"-(any|macosx_\w+_arm64)$", wheel.stem):
+        raise BuildError(f"the project's backend cannot cross-build for {TARGET}: it made {(*named, wheel.name)[0]}")

@@ -6,12 +6,17 @@ from pathlib import Path
 
 from libclash.errors import UsageError
 from libclash.files import decode_text
-from libclash.platforms import PLATFORMS, Platform
+from libclash.platforms import OS, PLATFORMS, Platform, Version, dotted
 
 CONFIG = "conda_build_config.yaml"
 # Before a nested block, brackets are a selector in the old spelling.
 _FLOW_LIST = re.compile(r"^ *(?:- *\[[^][\n]+\] *$|[\w-]+: *\[[^][\n]+\] *$(?!\n *- ))", re.MULTILINE)
 _ONE_TARGET = re.compile(r"^target_platform: *(?:\n *- *)?['\"]?([\w-]+)['\"]? *$(?!\n *- )", re.MULTILINE)
+_C_LIBRARIES = {
+    OS.LINUX: {"c_stdlib": "sysroot", "c_stdlib_version": "2.17"},
+    OS.MACOS: {"c_stdlib": "macosx_deployment_target", "c_stdlib_version": "11.0"},
+    OS.WINDOWS: {"c_stdlib": "vs"},
+}
 
 
 def shared(recipe: Path) -> Path | None:
@@ -28,6 +33,20 @@ def in_order(recipe: Path, given: Sequence[Path]) -> list[Path]:
     own = (CONFIG, "variants.yaml") if recipe.name == "recipe.yaml" else (CONFIG,)
     found = [file for file in (shared(recipe), *map(recipe.with_name, own)) if file and file.is_file()]
     return [file.absolute() for file in (*dict.fromkeys(found), *given)]
+
+
+def missing_pins(recipe: Path, files: Sequence[Path], platform: Platform, python: Version) -> dict[str, str]:
+    """Values for the keys that conda-forge recipes take from the global pinning, where no file sets them."""
+    text = decode_text(recipe.read_bytes())
+    personal = [Path.home() / CONFIG] if recipe.name == "meta.yaml" else []
+    configs = [decode_text(file.read_bytes()) for file in (*personal, *files) if file.is_file()]
+
+    def unset(key: str) -> bool:
+        return not any(re.search(rf"\b{key}['\"]? *[:=]", one) for one in (text, *configs))
+
+    pins = dict(_C_LIBRARIES[platform.os]) if "stdlib(" in text and unset("c_stdlib") else {}
+    pins |= {"python_min": dotted(python)} if "python_min" in text else {}
+    return {key: value for key, value in pins.items() if unset(key)}
 
 
 def refuse_flow_lists(file: Path) -> None:

@@ -36,6 +36,8 @@ def build(source: Path, request: Request, options: BuildOptions, log: Log, scrat
         log, "Making a build environment", "venv", "--no-project", "--python", tools.python(python), scratch / "venv"
     )
     wheel = _run_backend(source, chain, request.index_url, log, scratch)
+    if platform != host_platform():
+        cross.require_target(wheel)
     if wheel.stem.endswith("-any"):
         return Built((deliver(wheel, options.output),))
     if platform.os is OS.WINDOWS:
