@@ -36,7 +36,7 @@ def render(report: Report) -> str:
             suite.extend(_element(f"libclash.{name}", case) for case in cases)
     ElementTree.indent(root)
     # ASCII is right in whatever encoding standard output has.
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "us-ascii").decode() + "\n"
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "us-ascii").decode()}\n'
 
 
 def _totals(name: str, cases: list[_Case]) -> dict[str, str]:

@@ -57,12 +57,7 @@ def draw(loads: Sequence[Load], clashing: Collection[str], runtimes: Collection[
         for one in loads
         if one.reused and one.requester in boxes and one.path in boxes
     ]
-    # Another package that is answered with the same copy is the reason why an order is fine.
-    sharers = [
-        user
-        for box in marked[:_MOST_BOXES]
-        for user in [u for u, used in sharing if used is box and u.load.package != box.load.package][:_MOST_SHARERS]
-    ]
+    sharers = [user for box in marked[:_MOST_BOXES] for user in _sharers(box, sharing)]
     shown = _with_ancestors([*marked, *sharers] or [box for box in boxes.values() if box.load.package])
     if not shown:
         return None
@@ -93,6 +88,13 @@ def _boxes(loads: Sequence[Load], clashing: Collection[str], runtimes: Collectio
             box = Box(load, mark, parent, parent.depth + 1 if parent else 0)
             boxes.setdefault(load.path or f"\0{load.request}", box)
     return boxes
+
+
+def _sharers(box: Box, sharing: list[tuple[Box, Box]]) -> list[Box]:
+    """One file of each further package that is answered with this copy: the reason why an order is fine."""
+    shown = {box.load.package, box.parent.load.package if box.parent else None}
+    users = {user.load.package: user for user, used in reversed(sharing) if used is box}
+    return [user for package, user in users.items() if package not in shown][-_MOST_SHARERS:]
 
 
 def _with_ancestors(wanted: list[Box]) -> set[Box]:

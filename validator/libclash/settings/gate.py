@@ -5,4 +5,6 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class GateSettings:
-    pass
+    fix: bool = False
+    """Mend what can be mended, and judge the mended packages."""
+    smoke: bool = True

@@ -1,0 +1,63 @@
+"""`gate`."""
+
+from pathlib import Path
+
+import click
+
+from libclash.cli.options import Job, choice, job_options
+
+
+@click.command()
+@click.option(
+    "--baseline",
+    multiple=True,
+    metavar="PATH|SPEC",
+    help="The last release (its packages, or NAME==VERSION) or its JSON report. Only new findings fail.",
+)
+@click.option(
+    "-o",
+    "--output",
+    default="dist",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where to write built and mended packages [dist].",
+)
+@click.option("--kind", type=choice("wheel", "conda"), help="What to build [conda for a recipe, else wheel].")
+@click.option(
+    "-m",
+    "--variant-file",
+    "variant_files",
+    multiple=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Variants that override those of conda_build_config.yaml.",
+)
+@click.option("--run", metavar="CODE", help="Python code to run after the imports, in place of the workloads.")
+@click.option(
+    "--timeout", type=click.FloatRange(min=0, min_open=True), metavar="SECONDS", help="When a run counts as hung."
+)
+@job_options()
+def gate(
+    job: Job,
+    baseline: tuple[str, ...],
+    output: Path,
+    kind: str | None,
+    variant_files: tuple[Path, ...],
+    run: str | None,
+    timeout: float | None,
+) -> None:
+    """Build, check and smoke-test a release, and give one verdict.
+
+    A TARGET that is a recipe or a Python project is built first. The packages are checked with their dependencies and
+    with the partners that --pip and --conda name, and run if this machine can run them. Package code runs.
+    """
+    from libclash.build.options import BuildOptions
+    from libclash.cli.output import finish
+    from libclash.gate import gate as stages
+    from libclash.smoke.smoke import SmokeOptions
+
+    options = stages.GateOptions(
+        BuildOptions(output, kind, variant_files),
+        SmokeOptions(run=run, timeout=timeout),
+        baseline,
+        graph=job.output.wants_graph,
+    )
+    finish(stages.gate(job.request, job.settings, options), job.output)
