@@ -48,9 +48,10 @@ def install(feedstock: Path, dry_run: bool) -> None:
     from libclash.reports.terminal import printable
 
     plan = installer.plan(feedstock)
+    diff = plan.diff()
     if not dry_run:
         plan.write()
-    click.echo(printable(plan.diff()) or "The check is already installed.\n", nl=False)
+    click.echo(printable(diff) or "The check is already installed.\n", nl=False)
     for remark in (*plan.remarks, *plan.left_out):
         click.echo(printable(remark), err=True)
     if plan.left_out:

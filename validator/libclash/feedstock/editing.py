@@ -16,7 +16,7 @@ def indent_of(line: str) -> int:
 
 
 def selected(text: str, *selectors: str | None) -> str:
-    wanted = [one for one in selectors if one]
+    wanted = [one for one in dict.fromkeys(selectors) if one]
     condition = " and ".join(f"({one})" if " or " in one and len(wanted) > 1 else one for one in wanted)
     return f"{text}  # [{condition}]" if wanted else text
 

@@ -193,6 +193,8 @@ class _Editor:
             else:
                 later = (at for at, line in enumerate(draft.lines) if _AFTER_REQUIREMENTS.match(line))
                 at, column = next(later, len(draft.lines)), 2
+                while 0 < at < len(draft.lines) and draft[at].startswith("#"):
+                    at -= 1
             heading = [" " * (column - 2) + "requirements:"]
         entry = editing.item(column + 2, "libclash", condition, outer, selectors=self._selectors)
         gap = [""] * (column == 2 and bool(heading) and at < len(draft.lines))

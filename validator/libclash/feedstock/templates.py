@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import jinja2
+from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
-from jinja2.sandbox import SandboxedEnvironment, SecurityError
+from jinja2.sandbox import SandboxedEnvironment
 from packaging.specifiers import SpecifierSet
 
 from libclash.feedstock import documents
@@ -198,6 +199,6 @@ def render_v1(document: Table, given: Names, file: str) -> Table:
     for key, value in document.table("context").items():
         result = evaluate(value) if isinstance(value, Text) else convert(value)
         is_bare_number = isinstance(value, Text) and re.fullmatch(r"0|-?[1-9]\d{0,8}", value) and not value.quoted
-        names |= {key: int(result)} if is_bare_number else _typed({key: result}, numbers=False)
+        names |= {key: int(str(result))} if is_bare_number else _typed({key: result}, numbers=False)
     rendered = convert(document)
     return rendered if isinstance(rendered, Table) else Table()

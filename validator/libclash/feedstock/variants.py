@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from libclash.feedstock import documents, templates
-from libclash.feedstock.documents import Table
+from libclash.feedstock.documents import Table, Text
 from libclash.feedstock.folder import Folder, RecipeError
 from libclash.results import Location, Skipped
 
 FORGE_CONFIG = "conda-forge.yml"
 _USUAL_PLATFORMS = ("linux-64", "osx-64", "osx-arm64", "win-64")
+_USUAL_PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 _MOST_PER_FILE = 64
 # What conda-forge's global pinning gives to a recipe that tests for CUDA.
 _DEFAULTS = {"cuda_compiler_version": "None"}
@@ -84,7 +85,9 @@ def _configs(folder: Folder, skipped: list[Skipped]) -> Iterator[tuple[str, str,
     for platform in _USUAL_PLATFORMS:
         names = templates.names_for({"target_platform": platform, "build_platform": platform})
         text = "\n".join(templates.select(folder.text(own).split("\n"), names, own)) if own else ""
-        yield platform, platform, templates.render_v1(documents.parse(text, own or ""), names, own or "")
+        config = templates.render_v1(documents.parse(text, own or ""), names, own or "")
+        config.setdefault("python", [Text(version) for version in _USUAL_PYTHONS])
+        yield platform, platform, config
 
 
 def _combinations(config: Table) -> Iterator[dict[str, str]]:
