@@ -1,6 +1,5 @@
 """Weigh a paste's messages and crashes against each other."""
 
-import bisect
 import dataclasses
 import re
 
@@ -36,35 +35,35 @@ _LAST_WORDS = re.compile(
     r"Segmentation fault|segmentation fault|Bus error|bus error|Illegal instruction|illegal hardware instruction"
     r"|Abort trap|Aborted|SIG(?:SEGV|BUS|ILL|ABRT)|[Ss]egfault"
 )
-_FAILURE_WORDS = re.compile(r"Error\b|Exception\b|unrecognized selector|[Aa]bort|[Ff]atal|[Cc]ould not|cast")
+_WENT_ON = re.compile(r"SIG(?:SEGV|BUS|ILL)|EXC_BAD_|Segmentation fault|Illegal instruction|= \d+ passed")
+_FAILURE_WORDS = re.compile(r"Error\b|Exception\b|unrecognized selector|[Aa]bort|[Ff]atal|[Cc]ould not|\bcast\b")
 _TWO_SETS_OF_QT = ("two sets of Qt binaries", "QObject::moveToThread: Current thread", "load the Qt platform plugin")
 _SIGNAL_REACH = 2000
 _SAME_RUN = 20_000
+_MOST_BARE_STACKS = 200
 _MOST_CRASHES_COMPARED = 20
 
 
 def judge(paste: Paste, crashes: list[Crash], messages: list[Message]) -> list[Verdict]:
     """Every verdict that the paste supports, the leading one first."""
-    for crash in crashes:
-        if crash.signal is None:
-            _borrow_signal(paste.text, crash)
+    for crash in [crash for crash in crashes if crash.signal is None and crash.stacks][-_MOST_BARE_STACKS:]:
+        _borrow_signal(paste.text, crash)
     judged = [(crash, stacks.judge(crash)) for crash in crashes]
     verdicts = [verdict for _, verdict in judged]
     if any(it.cause == "unknown" and it.raised and "OMP:" in it.lines[0] for it in messages):
         # OpenMP's other start-up errors abort from the same function as its check for a second copy.
         verdicts = [it for it in verdicts if (it.cause, it.weight) != ("duplicate-runtime", Weight.HINT)]
-    native = [(crash, verdict) for crash, verdict in judged if verdict.weight >= Weight.STACK]
-    positions = [crash.position for crash, _ in native]
-    stated = []
-    for message in sorted(messages, key=lambda it: (_RANK[it.cause], not it.library, not it.raised, it.position)):
-        if message.cause == "duplicate-objc-class":
-            continue
-        later = native[at] if (at := bisect.bisect(positions, message.position)) < len(native) else None
-        stated.append(_from_message(paste.text, message, later[0] if later else None))
+    ordered = sorted(messages, key=lambda it: (_RANK[it.cause], it.warning, not it.library, not it.raised, it.position))
+    stated = [_from_message(paste.text, it) for it in ordered if it.cause != "duplicate-objc-class"]
     stated += _objective_c(paste, [it for it in messages if it.cause == "duplicate-objc-class"], crashes)
-    stated = [_with_stack(verdict, judged) if verdict.cause == "gpu-kernel" else verdict for verdict in stated[:200]]
+    stated = [_with_stack(verdict, judged) if verdict.cause == "gpu-kernel" else verdict for verdict in stated]
     ranked = [*stated, *sorted(verdicts, key=_completeness, reverse=True), _nothing(paste.text)]
-    return sorted(ranked, key=lambda verdict: (verdict.weight, verdict.category is Category.PACKAGING), reverse=True)
+    return sorted(ranked, key=_precedence, reverse=True)
+
+
+def _precedence(verdict: Verdict) -> tuple[Weight, bool, int]:
+    rank = _RANK[verdict.cause] if verdict.weight is Weight.STATED else 0
+    return verdict.weight, verdict.category is Category.PACKAGING, -rank
 
 
 def _completeness(verdict: Verdict) -> tuple[bool, bool]:
@@ -78,21 +77,21 @@ def _borrow_signal(text: str, crash: Crash) -> None:
         crash.signal = signal_in(found[0])
 
 
-def _from_message(text: str, message: Message, later: Crash | None) -> Verdict:
-    if message.warning:
+def _outlived(text: str, message: Message) -> bool:
+    """Whether a library that was merely reported absent is followed, in the same log, by a fault or a success."""
+    if message.raised or message.cause != "missing-library":
+        return False
+    return bool(_WENT_ON.search(text[message.position : message.position + _SAME_RUN].partition(FENCE)[0]))
+
+
+def _from_message(text: str, message: Message) -> Verdict:
+    if message.warning or _outlived(text, message):
         summary = "A library did not load, but the program only warned of it and went on."
         return unknown(summary, *message.lines, weight=Weight.NOTHING)
     if message.cause == "unknown":
         return unknown(message.summary, *message.lines, weight=Weight.HINT if message.raised else Weight.INCONCLUSIVE)
-    # A process that crashes somewhere else afterwards has outlived the message.
-    outlived = (
-        later is not None
-        and not message.raised
-        and message.cause == "missing-library"
-        and text.find(FENCE, message.position, min(later.position, message.position + _SAME_RUN)) < 0
-    )
     category = Category.UPSTREAM if message.cause == "gpu-kernel" else Category.PACKAGING
-    weight = Weight.INCONCLUSIVE if outlived else Weight.STATED
+    weight = Weight.HINT if message.in_prose else Weight.STATED
     sure = Confidence.HIGH if message.raised or message.library else Confidence.MEDIUM
     summary = message.summary or SUMMARIES[message.cause]
     return Verdict(category, message.cause, weight, sure, summary, message.lines, message.library)

@@ -13,25 +13,23 @@ _SYSTEM_MODULE = re.compile(
     r"|ld|dyld|linux-vdso|\[vdso\]|libc\.musl)(?:[-.]|$)|libsystem_|libclang_rt|libswift|libgcc_s_|libwinpthread"
     r"|(?:ntdll|kernel32|kernelbase|ucrtbased?|msvc[pr]\w+|vcruntime\w+|user32|combase|win32u)(?:\.dll)?$"
     # Apple's frameworks.
-    r"|com\.apple\.|metal|mps(?:core|ndarray|matrix|image|neuralnetwork)|agx|iogpu|ioaccel|applemetal|gputools"
+    r"|com\.apple\.|metal[a-z]*$|mps(?:core|ndarray|matrix|image|neuralnetwork)|agx|iogpu|ioaccel|applemetal|gputools"
     r"|(?:corefoundation|foundation|appkit|hitoolbox|iokit|quartzcore|coregraphics|skylight|runtime)$"
     # Interpreters and virtual machines.
     r"|(?:lib)?python[\d.]*[wdmt]?(?:\.(?:so|dylib|dll|exe)|$)|org\.python\.|_ctypes\.|_cffi_backend"
     r"|(?:lib)?(?:jvm|jli|java|javaw|ruby|node|coreclr|perl|r)(?:\.|$)|beam(?:\.|$)",
     re.IGNORECASE,
 )
-_SYSTEM_PATH = re.compile(
-    r"/System/Library/|/usr/lib/(?:system/|swift/|[^/]+\.dylib$)|[A-Z]:\\windows\\", re.IGNORECASE
-)
+_SYSTEM_PATH = re.compile(r"/usr/lib/(?:system|swift)/|/System/Library/.*/\w+$")
 _SYSTEM_SOURCE = re.compile(
     r"sysdeps/|nptl/|glibc|(?:^|/)(?:Objects|Python|Modules|Include|Programs)/|/include/c\+\+/|libstdc\+\+|libsupc\+\+"
     r"|sanitizer|/asan/|asan_|compiler-rt|libffi|/rustc/"
     r"|^(?:\./\w+/|\.\./csu/)?(?:dl-[\w-]+|rtld|malloc|abort|assert|raise|pthread_\w+|libc[-_]\w+|dlopen|dlerror|exit)\.[cS]:"
 )
 _SYSTEM_SYMBOL = re.compile(
-    r"_{0,2}(?:GI_|libc_|pthread_|dl_|cxa_|asan|interceptor_|sanitizer|dispatch_|platform_|objc_|Py|assert|ffi_|sigtramp)"
+    r"_{0,2}(?:GI_|libc_|pthread_|dl_|cxa_|asan|interceptor_|sanitizer|dispatch_|platform_|objc_|assert|ffi_|sigtramp)"
     r"|_{0,2}(?:mem(?:cpy|move|set|cmp)|str(?:len|cmp|cpy)|raise|abort|free|malloc|start|start_thread|clone3?|restore_rt)"
-    r"(?:$|_(?:avx|sse|evex))|wrap_|MTLReportFailure"
+    r"(?:$|_(?:avx|sse|evex))|wrap_|MTLReportFailure|_?Py(?!Array|Init|UFunc|Data)[A-Z_]"
 )
 # dyld's shared cache, which holds only Apple's libraries, on arm64 and x86_64.
 _SHARED_CACHE = (range(0x1_8000_0000, 0x2_0000_0000), range(0x7FF8_0000_0000, 0x8000_0000_0000))
@@ -90,7 +88,7 @@ def is_system(frame: Frame) -> bool:
     if frame.symbol.startswith(("__asan", "__interceptor_", "__sanitizer")):
         return True
     in_cache = frame.address is not None and any(frame.address in span for span in _SHARED_CACHE)
-    return in_cache and not frame.path and ".so" not in frame.module and not is_openmp(frame) and not _is_known(frame)
+    return in_cache and not frame.path and "." not in frame.module
 
 
 @functools.lru_cache(maxsize=4096)
@@ -98,13 +96,9 @@ def _is_system_module(module: str) -> bool:
     return bool(_SYSTEM_MODULE.match(module))
 
 
-def _is_known(frame: Frame) -> bool:
-    return project_of(frame.module) is not None
-
-
 @functools.lru_cache(maxsize=4096)
 def openmp_family(name: str) -> runtimes.Family | None:
-    family = runtimes.family_by_name(name.replace("\\", "/"))
+    family = runtimes.family_by_name(name.replace("\\", "/").replace("libgomp_64", "libgomp"))
     return family if family and family.kind is runtimes.Kind.OPENMP else None
 
 

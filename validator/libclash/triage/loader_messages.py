@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from libclash.triage.model import Message, file_name
-from libclash.triage.paste import Hit, Paste, first_file, last_file, squeeze
+from libclash.triage.paste import Paste, first_file, last_file, squeeze
+from libclash.triage.tone import message
 
 # Phrases that follow "FILE:".
 _AFTER_THE_FILE = {
@@ -45,7 +46,13 @@ _DYLD_REASONS = {
         "malformed mach-o",
     ),
 }
-_DYLD_STARTS = ("Library not loaded:", "Symbol not found:", "symbol not found in flat namespace", "dlopen(")
+_DYLD_STARTS = (
+    "Library not loaded:",
+    "Symbol not found:",
+    "symbol not found in flat namespace",
+    "dlopen(",
+    "inserted dylib",
+)
 _DYLD_END = re.compile(r"\n\n\n|\n(?:Traceback|During handling|Thread \d|Binary Images)|dlopen\(|Library not loaded")
 _REFERRER = re.compile(r"\n?".join("Referenced") + r"\s*" + r"\n?".join("from:"))
 _WINDOWS_ERRORS = {"126": "missing-library", "127": "missing-symbol", "193": "wrong-architecture"}
@@ -55,36 +62,30 @@ _WINDOWS_WORDS = {
     "missing-symbol": r"pro[cz]ed|procéd|proceso|процедур|指定的程序|プロシージャ|프로시저|yordam|eljárás|ordinal",
     "missing-library": r"mod[uü]l|m[oó]dulo|moduł|модул|模块|模組|モジュール|모듈",
 }
-_WINDOWS_FILE = re.compile(r"[^\s\\/'\"]{1,200}\.(?:dll|pyd)\b", re.IGNORECASE)
+_WINDOWS_FILE = re.compile(r"(?<![\w.+-])([\w.+-]{1,200}\.(?:dll|pyd))\b", re.IGNORECASE)
+_OPENED_BY_NAME = re.compile(rf"(?:DLL|LoadLibrary)\(.{{0,200}}?{_WINDOWS_FILE.pattern}", re.IGNORECASE)
 _LOADS_A_LIBRARY = re.compile(r"ctypes|_dlopen|LoadLibrary|CDLL|WinDLL|Error loading|load.library|\.dll", re.IGNORECASE)
 _VERSION = re.compile(r"\s*[`'\"]?[A-Za-z][\w.\n]{1,60}['`\"]?\s*n\n?o\n?t\s*f")
 
-_WARNING = re.compile(
-    r"warn|(?:^|\s)[WI](?:\d{4})? \S|\b(?:info|debug)\b|could not load dynamic library|\bignor|optional"
-    r"|fall(?:ing|s)? ?back|skipping|cannot be preloaded",
-    re.IGNORECASE,
+_TRANSLATED_CANNOT_OPEN = (
+    *(
+        "Kann die Shared-Object-Datei nicht",
+        "Ne peut ouvrir le fichier d'objet",
+        "no se puede abrir el archivo del obj",
+    ),
+    *("No se puede abrir el fichero del obj", "impossibile aprire il file oggetto condiviso"),
 )
-_CARRIES_ON = re.compile(r"fall(?:ing|s)? ?back|\bignored\b|skipping|continuing|will be disabled", re.IGNORECASE)
-_RAISED = re.compile(r"(?:Error|Exception)\b[:(]|error while loading|lookup error|dyld(?:\[\d+\])?:|Termination Reason")
-_PATH = re.compile(r"[/\\][^\s:]*")
+_DYLD_HEADINGS = {
+    "missing-library": ("[0x1] Library missing", "Code 1 Library missing", '"indicator":"Library missing'),
+    "missing-symbol": ("[0x4] Symbol missing", "Code 4 Symbol missing", '"indicator":"Symbol missing'),
+}
+_NAMES_A_DETAIL = re.compile(r"\s*(?:Referenced from|Reason|Expected in|['/])")
 
 
 def read(paste: Paste) -> Iterator[Message]:
     yield from _linux(paste)
     yield from _dyld(paste)
     yield from _windows(paste)
-
-
-def message(cause: str, hit: Hit, library: str | None, *more: str, summary: str = "") -> Message:
-    """Also decide whether the program took the message for an error or for a warning."""
-    above, _, lead = hit.before().rpartition("\n")
-    if not _RAISED.search(lead) and above.rstrip().endswith((":", ",")):
-        lead = above.rpartition("\n")[2] + lead
-    lead = _PATH.sub("", lead)
-    warned, raised = _WARNING.search(lead), _RAISED.search(lead)
-    warning = bool(warned and not (raised and raised.start() < warned.start()))
-    warning |= not raised and bool(_CARRIES_ON.search(hit.after(300).partition("\n")[0]))
-    return Message(cause, hit.start, (hit.line, *more), library, summary, warning=warning, raised=bool(raised))
 
 
 def _linux(paste: Paste) -> Iterator[Message]:
@@ -97,8 +98,13 @@ def _linux(paste: Paste) -> Iterator[Message]:
                 yield message("wrong-architecture", hit, name)
             elif name and (_LIBRARY_NAME.search(name) or "lookup error" in hit.lead):
                 yield message(cause, hit, name)
-            elif not phrase.startswith(":") and _RAISED.search(hit.lead):
-                yield message(cause, hit, None)
+            elif not phrase.startswith(":") and (nameless := message(cause, hit, None)).raised:
+                yield nameless
+    for hit in paste.find(*_TRANSLATED_CANNOT_OPEN):
+        yield message("missing-library", hit, hit.file_before())
+    for hit in paste.find("error while loading shared libraries:"):
+        if not hit.after(200).partition("\n")[0].isascii():
+            yield message("missing-library", hit, hit.file_after())
     for hit in paste.find("cannot load any more object with static TLS"):
         yield message("static-tls", hit, None)
     for hit in paste.find(": version"):
@@ -128,18 +134,18 @@ def _dyld(paste: Paste) -> Iterator[Message]:
             if referrer or opened or "flat" in phrase or squeezed.startswith("_"):
                 name = first_file(rest[referrer.end() :]) if referrer else first_file(call) if opened else None
                 yield message(cause if cause == "os-too-old" else "missing-symbol", hit, name, *details)
-        elif phrase.startswith("library"):
+        elif phrase.startswith(("library", "inserted")):
             name = hit.file_after()
             if cause == "os-too-old" and (referrer := _REFERRER.search(rest)) and "Reason" not in _up_to_built(rest):
                 name = first_file(rest[referrer.end() :])
             yield message(cause or "missing-library", hit, name, *details)
-        elif re.match(r"[^()]{1,500},(?:0x)?[0-9a-f]+\):", squeezed) and "symbolnotfound" not in squeezed[:900]:
-            if cause or "nosuchfile" in squeezed or "imagenotfound" in squeezed:
-                yield message(cause or "missing-library", hit, hit.file_after(), *details)
+        elif (
+            re.match(r".{1,500}?,(?:0x)?[0-9a-f]+\):", squeezed)
+            and "symbolnotfound" not in squeezed[:900]
+            and (cause or "nosuchfile" in squeezed or "imagenotfound" in squeezed)
+        ):
+            yield message(cause or "missing-library", hit, hit.file_after(), *details)
     yield from _dyld_fragments(paste)
-
-
-_NAMES_A_DETAIL = re.compile(r"\s*(?:Referenced from|Reason|Expected in|['/])")
 
 
 def _up_to_built(text: str) -> str:
@@ -157,10 +163,14 @@ def _dyld_fragments(paste: Paste) -> Iterator[Message]:
                 yield message(cause, hit, last_file(before[-300:][: found.end()]))
             elif re.match(r"\s*\(have", hit.after(20)):
                 yield message(cause, hit, None)
-    for hit in paste.find("(Code Signature Invalid)", "Namespace CODESIGNING", '"namespace":"CODESIGNING"'):
+    for cause, headings in () if paste.find(*_DYLD_STARTS[:3]) else _DYLD_HEADINGS.items():
+        yield from (Message(cause, hit.start, (hit.line,), raised=True) for hit in paste.find(*headings))
+    for hit in paste.find(
+        "(Code Signature Invalid)", "Namespace CODESIGNING", '"namespace":"CODESIGNING"', "ACCESS (code=50,"
+    ):
         _, opening, rest = hit.after(4000).partition("dyld: in dlopen()")
         name = first_file(rest) if opening else None
-        if not name and (mapped := re.search(r"--> *mapped file.{0,200}?(/.*)", hit.after(4000))):
+        if not name and (mapped := re.search(r"--> .{0,200}?SM=\w+\s+(/.*)", hit.after(4000))):
             name = file_name(mapped[1].strip())
         lines = (hit.line, *([rest.strip().partition("\n")[0]] if opening else []))
         yield Message("code-signature", hit.start, lines, name, raised=True)
@@ -172,10 +182,10 @@ def _windows(paste: Paste) -> Iterator[Message]:
             before, after = hit.before(500).rpartition("Traceback")[2], hit.after(500).partition("Traceback")[0]
             if re.match(r"[0-9a-f]", after) or re.search("_execute_child|CreateProcess", before):
                 continue
-            named = _WINDOWS_FILE.search(after.replace("\n", "")) if "rror loading" in " ".join(after.split()) else None
-            named = named or _WINDOWS_FILE.search(hit.line)
+            named = _WINDOWS_FILE.search(after.replace("\n", "")) if "errorloading" in squeeze(after) else None
+            named = named or _WINDOWS_FILE.search(hit.line) or _OPENED_BY_NAME.search(before)
             if named or _LOADS_A_LIBRARY.search(before) or (number != "193" and "0x" not in hit.line):
-                yield message(cause, hit, named[0] if named else None)
+                yield message(cause, hit, named[1] if named else None)
     for hit in paste.find("DLL load failed"):
         rest = " ".join(hit.after(250).split("\n")[:2])
         module, _, reason = rest.partition(":")

@@ -18,6 +18,7 @@ class Signal(enum.Enum):
 
 
 _SIGNAL_WORDS = {
+    Signal.STOPPED: r"SIGKILL|Code Signature Invalid|EXC_BAD_ACCESS \(code=50,",
     Signal.ILLEGAL: r"SIGILL|EXC_BAD_INSTRUCTION|ILLEGAL_INSTRUCTION|illegal (?:hardware )?instruction|0xc000001d",
     Signal.MEMORY: r"SIGSEGV|SIGBUS|EXC_BAD_ACCESS|access.violation|segmentation fault|segfault|bus error|0xc0000005"
     r"|stack.overflow",
@@ -100,6 +101,7 @@ class Message:
     warning: bool = False
     raised: bool = False
     """Printed as an exception or as a process's last words."""
+    in_prose: bool = False
 
 
 class Weight(enum.IntEnum):

@@ -96,7 +96,7 @@ def squeeze(text: str) -> str:
 
 def last_file(text: str) -> str | None:
     """The name of the file that `text` ends with."""
-    text = text.rstrip(" \t\n:'\"`")
+    text = text.rstrip(" \t\n:'\"`*")
     word = _last_word(text)
     rest = text[: len(text) - len(word)]
     if rest.endswith("\n") and "/" not in word and "\\" not in word:
@@ -104,7 +104,7 @@ def last_file(text: str) -> str | None:
         cut_short = not word.startswith("lib") and ("/" in head or "\\" in head or head.startswith("l"))
         if cut_short and not head.endswith((":", ")", ",")):
             word = head + word
-    return file_name(word).rpartition(":")[2] or None
+    return file_name(word).rpartition(":")[2].lstrip("*") or None
 
 
 def first_file(text: str) -> str | None:
@@ -120,7 +120,7 @@ def first_file(text: str) -> str | None:
         word, rest = word + more[0], rest[1 + more.end() :]
     if rest.startswith(" ") and "/" in word and not _WHOLE_NAME.search(word) and (more := _WITH_SPACES.match(rest)):
         word += more[0]
-    return file_name(word.rstrip(":.;")) or None
+    return file_name(word.rstrip(":.;*")) or None
 
 
 def _last_word(text: str) -> str:

@@ -4,9 +4,9 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from libclash.triage.loader_messages import message
 from libclash.triage.model import Message
 from libclash.triage.paste import Paste, first_file, squeeze
+from libclash.triage.tone import message
 
 _OPENMP_ERRORS = {
     "13": "OpenMP's error 13 is its generic assertion. It shows no second runtime, and often follows a fork.",
@@ -72,15 +72,19 @@ def _metallib(paste: Paste) -> Iterator[Message]:
 def _gpu(paste: Paste) -> Iterator[Message]:
     assertions = [hit for hit in paste.find("failed assertion") if _OF_METAL.search(hit.before(300) + hit.after(80))]
     assertions = [hit for hit in assertions if re.search(r"[:\]]\s*$", hit.before(10))]
+    assertions += [hit for hit in paste.find("(mpsFileLoc):") if ":error:" in squeeze(hit.after(400))]
+    assertions += [
+        hit for hit in paste.find("Assertion failed:") if re.search(r"file\s(?:MPS|GPU)\w+\.mm", hit.after())
+    ]
     for hit in [*assertions, *paste.find(*_GPU_FAILURES)]:
-        yield Message("gpu-kernel", hit.start, (hit.line,), raised=True)
+        yield dataclasses.replace(message("gpu-kernel", hit, None), warning=False, raised=True)
 
 
 def _objective_c(paste: Paste) -> Iterator[Message]:
     for hit in paste.find("is implemented in both"):
         rest = hit.after(900)
         first = first_file(rest)
-        second = re.search(r"\sand\s+(?=/)", rest)
+        second = re.search(r"\sand\s+(?=[/.~@<])", rest)
         files = (first, first_file(rest[second.end() :]) if second else None)
         found = message("duplicate-objc-class", hit, first)
         names = (*hit.before(200).split()[-1:], *filter(None, files))

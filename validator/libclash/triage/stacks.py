@@ -1,5 +1,6 @@
 """The verdict on one crashed process, from its signal and its crashed thread."""
 
+import dataclasses
 import re
 
 from libclash.results.triage import Category, Confidence
@@ -10,7 +11,7 @@ from libclash.triage.model import Crash, Frame, Signal, Verdict, Weight, file_na
 _SIGNAL_RETURN = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn")
 _GPU_FAILURE = re.compile(r"MTLReportFailure|(?:gpu|metal)::check_error")
 _CPU_PROBE = re.compile(
-    r"cpuid|cpu_?(?:check|feature|flags|info|detect|support|caps)|(?:check|detect|probe|get)_?(?:cpu|isa|arch|core)"
+    r"cpuid|cpu_?(?:check|feature|flags|info|detect|support|caps|init|type)|get_midr|(?:check|detect|probe|get)_?(?:cpu|isa|arch|core)"
     r"|dynamic_init|xgetbv|(?:support|detect|ha[sv]e?)s?_(?:avx|sse|sve|neon|sme)",
     re.IGNORECASE,
 )
@@ -19,6 +20,12 @@ _DELIBERATE_TRAP = re.compile(r"BUG IN (?:CLIENT OF )?LIB|\bud2\b|\bbrk\b|\budf\
 _TRAPPING_CODE = re.compile(r"panic|abort|assert|fatal|unreachable|_trap|crash", re.IGNORECASE)
 _ABORTING_CODE = re.compile(r"_*(?:GI_+)?(?:abort|pthread_kill|raise|gsignal)")
 _HEAP_CHECK = re.compile(r"malloc_(?:printerr|report|vreport|zone_error)|stack_chk_fail")
+_WAITING = re.compile(
+    r"_*(?:GI_+)?(?:psynch_(?:cv|mutex)wait|kevent\w*|mach_msg\w*|semaphore_\w+_trap|workq_kernreturn|ulock_wait2?"
+    r"|semwait_signal|futex_\w*wait\w*|pthread_cond_\w*wait\S*|epoll_wait|poll|select|(?:clock_)?nanosleep|swtch_pri)"
+)
+# Where a worker faults when it is handed over to a copy of the runtime that does not know it.
+_THREAD_CONTROL = re.compile(r"suspend|resume|barrier|kmp_flag|kmp_wait|kmp_launch")
 _STACK_SHOWN = 12
 
 ASK_FOR_A_STACK = (
@@ -32,10 +39,14 @@ def judge(crash: Crash) -> Verdict:
     if crash.signal is Signal.STOPPED:
         return unknown("The process was stopped from outside; it did not fault.", crash.headline)
     stacks = [_below_handlers(stack) for stack in crash.stacks]
+    handled = stacks and len(stacks[0]) < len(crash.stacks[0])
+    if handled and crash.signal is Signal.ABORT and not _matching(_ABORTING_CODE, stacks[0][:3]):
+        # A handler, such as the JVM's, turned a fault into an abort.
+        crash = dataclasses.replace(crash, signal=Signal.MEMORY)
     if not stacks:
         return _without_native_frames(crash)
     # Several threads can fault at once; a handful tells all that they can.
-    return max((_judge_stack(crash, stack) for stack in stacks[:8]), key=lambda verdict: verdict.weight)
+    return max((_judge_stack(crash, stack) for stack in stacks[:8]), key=lambda it: (it.weight, bool(it.library)))
 
 
 def _below_handlers(stack: list[Frame]) -> list[Frame]:
@@ -53,6 +64,8 @@ def _judge_stack(crash: Crash, stack: list[Frame]) -> Verdict:
         library = own[0].module or None if own else None
         return Verdict(category, cause, weight, sure, summary, (*lines, *more), library, tuple(own[:60]))
 
+    if _WAITING.fullmatch(stack[0].symbol):
+        return unknown("The thread shown is only waiting; the one that crashed is not in the text.", *lines[:2])
     if crash.in_debugger and (probe := _matching(_RAISED_ON_PURPOSE, stack[:8])):
         return _handled(crash, probe)
     if failure := _matching(_GPU_FAILURE, stack[: depth + 3]):
@@ -71,7 +84,14 @@ def _judge_stack(crash: Crash, stack: list[Frame]) -> Verdict:
     if both := copies.of_library(own[0].module, stack):
         summary = "The crashed thread runs through two copies of one library."
         return blame(Category.PACKAGING, "duplicate-runtime", Confidence.MEDIUM, summary, *both)
-    sure = Confidence.HIGH if depth <= 4 and own[0].module and crash.headline else Confidence.MEDIUM
+    sure = (
+        Confidence.HIGH
+        if depth <= 4 and own[0].module and crash.headline and not is_openmp(own[0])
+        else Confidence.MEDIUM
+    )
+    if signal is Signal.MEMORY and (both := copies.of_openmp(crash)):
+        summary = "The library touched invalid memory outside OpenMP. The process also holds two OpenMP runtimes."
+        return blame(Category.UPSTREAM, "memory-fault", Confidence.MEDIUM, summary, *both)
     if signal is Signal.MEMORY:
         summary = "The library touched invalid memory, or passed a bad pointer on. Nothing points at the loader."
         return blame(Category.UPSTREAM, "memory-fault", sure, summary)
@@ -124,7 +144,9 @@ def _in_openmp(crash: Crash, own: list[Frame], lines: tuple[str, ...]) -> Verdic
         return Verdict(
             Category.PACKAGING, "duplicate-runtime", Weight.HINT, Confidence.MEDIUM, summary, evidence, library
         )
-    if len(crash.images) > 1 and any(openmp_family(it.path) for it in crash.images) and crash.signal is Signal.MEMORY:
+    one_copy_listed = len(crash.images) > 2 and any(openmp_family(it.path) for it in crash.images)
+    unlike_two_copies = own[0].symbol and not _matching(_THREAD_CONTROL, own[:3])
+    if crash.signal is Signal.MEMORY and len(own) > 1 and (one_copy_listed or unlike_two_copies):
         return None
     summary = "The fault is inside an OpenMP runtime. Two copies crash like this, but no second copy is visible."
     return unknown(summary, *lines)
@@ -148,6 +170,9 @@ def _stale_cpp_runtime(crash: Crash, stack: list[Frame]) -> Verdict | None:
 def _without_native_frames(crash: Crash) -> Verdict:
     if trapped := _trapped(crash, next((note for note in crash.notes if _DELIBERATE_TRAP.search(note)), "")):
         return trapped
+    if both := copies.of_openmp(crash):
+        summary = "The process holds two OpenMP runtimes, but the crashed thread's frames are not shown."
+        return unknown(summary, crash.headline, *both, weight=Weight.HINT)
     if not crash.python:
         return unknown("The process crashed, but the crashed thread's frames are not shown.", crash.headline)
     if probe := _matching(_RAISED_ON_PURPOSE, crash.python[:1]):

@@ -7,10 +7,11 @@ from libclash.triage.model import Crash, Frame, Image, Signal, Thread, signal_in
 
 _LINE = re.compile(
     r"\n[ \t*-]{0,12}+(?:"
-    r"frame #(?P<index>\d{1,6}):\s{1,8}(?:0x(?P<address>[0-9a-f]{1,16})\s{0,8})?(?P<place>.*)"
+    r"frame #(?P<index>\d{1,6}):\s{1,8}(?:0x(?P<address>[0-9a-f]{1,16})[ \t]*(?:\n(?![ \t*]*(?:frame|thread) #))?)?"
+    r"(?P<place>.*)"
     r"|thread #(?P<thread>\d+)(?P<state>.*(?:\n(?![ \t*]*(?:frame|thread) #).{0,80}(?:EXC_|SIG).*)?)"
     r"|Process \d+ (?P<launch>launched|exited)"
-    r"|\[ *(?P<image>\d{1,5})\] +[0-9A-F-]{8,50} +(?:0x(?P<base>[0-9a-f]{1,16}) +)?(?P<path>.+)"
+    r"|\[ *(?P<image>\d{1,5})\] +[0-9A-F-]{8,50}\s+(?:0x(?P<base>[0-9a-f]{1,16})\s+)?(?P<path>.+)"
     r"|(?P<instruction>>? *0x[0-9a-f]+ <\+\d+>:.*))"
 )
 
@@ -41,7 +42,8 @@ class _Reader:
 
     def read(self, found: re.Match[str]) -> None:
         if found["index"]:
-            self.frame(found)
+            if found["address"] or "`" in found["place"]:  # PyTorch prints "frame #0:" under its exceptions.
+                self.frame(found)
         elif found["thread"]:
             self.thread_header(found)
         elif found["launch"]:

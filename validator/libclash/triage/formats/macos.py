@@ -8,7 +8,7 @@ from libclash.triage.model import Crash, Image, Signal, Thread, signal_in
 _LINE = re.compile(
     r"\n[ \t]{0,40}+(?:(?P<index>\d{1,4})[ \t]++(?P<module>[^\s#](?:[ ]?\S){0,80}?)\s++"
     r"0x(?P<address>[0-9a-f]{6,16})\b[ \t]*+(?P<place>.*)"
-    r"|0x(?P<start>[0-9a-f]{1,16}) +- +0x(?P<end>[0-9a-f]{1,16})[ \t]+(?P<image>.*<[0-9A-Fa-f-]{32,36}>.*)"
+    r"|0x(?P<start>[0-9a-f]{1,16}) +- +0x(?P<end>[0-9a-f]{1,16})[ \t]+(?P<image>\S.*)"
     r"|Thread (?P<thread>\d+)(?P<crashed> Crashed)?(?::|(?= *\n)|(?<=Crashed))"
     r"|(?P<key>Process|Exception Type|Crashed Thread|Triggered by Thread):[ \t]*(?P<value>.*)"
     r"|(?P<other>Application Specific Backtrace|Last Exception Backtrace|\*\*\* First throw call stack)"
@@ -51,7 +51,9 @@ class _Reader:
         if found["index"]:
             self.frame(found, line)
         elif found["image"]:
-            path = found["image"].rpartition(">")[2].strip() or found["image"].split()[0].lstrip("+")
+            name, path = found["image"].split()[0].lstrip("+"), found["image"].partition("> ")[2].strip()
+            if not path or (name.endswith((".dylib", ".so")) and not path.endswith((".dylib", ".so"))):
+                path = name  # The line was wrapped or cut.
             self.crash.images.append(Image(line, path, int(found["start"], 16), int(found["end"], 16)))
         elif found["thread"]:
             self.once(found["thread"], found.start())
@@ -86,7 +88,7 @@ class _Reader:
                 self.begin(found.start())
             if not self.seen and not self.crash.threads:
                 self.crash.position = found.start()
-            self.open(Thread(crashed=not self.crash.threads))
+            self.open(Thread(crashed=not self.crash.threads and index == 0))
         assert self.thread
         self.last_frame = index
         module = found["module"].replace("???", "")

@@ -6,7 +6,7 @@ from libclash.triage.model import Crash, Frame, Signal, Thread, file_name
 
 _LINE = re.compile(
     r"ERROR: AddressSanitizer:? (?P<error>.*)"
-    r"|\n[ \t]{0,40}+#(?P<index>\d{1,6}) +0x(?P<address>[0-9a-f]{1,16}) +(?P<place>.*(?:\n[ \t]*\(?/.*)?)"
+    r"|\n[ \t]{0,40}+# ?(?P<index>\d{1,6}) +0x(?P<address>[0-9a-f]{1,16}) +(?P<place>.*(?:\n[ \t]*[(/].*)?)"
     r"|SUMMARY: AddressSanitizer"
 )
 _MODULE = re.compile(r"\(([^()]{1,400}?)(?::(?:arm|x86|i386)\w*)?\+0x([0-9a-f]{1,16})\)")
