@@ -5,7 +5,6 @@ import json
 import pytest
 
 from libclash.gate import baseline, shipped
-from libclash.platforms import host_platform
 from libclash.results import ChangeKind, Order, Outcome, Report, Run, Severity, ShippedBinary, Verdict
 from support import native, packages
 from support import reports as samples
@@ -103,8 +102,10 @@ def test_a_finding_is_new_if_it_is_worse_or_on_another_platform(before, known):
 
 
 def test_a_prediction_excuses_a_crash_only_where_the_baseline_ran_nothing():
-    crash, fine = (Run("e", ("a",), None, outcome, None, ()) for outcome in (Outcome.CRASHED, Outcome.PASSED))
-    orders = (Order(f"{host_platform()}/py3.11", ("a",), Verdict.FAILS, ()),)
+    crash, fine = (
+        Run("e", ("a",), None, outcome, None, (), group="g") for outcome in (Outcome.CRASHED, Outcome.PASSED)
+    )
+    orders = (Order("g", ("a",), Verdict.FAILS, ()),)
     for earlier_runs, known in (((), (0, 1)), ((fine, fine), ()), ((fine, crash), (0,))):
         earlier = baseline.Baseline(Report("gate", False, orders=orders, runs=earlier_runs))
         assert baseline.compared(Report("gate", False, runs=(crash, crash)), earlier).baseline.known_runs == known

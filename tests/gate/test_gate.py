@@ -90,7 +90,7 @@ def test_it_mends_only_if_the_settings_ask_and_then_runs_the_mended_wheel(spin_w
     document = report(*arguments, exits=0, cwd=tmp_path)
     assert (verdicts(document), outcomes(document)) == ({"spin,numpy": "ok"}, {"spin,numpy": "passed"})
     assert [repair["status"] for repair in document["repairs"]] == ["done"]
-    assert [Path(one) for one in document["artifacts"]] == [Path("dist/mended", spin_wheel.name)]
+    assert [tmp_path / one for one in document["artifacts"]] == list(tmp_path.glob("dist/mended/spin-*.whl"))
     assert [binary["runtime"] for binary in document["binaries"]] == [None]
 
 
@@ -100,7 +100,7 @@ def test_partners_come_from_the_settings_and_a_spec_can_be_mended(tmp_path):
     (tmp_path / "libclash.toml").write_text(settings)
     document = report("gate", "-o", "out", exits=0, cwd=tmp_path)
     assert verdicts(document)["numpy,torch"] == "ok"
-    assert (tmp_path / document["artifacts"][0]).name.startswith("torch-2.3.1-")
+    assert (tmp_path / document["artifacts"][0]).name.startswith("torch-2.3.1")
 
 
 @pytest.mark.slow
@@ -119,6 +119,12 @@ def test_a_recipe_is_built_and_its_package_judged(tmp_path):
     document = report("gate", "recipe", "--fail-on", "warning", exits=1, cwd=tmp_path)
     assert [rule for rule, _ in findings(document)] == ["missing-library"]
     assert [Path(one).parent.name for one in document["artifacts"]] == ["linux-64"]
+
+
+def test_the_settings_are_found_beside_the_recipe(tmp_path):
+    (tmp_path / "meta.yaml").write_text(RECIPE)
+    (tmp_path / "libclash.toml").write_text("[gate]\nfixx = true\n")
+    assert "unknown setting 'gate.fixx'. Did you mean 'fix'?" in libclash("gate", tmp_path).stderr
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,24 @@
 """`gate`."""
 
+import functools
 from pathlib import Path
+from typing import Any
 
 import click
 
-from libclash.cli.options import Job, choice, job_options
+from libclash.cli.options import Command, Job, choice, job_options
+
+
+def _naming_the_recipe(command: Command) -> Command:
+    """The settings are looked for beside a recipe among the targets, as `build` does."""
+
+    @functools.wraps(command)
+    def with_recipe(**given: Any) -> None:
+        from libclash.build.project import is_buildable
+
+        command(**given, recipe=next(filter(is_buildable, given["targets"]), None))
+
+    return with_recipe
 
 
 @click.command()
@@ -34,7 +48,8 @@ from libclash.cli.options import Job, choice, job_options
 @click.option(
     "--timeout", type=click.FloatRange(min=0, min_open=True), metavar="SECONDS", help="When a run counts as hung."
 )
-@job_options()
+@_naming_the_recipe
+@job_options(settings_near="recipe")
 def gate(
     job: Job,
     baseline: tuple[str, ...],
@@ -43,6 +58,7 @@ def gate(
     variant_files: tuple[Path, ...],
     run: str | None,
     timeout: float | None,
+    recipe: Path | None,
 ) -> None:
     """Build, check and smoke-test a release, and give one verdict.
 

@@ -12,7 +12,6 @@ from libclash.errors import LibclashError, UsageError
 from libclash.files import decode_text
 from libclash.gate import release, shipped, stored
 from libclash.gate.release import Trial
-from libclash.platforms import host_platform
 from libclash.request import Request
 from libclash.results import Change, Comparison, Finding, FindingKey, Outcome, Report, ShippedBinary, Skipped, Verdict
 from libclash.settings import Settings
@@ -182,12 +181,13 @@ def _known(now: Sequence[Finding], before: Sequence[Finding]) -> Iterator[Findin
 
 def _known_runs(report: Report, before: Report) -> Iterator[int]:
     """Each failure of the baseline excuses one like it. Where it ran nothing, its predictions stand in."""
-    failures = collections.Counter((run.title, run.outcome) for run in before.runs or ())
-    here = (order for order in before.orders or () if _platform(order.group) == str(host_platform()))
-    predicted = set() if before.runs else {order.imports for order in here if order.verdict is Verdict.FAILS}
+    failures = collections.Counter((run.group, run.title, run.outcome) for run in before.runs or ())
+    failing = (order for order in before.orders or () if order.verdict is Verdict.FAILS)
+    predicted = set() if before.runs else {(order.group, order.imports) for order in failing}
     for position, run in enumerate(report.runs or ()):
-        if run.outcome is not Outcome.PASSED and (failures[run.title, run.outcome] > 0 or run.imports in predicted):
-            failures[run.title, run.outcome] -= 1
+        key = run.group, run.title, run.outcome
+        if run.outcome is not Outcome.PASSED and (failures[key] > 0 or (run.group, run.imports) in predicted):
+            failures[key] -= 1
             yield position
 
 

@@ -11,7 +11,7 @@ from libclash.errors import FetchError, UsageError
 from libclash.gate import baseline, release, shipped
 from libclash.gate.release import Trial
 from libclash.request import Request
-from libclash.results import Outcome, Repair, RepairStatus, Report, Run, Skipped
+from libclash.results import Outcome, RepairStatus, Report, Run, Skipped
 from libclash.settings import Settings
 from libclash.smoke.smoke import SmokeOptions, smoke
 
@@ -34,19 +34,21 @@ def gate(request: Request, settings: Settings, options: GateOptions) -> Report:
     trials = release.examine(requests, settings)
     last = baseline.establish(given, trials, settings) if given else None
 
-    repairs = None
+    repairs, unmended = None, list[Skipped]()
     if settings.gate.fix:
-        repairs, mended = _mend(trials, settings, options.build.output / _MENDED_FOLDER)
-        if mended:
+        mending = _mend(trials, settings, options.build.output / _MENDED_FOLDER)
+        repairs, unmended = mending.repairs, list(mending.skipped)
+        if any(repair.status is RepairStatus.DONE for repair in repairs or ()):
+            mended = release.originals(trials, [Path(path) for path in mending.artifacts or ()])
             trials = release.examine(release.with_mended(trials, mended), settings)
-            artifacts = [*(path for path in artifacts if path.name not in {one.name for one in mended}), *mended]
+            artifacts = [*(path for path in artifacts if path not in mended), *dict.fromkeys(mended.values())]
 
     checked = release.report(trials, settings, graph=options.graph)
     runs, unrun = _run(trials, settings, options.smoke) if settings.gate.smoke else (None, [])
     report = replace(
         checked,
         command="gate",
-        skipped=tuple(dict.fromkeys([*unbuilt, *checked.skipped, *unrun])),
+        skipped=tuple(dict.fromkeys([*unbuilt, *checked.skipped, *unmended, *unrun])),
         runs=runs,
         repairs=repairs,
         artifacts=tuple(map(str, artifacts)),
@@ -92,12 +94,17 @@ def _build(
     return requests, artifacts, skipped
 
 
-def _mend(trials: Sequence[Trial], settings: Settings, output: Path) -> tuple[tuple[Repair, ...], list[Path]]:
+def _mend(trials: Sequence[Trial], settings: Settings, output: Path) -> Report:
     from libclash.repair.fix import FixOptions, fix  # Slow to import, and most gates do not mend.
 
     reports = [fix(trial.request, settings, FixOptions(output=output)) for trial in trials]
-    repairs = dict.fromkeys(repair for report in reports for repair in report.repairs or ())
-    return tuple(repairs), list(dict.fromkeys(Path(path) for report in reports for path in report.artifacts or ()))
+    return Report(
+        "fix",
+        all(report.passed for report in reports),
+        tuple(one for report in reports for one in report.skipped),
+        repairs=tuple(dict.fromkeys(one for report in reports for one in report.repairs or ())),
+        artifacts=tuple(one for report in reports for one in report.artifacts or ()),
+    )
 
 
 def _run(trials: Sequence[Trial], settings: Settings, options: SmokeOptions) -> tuple[tuple[Run, ...], list[Skipped]]:

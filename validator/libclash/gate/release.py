@@ -1,6 +1,7 @@
 """The packages at the gate, analysed with their dependencies and partners."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,11 +12,14 @@ from libclash.analysis.analyse import Analysis, analyse
 from libclash.analysis.assemble import assemble
 from libclash.envs import conda, pip
 from libclash.errors import FetchError, UsageError
+from libclash.platforms import Platform
 from libclash.request import Request
 from libclash.results import Report, Skipped
 from libclash.settings import Settings
 from libclash.sources import targets
 from libclash.sources.package import Source
+
+_LOCAL_VERSION = re.compile(r"\+[^-]*")
 
 
 @dataclass(frozen=True)
@@ -81,13 +85,25 @@ def report(trials: Sequence[Trial], settings: Settings, *, graph: bool = False) 
     )
 
 
-def with_mended(trials: Sequence[Trial], mended: Sequence[Path]) -> Iterator[Request]:
-    """The same requests, with each mended file in the place of its original. It has the same file name."""
-    by_name = {path.name: path for path in mended}
+def originals(trials: Sequence[Trial], mended: Sequence[Path]) -> dict[Path, Path]:
+    """Each file that was mended -> the file that takes its place."""
+    builds = {_build_of(targets.open_target(path)): path for path in mended}
+    assemblies = (analysis.assembly for trial in trials for analysis in trial.analyses)
+    sources = (source for assembly in assemblies for source in (*assembly.named, *assembly.dependencies))
+    return {source.path: builds[_build_of(source)] for source in sources if _build_of(source) in builds}
+
+
+def _build_of(source: Source) -> tuple[str, frozenset[Platform]]:
+    """A mended wheel may gain a local version, and conda packages for different platforms may share a file name."""
+    return _LOCAL_VERSION.sub("", source.path.name), frozenset(source.promises)
+
+
+def with_mended(trials: Sequence[Trial], mended: Mapping[Path, Path]) -> Iterator[Request]:
+    """The same requests, with the mended files as targets in the place of their originals."""
     for trial in trials:
         given = {source.path for source in trial.given}
-        fetched = (one for analysis in trial.analyses for one in analysis.assembly.dependencies)
-        swapped = [one for one in (*trial.named, *fetched) if one.path.name in by_name and one.path not in given]
-        request = trial.without({canonicalize_name(source.name) for source in swapped})
-        paths = (by_name.get(path.name, path) for path in (*request.targets, *(source.path for source in swapped)))
+        dependencies = (one for analysis in trial.analyses for one in analysis.assembly.dependencies)
+        fetched = [one for one in (*trial.named, *dependencies) if one.path in mended and one.path not in given]
+        request = trial.without({canonicalize_name(source.name) for source in fetched})
+        paths = (mended.get(path, path) for path in (*request.targets, *(source.path for source in fetched)))
         yield replace(request, targets=tuple(dict.fromkeys(paths)))

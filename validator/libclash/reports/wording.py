@@ -64,7 +64,9 @@ def run_text(run: Run) -> str:
     signal = f" with {run.signal}" if run.signal else ""
     parts = [f"{run.title}: {run.outcome}{signal} in {run.environment}", run.message, run.stack, run.output]
     if run.diagnosis:
-        parts += [run.diagnosis.backtrace, f"Reproduce: {run.diagnosis.reproducer}"]
+        blame = run.diagnosis.triage
+        parts += [run.diagnosis.backtrace, f"Triage: {blame.category}, {blame.cause}. {blame.summary}" if blame else ""]
+        parts.append(f"Reproduce: {run.diagnosis.reproducer}")
     return "\n".join(part.rstrip() for part in parts if part.strip())
 
 

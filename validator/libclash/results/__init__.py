@@ -4,10 +4,11 @@ from libclash.results.baseline import Change, ChangeKind, Comparison, FindingKey
 from libclash.results.findings import BundledRuntime, Finding, Load, Location, Order, Severity, Skipped, Verdict
 from libclash.results.repairs import Repair, RepairStatus
 from libclash.results.report import SCHEMA, Report
-from libclash.results.runs import Diagnosis, Outcome, Run
+from libclash.results.runs import Blame, Diagnosis, Outcome, Run
 
 __all__ = [
     "SCHEMA",
+    "Blame",
     "BundledRuntime",
     "Change",
     "ChangeKind",
