@@ -1,6 +1,5 @@
 """The errors that mean "could not do the job". Only the command line turns them into exit codes."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -22,5 +21,7 @@ class FetchError(LibclashError):
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the closest choice, or nothing."""
+    import difflib  # Slow to import, and every command imports this module.
+
     close = difflib.get_close_matches(word.lower(), list(choices), n=1)
     return f" Did you mean '{close[0]}'?" if close else ""

@@ -14,6 +14,7 @@ from libclash.settings import Settings
 from libclash.settings import file as settings_file
 
 PathLike = str | os.PathLike[str]
+Targets = PathLike | Iterable[PathLike]
 Words = str | Iterable[str]
 
 
@@ -40,9 +41,7 @@ def _words(given: Words) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def combine(
-    targets: PathLike | Iterable[PathLike] = (), near: Path | None = None, **given: Unpack[Options]
-) -> tuple[Request, Settings]:
+def combine(targets: Targets = (), near: Path | None = None, **given: Unpack[Options]) -> tuple[Request, Settings]:
     """An argument replaces its setting, except that `ignore` adds to it."""
     if unknown := given.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")

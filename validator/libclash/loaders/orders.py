@@ -33,9 +33,16 @@ class Survey:
         """Of an installed package, only what is in site-packages: the rest is judged when an order loads it."""
         if package not in self._natives:
             within = self._prefix.layout.site_packages if package.form is Form.INSTALLED else ""
-            found = package.natives(within)
+            found = [*package.natives(within), *self._impostors(package, within)]
             self._natives[package] = {path: one for path, one in found if self._prefix.owners[path] is package}
         return self._natives[package]
+
+    def _impostors(self, package: Package, within: str) -> Iterator[tuple[str, Native]]:
+        """A plain `.so` may be a linker script or test data. It is a defect only if Python is to import it."""
+        for path, name in package.files.items():
+            suspect = path.endswith(".so") and paths.is_within(path, within) and not package.store.facts(name).native
+            if suspect and self._finder.name_of(path) and self._modules.is_required(path):
+                yield path, Native(error="it is not a native library")
 
     @functools.cached_property
     def judged(self) -> list[Package]:

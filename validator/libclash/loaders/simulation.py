@@ -83,7 +83,10 @@ class Simulation:
             self._loader.undo(mark)
 
     def _import(self, name: str, line: int = 0) -> None:
-        if name in self._imported or len(self._stack) > _DEEPEST_IMPORT:
+        if name in self._imported:
+            return
+        if len(self._stack) > _DEEPEST_IMPORT:
+            self.process.unresolved.append(Skipped(f"the import of {name}", "imports nest too deeply to follow"))
             return
         package = name.rpartition(".")[0]
         if package and package not in self._imported:

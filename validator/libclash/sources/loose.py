@@ -35,7 +35,8 @@ class LooseTree(Source):
         """The folder above the outermost Python package that holds an extension module."""
         names = set(self._names)
         for name, native in self._natives.items():
-            if any(binary.is_extension for binary in native.slices):
+            importable = paths.base_name(name).partition(".")[0].isidentifier()
+            if importable and any(binary.is_extension for binary in native.slices):
                 folder = paths.parent(name)
                 while paths.join(folder, "__init__.py") in names:
                     if not folder:
