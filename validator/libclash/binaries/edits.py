@@ -14,6 +14,8 @@ CERTIFICATE_LOST = "it is signed with a certificate, which any change voids; --d
 class Edits:
     renames: dict[str, str] = field(default_factory=dict)
     """Library requests, from old to new."""
+    ordinals: dict[str, dict[int, int]] = field(default_factory=dict)
+    """For an old PE request, the number that each imported ordinal has in the new DLL."""
     rpaths: list[str] = field(default_factory=list)
     drop_repeated_rpaths: bool = False
     sign: bool = False

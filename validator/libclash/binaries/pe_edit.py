@@ -1,11 +1,12 @@
 """Renaming the DLLs that a PE image imports. No section moves: a longer name goes in a section's padding."""
 
+import io
 import struct
 from collections.abc import Iterator
 from pathlib import Path
 
 from libclash.binaries.edits import CERTIFICATE_LOST, EditError, Edits
-from libclash.binaries.pe import CERTIFICATES, DELAY_IMPORTS, IMPORTS, Pe, header_offset
+from libclash.binaries.pe import CERTIFICATES, DELAY_IMPORTS, EXPORTS, IMPORTS, Pe, header_offset
 from libclash.binaries.window import Window
 
 _BOUND_IMPORTS = 11
@@ -22,8 +23,11 @@ def edit(path: Path, edits: Edits) -> None:
             if not edits.drop_certificate:
                 raise EditError(CERTIFICATE_LOST)
             _drop_certificate(image)
-        for field_at, address in list(_name_fields(image)):
-            if new := edits.renames.get(old := image.string(address)):
+        for field_at, address, tables in list(_descriptors(image)):
+            old = image.string(address)
+            for table in tables if old in edits.ordinals else ():
+                _renumber(image, table, edits.ordinals[old])
+            if new := edits.renames.get(old):
                 if len(new.encode()) <= len(old.encode()):
                     _write(image, image.offset_of(address), new.encode().ljust(len(old.encode()), b"\0"))
                 else:
@@ -38,13 +42,37 @@ def _write(image: Pe, offset: int, data: bytes) -> None:
     image.window.stream.write(data)
 
 
-def _name_fields(image: Pe) -> Iterator[tuple[int, int]]:
-    """The offset and the value of each descriptor's pointer to its DLL's name."""
+def exported_names(data: bytes) -> dict[str, int]:
+    """The ordinal of each name that a DLL exports."""
+    window = Window(io.BytesIO(data), 0, len(data))
+    image = Pe(window, header_offset(window) or 0)
+    start = image.directories[EXPORTS][0]
+    base, count, names_at, indexes_at = window.unpack("<16xI4xI4xII", image.offset_of(start)) if start else (0,) * 4
+    if not count:
+        return {}
+    names = window.table("<I", image.offset_of(names_at), count)
+    indexes = window.table("<H", image.offset_of(indexes_at), count)
+    return {image.string(name): base + index for (name,), (index,) in zip(names, indexes, strict=True)}
+
+
+def _renumber(image: Pe, table: int, ordinals: dict[int, int]) -> None:
+    word = struct.Struct("<Q" if image.wide else "<I")
+    by_ordinal = 1 << 8 * word.size - 1
+    for index, (entry,) in enumerate(list(image.rows(word.format, table))):
+        if entry - by_ordinal in ordinals:
+            _write(
+                image, image.offset_of(table) + index * word.size, word.pack(by_ordinal + ordinals[entry - by_ordinal])
+            )
+
+
+def _descriptors(image: Pe) -> Iterator[tuple[int, int, set[int]]]:
+    """For each imported DLL: where the pointer to its name lies, that pointer, and its tables of symbols."""
     for directory, words, field in ((IMPORTS, 5, 3), (DELAY_IMPORTS, 8, 1)):
         table = image.directories[directory][0]
         for index, row in enumerate(image.rows(f"<{words}I", table)):
             if directory == IMPORTS or row[0] & 1:
-                yield image.offset_of(table) + 4 * (index * words + field), row[field]
+                tables = {row[0], row[4]} if directory == IMPORTS else {row[4]}
+                yield image.offset_of(table) + 4 * (index * words + field), row[field], tables
 
 
 def _place(image: Pe, text: bytes) -> int:

@@ -1,8 +1,10 @@
 """The copies of a runtime, who uses each, and whether one can stand in for another."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from libclash.binaries import pe_edit
 from libclash.binaries.model import Binary, Dependency
 from libclash.knowledge import runtimes
 from libclash.loaders.process import runtime_of
@@ -46,9 +48,12 @@ class Copy:
         """It comes from a package whose job is to ship it."""
         return self.package is not None and self.package.name in runtimes.RUNTIME_PROVIDERS
 
-    @property
-    def sha256(self) -> bytes | None:
-        return self.package.store.facts(self.package.files[self.path]).sha256 if self.package else None
+    @functools.cached_property
+    def ordinals(self) -> dict[str, int]:
+        """Of a DLL: the ordinal of each exported name."""
+        if self.package is None:
+            return {}
+        return pe_edit.exported_names(b"".join(self.package.store.chunks(self.package.files[self.path])))
 
 
 @dataclass(frozen=True)
@@ -95,11 +100,27 @@ def prove(scene: Scene, copy: Copy, survivor: Copy, own_uses: list[Use]) -> froz
     offered = copy.binary.exports.set if copy.binary else frozenset()
     used: set[str] = set()
     for user, dependency, symbols in _needs(scene, copy, own_uses, offered):
-        if any(name.startswith("#") for name in symbols) and copy.sha256 != survivor.sha256:
-            raise RefusedError(f"{user} imports by ordinal, and {survivor.title} may number its symbols differently")
-        routes.require_fit(user, dependency, symbols, survivor.title, new)
-        used |= symbols
+        names = frozenset(_name_of(one, copy, survivor, user) for one in symbols)
+        routes.require_fit(user, dependency, names, survivor.title, new)
+        used |= names
     return frozenset(used)
+
+
+def _name_of(symbol: str, copy: Copy, survivor: Copy, user: str) -> str:
+    """An ordinal means nothing outside its own DLL, so it goes by its name there."""
+    if not symbol.startswith("#"):
+        return symbol
+    names = [name for name, ordinal in copy.ordinals.items() if ordinal == int(symbol[1:])]
+    if not names:
+        raise RefusedError(f"{user} imports the ordinal {symbol[1:]} of {copy.title}, which has no name to match it by")
+    return max(names, key=survivor.ordinals.__contains__)
+
+
+def renumbering(use: Use, copy: Copy, survivor: Copy) -> tuple[tuple[int, int], ...]:
+    """The imported ordinals that differ in a survivor that has been proved, from old to new."""
+    imported = (symbol for symbol in use.dependency.symbols.set if symbol.startswith("#"))
+    pairs = ((int(one[1:]), survivor.ordinals[_name_of(one, copy, survivor, use.path)]) for one in imported)
+    return tuple(sorted((old, new) for old, new in pairs if old != new))
 
 
 def _needs(

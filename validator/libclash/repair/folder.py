@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from libclash.repair import metadata
+from libclash.repair.plan import member_name
 from libclash.repair.staging import Link, Staged
 from libclash.sources import conda, paths
 from libclash.sources.directory_store import DirectoryStore
@@ -74,8 +75,8 @@ class Preview(Source):
 
     def _changed(self, package: Package) -> Package:
         files, links, recorded = dict(package.files), dict(package.links), dict(package.recorded or {})
-        for path, member in (*package.files.items(), *zip(package.links, package.links, strict=True)):
-            if member not in self._contents:
+        for path in (*package.files, *package.links):
+            if (member := member_name(package, path)) not in self._contents:
                 continue
             if isinstance(content := self._contents[member], Path):
                 if recorded.get(path) is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from libclash.results import Finding
 from libclash.rules.scene import Scene
-from libclash.sources.package import Package
+from libclash.sources.package import Form, Package
 
 
 class RefusedError(Exception):
@@ -35,6 +35,13 @@ class Redirect(Action):
     wording = "in {path}, ask for {new} instead of {old}"
     old: str
     new: str
+
+
+@dataclass(frozen=True)
+class Renumber(Action):
+    wording = "in {path}, give the ordinals imported from {request} the numbers that their names have in the new DLL"
+    request: str
+    ordinals: tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,11 @@ class RenewRecord(Action):
     wording = "write the record of {package} again from its files"
 
 
+def member_name(package: Package, path: str) -> str:
+    """The name of a file or a link in its package's archive or folder."""
+    return package.files.get(path) or (path.partition("/")[2] if package.form is Form.LOOSE else path)
+
+
 @dataclass(frozen=True)
 class Step:
     package: Package
@@ -99,8 +111,7 @@ class Step:
 
     @property
     def member(self) -> str:
-        """The file's name in the package's archive or folder. Only a conda package's links can differ, as noarch."""
-        return self.package.files.get(self.path, self.path)
+        return member_name(self.package, self.path)
 
     def __str__(self) -> str:
         return self.action.wording.format(path=self.path, package=self.package.name, **vars(self.action))

@@ -110,6 +110,8 @@ def _apply(member: str, file: Path, actions: Iterable[Action]) -> Edits | None:
             case plan.Redirect(old, new):
                 if (other := edits.renames.setdefault(old, new)) != new:
                     raise RefusedError(f"{member} would have to ask for both {other} and {new}; mend it once for each")
+            case plan.Renumber(request, ordinals):
+                edits.ordinals[request] = dict(ordinals)
             case plan.AddRpath(rpath):
                 edits.rpaths.append(rpath)
             case plan.DropRepeatedRpaths():

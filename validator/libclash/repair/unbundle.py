@@ -6,7 +6,7 @@ from libclash.knowledge import runtimes
 from libclash.platforms import OS
 from libclash.repair import copies, python_code, routes
 from libclash.repair.copies import Copy, Use
-from libclash.repair.plan import Case, DropLine, LinkTo, Plan, RefusedError, Remove, Require, Step
+from libclash.repair.plan import Case, DropLine, LinkTo, Plan, RefusedError, Remove, Renumber, Require, Step
 from libclash.rules.scene import Scene, listing
 from libclash.sources import paths
 from libclash.sources.package import Form, Package
@@ -18,8 +18,7 @@ _LOAD_ORDER = ".load-order-"
 def duplicate(case: Case) -> list[Plan]:
     found = [Copy.at(case.scene, path) for path in case.finding.files]
     found = [copy for copy in found if copy.family and copy.family.kind is runtimes.Kind.OPENMP]
-    if static := [copy.title for copy in found if copy.is_static and _is_removable(case, copy)]:
-        raise RefusedError(f"the runtime is linked statically into {listing(static)}, and only a rebuild takes it out")
+    _require_shared([copy for copy in found if _is_removable(case, copy)])
     shared = [copy for copy in found if not copy.is_static]
     inside = [copy for copy in shared if copy.package]
     staying = [copy for copy in inside if not _is_removable(case, copy)]
@@ -31,20 +30,38 @@ def duplicate(case: Case) -> list[Plan]:
 
 
 def bundled(case: Case) -> list[Plan]:
-    found = [Copy.at(case.scene, path, owner) for owner, path in case.own_files()]
-    if static := [copy.title for copy in found if copy.is_static]:
-        raise RefusedError(f"the runtime is linked statically into {listing(static)}, and only a rebuild takes it out")
-    family = next(filter(None, (copy.family for copy in found)), None)
-    if family is None:
+    scene = case.scene
+    found = [Copy.at(scene, path, owner) for owner, path in case.own_files()]
+    family, owner = (found[0].family, found[0].package) if found else (None, None)
+    if family is None or owner is None:
         return []
-    survivors = sorted(_provided(case.scene, family, found), key=lambda copy: copy.family is not family)
+    survivors = sorted(
+        _provided(scene, family, found), key=lambda copy: (_is_sidelined(scene, copy), copy.family is not family)
+    )
+    if not survivors and not owner.is_conda:
+        return []
+    _require_shared(found)
     if survivors:
         return _plans(case, [(survivor, found) for survivor in survivors])
-    if not any(copy.package and copy.package.is_conda for copy in found):
-        return []
-    name = family.conda_package
-    advice = f"add {name} to the recipe's host requirements" if case.scene.request.building else f"add --conda {name}"
-    raise RefusedError(f"there is no other {family.title} to prove the change against; {advice}")
+    advice = {Form.BUILDING: "add {} to the recipe's host requirements", Form.INSTALLED: "install {}"}
+    raise RefusedError(
+        f"there is no other {family.title} to prove the change against; "
+        + advice.get(owner.form, "add --conda {}").format(family.conda_package)
+    )
+
+
+def _require_shared(found: list[Copy]) -> None:
+    if static := [copy.title for copy in found if copy.is_static]:
+        raise RefusedError(f"the runtime is linked statically into {listing(static)}, and only a rebuild takes it out")
+
+
+def _is_sidelined(scene: Scene, copy: Copy) -> bool:
+    """Its own name leads elsewhere, as libgomp.so.1 leads to libomp in a prefix that has chosen LLVM's."""
+    return scene.prefix.file(_own_name(copy)) != copy.path
+
+
+def _own_name(copy: Copy) -> str:
+    return paths.join(paths.parent(copy.path), paths.base_name((copy.binary and copy.binary.name) or copy.path))
 
 
 def _provided(scene: Scene, family: runtimes.Family, bundled: list[Copy]) -> Iterator[Copy]:
@@ -110,10 +127,14 @@ def _plan(case: Case, survivor: Copy, going: list[Copy], *, by_link: bool) -> Pl
             library = _name_to_open(scene, survivor)
             for use in own:
                 steps += routes.reach(scene.prefix, use.package, use.path, use.dependency.name, library)
+                if ordinals := copies.renumbering(use, copy, survivor):
+                    steps.append(Step(use.package, use.path, Renumber(use.dependency.name, ordinals)))
             steps += _removal(scene, copy, survivor, [use for use in every_use if use not in own])
     provider = survivor.package
     assert provider
     dependants = dict.fromkeys(step.package for step in steps if step.package is not provider)
+    if any(one.form is Form.INSTALLED and one.origin != provider.origin for one in dependants):
+        raise RefusedError(f"{provider} is not installed in the environment; install it first")
     if provider.installer:
         steps += [Step(one, "", Require(provider.name, provider.version, provider.is_conda)) for one in dependants]
     proof = f"{survivor.title} stays, and exports all {len(used)} symbols that are used."
@@ -128,9 +149,7 @@ def _plan(case: Case, survivor: Copy, going: list[Copy], *, by_link: bool) -> Pl
 
 def _name_to_open(scene: Scene, survivor: Copy) -> str:
     """The name that outlives an update of the provider: libgomp.so.1, not the libgomp.so.1.0.0 that it links to."""
-    own_name = survivor.binary.name if survivor.binary else None
-    stable = paths.join(paths.parent(survivor.path), paths.base_name(own_name or survivor.path))
-    return stable if scene.prefix.file(stable) == survivor.path else survivor.path
+    return survivor.path if _is_sidelined(scene, survivor) else _own_name(survivor)
 
 
 def _removal(scene: Scene, copy: Copy, survivor: Copy, foreign: list[Use]) -> Iterator[Step]:
