@@ -18,7 +18,7 @@ else()
 endif()
 target_sources(_core PRIVATE
   core/array.c core/calls.c core/error.c core/indices.c core/reader.c
-  cpu/select.c
+  cpu/select.c cpu/threads.c
   extension/arguments.c extension/module.c extension/tensor.c
   metal/device.c metal/dispatch.c metal/kernels.c metal/objc.c)
 set_target_properties(_core PROPERTIES PREFIX "" SUFFIX ".abi3.so")

@@ -2,7 +2,8 @@
 include(CheckCSourceCompiles)
 
 function(add_cpu_kernels name)
-  add_library(cpu_${name} OBJECT cpu/attention.c cpu/backend.c cpu/cast.c cpu/full.c cpu/gather.c cpu/mse_loss.c)
+  add_library(cpu_${name} OBJECT
+    cpu/attention.c cpu/backend.c cpu/cast.c cpu/full.c cpu/gather.c cpu/indices.c cpu/mse_loss.c)
   target_compile_definitions(cpu_${name} PRIVATE TL_SIMD=${name})
   target_compile_options(cpu_${name} PRIVATE -ffp-contract=fast -fno-trapping-math ${ARGN})
   target_link_libraries(cpu_${name} PRIVATE OpenMP::OpenMP_C)

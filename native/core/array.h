@@ -34,6 +34,11 @@ static inline int64_t tl_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t tl_blocks(int64_t count, int64_t block) { return count / block + (count % block != 0); }
 static inline int64_t tl_itemsize(tl_dtype dtype) { return dtype == TL_UINT8 ? 1 : dtype == TL_INT64 ? 8 : 4; }
 
+static inline int64_t tl_index_at(const void *items, tl_dtype dtype, int64_t i) {
+    if (dtype == TL_INT64) return ((const int64_t *)items)[i];
+    return dtype == TL_UINT32 ? ((const uint32_t *)items)[i] : ((const uint8_t *)items)[i];
+}
+
 const char *tl_dtype_name(tl_dtype dtype);
 tl_shape_text tl_describe_shape(const tl_array *array);
 

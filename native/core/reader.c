@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cpu/select.h"
+#include "cpu/threads.h"
 
 void tl_reader_init(tl_reader *reader, const tl_array *array) {
     tl_array *merged = &reader->array;
@@ -68,14 +68,19 @@ const void *tl_read(const tl_reader *reader, int64_t first, int64_t count, void 
     return scratch;
 }
 
+typedef struct {
+    const tl_array *from;
+    char *to;
+} copy_job;
+
+static double copy_share(const void *context, int64_t first, int64_t end) {
+    const copy_job *in = context;
+    copy_range(in->from, first, end - first, in->to + first * tl_itemsize(in->from->dtype));
+    return 0;
+}
+
 void tl_copy_all(const tl_reader *reader, void *destination) {
-    enum { CHUNK = 16 * TL_BLOCK };
-    int64_t itemsize = tl_itemsize(reader->array.dtype), chunks = tl_blocks(reader->count, CHUNK);
-#pragma omp parallel for schedule(static) if (tl_worth_threads(reader->count))
-    for (int64_t chunk = 0; chunk < chunks; chunk++) {
-        int64_t first = chunk * CHUNK;
-        copy_range(&reader->array, first, tl_min(CHUNK, reader->count - first), (char *)destination + first * itemsize);
-    }
+    tl_share(copy_share, &(copy_job){&reader->array, destination}, reader->count, reader->count);
 }
 
 const void *tl_read_all(const tl_reader *reader, void **copy, tl_error *error) {

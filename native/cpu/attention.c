@@ -45,7 +45,8 @@ TL_SPECIALISED void multiply(int64_t rows, const float *a, int64_t row_step, int
     int64_t row = 0;
     for (; row + ROWS <= rows; row += ROWS)
         multiply_rows(ROWS, a + row * row_step, row_step, term_step, terms, b, keep, c + row);
-    for (; row + 2 <= rows; row += 2) multiply_rows(2, a + row * row_step, row_step, term_step, terms, b, keep, c + row);
+    for (; row + 2 <= rows; row += 2)
+        multiply_rows(2, a + row * row_step, row_step, term_step, terms, b, keep, c + row);
     if (row < rows) multiply_rows(1, a + row * row_step, row_step, term_step, terms, b, keep, c + row);
 }
 
@@ -128,30 +129,40 @@ static void attend_one(operands in, struct tl_attention sizes) {
     for (int64_t column = 0; column < sizes.width; column++) in.out[column] /= total;
 }
 
-static bool attend_all(operands all, struct tl_attention sizes, tl_error *error) {
-    bool tiled = sizes.queries >= FEW_QUERIES, starved = false;
-    int64_t step = tiled ? TILE : 1, steps = tl_blocks(sizes.queries, step), tasks = sizes.batches * steps;
-    double products = (double)tasks * step * sizes.keys * (sizes.depth + sizes.width);
-#pragma omp parallel reduction(|| : starved) if (tasks > 1 && tl_worth_threads(products / 4))
-    {
-        void *scratch = NULL;
-        starved = tiled && posix_memalign(&scratch, 64, (sizes.depth + sizes.width) * sizeof(tile_row));
-#pragma omp for schedule(static)
-        for (int64_t task = 0; task < tasks; task++) {
-            int64_t batch = task / steps, first = task % steps * step, row = batch * sizes.queries + first;
-            operands in = {
-                .q = all.q + row * sizes.depth,
-                .k = all.k + batch * sizes.keys * sizes.depth,
-                .v = all.v + batch * sizes.keys * sizes.width,
-                .out = all.out + row * sizes.width,
-                .queries = tl_min(step, sizes.queries - first),
-            };
-            if (!tiled) attend_one(in, sizes);
-            else if (!starved) attend_tile(in, sizes, scratch);
-        }
-        free(scratch);
+typedef struct {
+    operands all;
+    struct tl_attention sizes;
+    int64_t step, steps; /* the queries in a task, and the tasks in a batch */
+} job;
+
+/* Returns 1 if there is no memory. */
+static double run_tasks(const void *context, int64_t task, int64_t end) {
+    const job *work = context;
+    struct tl_attention sizes = work->sizes;
+    void *scratch = NULL;
+    if (work->step == TILE && posix_memalign(&scratch, 64, (sizes.depth + sizes.width) * sizeof(tile_row))) return 1;
+    for (; task < end; task++) {
+        int64_t batch = task / work->steps, first = task % work->steps * work->step,
+                row = batch * sizes.queries + first;
+        operands in = {
+            .q = work->all.q + row * sizes.depth,
+            .k = work->all.k + batch * sizes.keys * sizes.depth,
+            .v = work->all.v + batch * sizes.keys * sizes.width,
+            .out = work->all.out + row * sizes.width,
+            .queries = tl_min(work->step, sizes.queries - first),
+        };
+        if (scratch) attend_tile(in, sizes, scratch);
+        else attend_one(in, sizes);
     }
-    return !starved || tl_fail(error, TL_MEMORY_ERROR, "cannot allocate the scratch space for attention");
+    free(scratch);
+    return 0;
+}
+
+static bool attend_all(operands all, struct tl_attention sizes, tl_error *error) {
+    int64_t step = sizes.queries < FEW_QUERIES ? 1 : TILE, steps = tl_blocks(sizes.queries, step);
+    double products = (double)sizes.batches * steps * step * sizes.keys * (sizes.depth + sizes.width);
+    return !tl_share(run_tasks, &(job){all, sizes, step, steps}, sizes.batches * steps, products / 4) ||
+           tl_fail(error, TL_MEMORY_ERROR, "cannot allocate the scratch space for attention");
 }
 
 bool TL_KERNEL(attention)(const tl_reader *q, const tl_reader *k, const tl_reader *v, struct tl_attention sizes,

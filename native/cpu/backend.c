@@ -1,9 +1,10 @@
 #include "cpu/kernels.h"
 
-const tl_backend TL_KERNEL(cpu) = {
-    .full = TL_KERNEL(full),
-    .cast = TL_KERNEL(cast),
-    .gather = TL_KERNEL(gather),
-    .squared_error = TL_KERNEL(squared_error),
-    .attention = TL_KERNEL(attention),
+const tl_cpu_kernels TL_KERNEL(cpu) = {
+    .backend.full = TL_KERNEL(full),
+    .backend.cast = TL_KERNEL(cast),
+    .backend.gather = TL_KERNEL(gather),
+    .backend.squared_error = TL_KERNEL(squared_error),
+    .backend.attention = TL_KERNEL(attention),
+    .any_outside = TL_KERNEL(any_outside),
 };

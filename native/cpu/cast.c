@@ -1,4 +1,6 @@
-#include <string.h>
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
 
 #include "cpu/kernels.h"
 
@@ -18,6 +20,23 @@ static inline int64_t saturate_int64(float x) {
     return x >= 0x1p63f ? INT64_MAX : x <= -0x1p63f ? INT64_MIN : inside;
 }
 
+static void floats_to_uint8(const float *in, uint8_t *out, int64_t count) {
+    int64_t first = 0;
+#ifdef __AVX2__ /* Compilers miss that the pack instructions saturate. NaN converts to INT32_MIN, which packs to 0. */
+    for (; first + 32 <= count; first += 32) {
+        __m256i whole[4];
+        for (int j = 0; j < 4; j++)
+            whole[j] = _mm256_cvttps_epi32(_mm256_min_ps(_mm256_set1_ps(255), _mm256_loadu_ps(in + first + 8 * j)));
+        __m256i low = _mm256_packs_epi32(whole[0], whole[1]), high = _mm256_packs_epi32(whole[2], whole[3]);
+        __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+        _mm256_storeu_si256((__m256i *)(out + first),
+                            _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high), order));
+    }
+#endif
+#pragma omp simd
+    for (int64_t i = first; i < count; i++) out[i] = saturate_uint8(in[i]);
+}
+
 #define PAIR(from, to) ((from) * TL_DTYPES + (to))
 #define CONVERT(from_type, to_type, conversion)                                                    \
     _Pragma("omp simd") for (int64_t i = 0; i < count; i++)                                        \
@@ -35,24 +54,30 @@ static void convert(const void *restrict in, tl_dtype from, void *restrict out, 
     case PAIR(TL_INT64, TL_UINT8): CONVERT(int64_t, uint8_t, );
     case PAIR(TL_INT64, TL_UINT32): CONVERT(int64_t, uint32_t, );
     case PAIR(TL_INT64, TL_FLOAT32): CONVERT(int64_t, float, );
-    case PAIR(TL_FLOAT32, TL_UINT8): CONVERT(float, uint8_t, saturate_uint8);
+    case PAIR(TL_FLOAT32, TL_UINT8): floats_to_uint8(in, out, count); break;
     case PAIR(TL_FLOAT32, TL_UINT32): CONVERT(float, uint32_t, saturate_uint32);
     case PAIR(TL_FLOAT32, TL_INT64): CONVERT(float, int64_t, saturate_int64);
     }
 }
 
+typedef struct {
+    const tl_reader *x;
+    const tl_array *out;
+} job;
+
+static double convert_run(const void *context, int64_t first, int64_t end) {
+    const job *in = context;
+    for (; first < end; first += TL_BLOCK) {
+        int64_t scratch[TL_BLOCK], count = tl_min(TL_BLOCK, end - first);
+        void *to = (char *)in->out->data + first * tl_itemsize(in->out->dtype);
+        convert(tl_read(in->x, first, count, scratch), in->x->array.dtype, to, in->out->dtype, count);
+    }
+    return 0;
+}
+
 bool TL_KERNEL(cast)(const tl_reader *x, const tl_array *out, tl_error *error) {
     (void)error;
-    if (x->array.dtype == out->dtype) {
-        tl_copy_all(x, out->data);
-        return true;
-    }
-    int64_t itemsize = tl_itemsize(out->dtype), blocks = tl_blocks(x->count, TL_BLOCK);
-#pragma omp parallel for schedule(static) if (tl_worth_threads(x->count))
-    for (int64_t block = 0; block < blocks; block++) {
-        int64_t scratch[TL_BLOCK], first = block * TL_BLOCK, count = tl_min(TL_BLOCK, x->count - first);
-        const void *items = tl_read(x, first, count, scratch);
-        convert(items, x->array.dtype, (char *)out->data + first * itemsize, out->dtype, count);
-    }
+    if (x->array.dtype == out->dtype) tl_copy_all(x, out->data);
+    else tl_share(convert_run, &(job){x, out}, x->count, x->count);
     return true;
 }

@@ -2,27 +2,29 @@
 
 #include "cpu/kernels.h"
 
-enum { CHUNK = 16 * TL_BLOCK };
+typedef struct {
+    tl_scalar value;
+    const tl_array *out;
+} job;
 
-static void fill(void *data, tl_dtype dtype, int64_t count, tl_scalar value) {
-    if (dtype == TL_UINT8) {
-        memset(data, value.uint8, count);
-    } else if (dtype == TL_INT64) {
+static double fill(const void *context, int64_t first, int64_t end) {
+    const job *in = context;
+    tl_scalar value = in->value;
+    void *data = in->out->data;
+    if (in->out->dtype == TL_UINT8) {
+        memset((uint8_t *)data + first, value.uint8, end - first);
+    } else if (in->out->dtype == TL_INT64) {
 #pragma omp simd
-        for (int64_t i = 0; i < count; i++) ((int64_t *)data)[i] = value.int64;
+        for (int64_t i = first; i < end; i++) ((int64_t *)data)[i] = value.int64;
     } else {
 #pragma omp simd
-        for (int64_t i = 0; i < count; i++) ((uint32_t *)data)[i] = value.uint32; /* or a float's bits */
+        for (int64_t i = first; i < end; i++) ((uint32_t *)data)[i] = value.uint32; /* or a float's bits */
     }
+    return 0;
 }
 
 bool TL_KERNEL(full)(tl_scalar value, const tl_array *out, tl_error *error) {
     (void)error;
-    int64_t count = tl_count(out), itemsize = tl_itemsize(out->dtype), chunks = tl_blocks(count, CHUNK);
-#pragma omp parallel for schedule(static) if (tl_worth_threads(count * itemsize / 4))
-    for (int64_t chunk = 0; chunk < chunks; chunk++) {
-        int64_t first = chunk * CHUNK;
-        fill((char *)out->data + first * itemsize, out->dtype, tl_min(CHUNK, count - first), value);
-    }
+    tl_share(fill, &(job){value, out}, tl_count(out), tl_bytes(out) / sizeof(float));
     return true;
 }

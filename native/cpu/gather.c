@@ -3,7 +3,16 @@
 
 #include "cpu/kernels.h"
 
-enum { TASK_BYTES = 1 << 16 };
+enum { TASK_PICKS = 512, TASK_BYTES = 1 << 16, COST_OF_A_JUMP = 6 };
+
+/* A task applies a run of the indices to a run of the outer slices. */
+typedef struct {
+    const char *source;
+    const tl_reader *indices;
+    char *out;
+    struct tl_gather sizes;
+    int64_t row_bytes, task_picks, task_slices;
+} job;
 
 /* The indices were checked, but with the GIL released another thread can change them since. So clamp as well. */
 static inline int64_t resolve(int64_t index, int64_t length) {
@@ -12,7 +21,7 @@ static inline int64_t resolve(int64_t index, int64_t length) {
 }
 
 static void read_rows(const tl_reader *indices, int64_t first, int64_t count, int64_t length, int64_t *restrict rows) {
-    int64_t scratch[TL_BLOCK];
+    int64_t scratch[TASK_PICKS];
     const void *items = tl_read(indices, first, count, scratch);
     if (indices->array.dtype == TL_INT64)
         for (int64_t i = 0; i < count; i++) rows[i] = resolve(((const int64_t *)items)[i], length);
@@ -23,7 +32,7 @@ static void read_rows(const tl_reader *indices, int64_t first, int64_t count, in
 }
 
 TL_SPECIALISED void copy_sized(char *restrict to, const char *from, const int64_t *rows, int64_t count, size_t bytes) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int64_t i = 0; i < count; i++) memcpy(to + i * bytes, from + rows[i] * bytes, bytes);
 }
 
@@ -39,25 +48,30 @@ static inline void copy_rows(char *to, const char *from, const int64_t *rows, in
     }
 }
 
+static double run_tasks(const void *context, int64_t task, int64_t end) {
+    const job in = *(const job *)context;
+    for (int64_t pick_runs = tl_blocks(in.sizes.picks, in.task_picks); task < end; task++) {
+        int64_t first = task % pick_runs * in.task_picks, count = tl_min(in.task_picks, in.sizes.picks - first);
+        int64_t slice = task / pick_runs * in.task_slices, last = tl_min(slice + in.task_slices, in.sizes.outer);
+        int64_t rows[TASK_PICKS];
+        read_rows(in.indices, first, count, in.sizes.length, rows);
+        for (; slice < last; slice++)
+            copy_rows(in.out + (slice * in.sizes.picks + first) * in.row_bytes,
+                      in.source + slice * in.sizes.length * in.row_bytes, rows, count, in.row_bytes);
+    }
+    return 0;
+}
+
 bool TL_KERNEL(gather)(const tl_reader *x, const tl_reader *indices, struct tl_gather sizes, const tl_array *out,
                        tl_error *error) {
     void *copy = NULL;
-    const char *source = tl_read_all(x, &copy, error);
-    if (!source) return false;
-    /* A task applies a run of the indices to a run of the outer slices. */
-    int64_t row_bytes = sizes.inner * tl_itemsize(out->dtype);
-    int64_t task_picks = tl_min(tl_min(sizes.picks, TL_BLOCK), tl_blocks(TASK_BYTES, row_bytes));
-    int64_t task_slices = tl_blocks(TASK_BYTES, task_picks * row_bytes);
-    int64_t pick_runs = tl_blocks(sizes.picks, task_picks), tasks = pick_runs * tl_blocks(sizes.outer, task_slices);
-#pragma omp parallel for schedule(static) if (tl_worth_threads(tl_count(out)))
-    for (int64_t task = 0; task < tasks; task++) {
-        int64_t rows[TL_BLOCK], first = task % pick_runs * task_picks, count = tl_min(task_picks, sizes.picks - first);
-        int64_t slice = task / pick_runs * task_slices, end = tl_min(slice + task_slices, sizes.outer);
-        read_rows(indices, first, count, sizes.length, rows);
-        for (; slice < end; slice++)
-            copy_rows((char *)out->data + (slice * sizes.picks + first) * row_bytes,
-                      source + slice * sizes.length * row_bytes, rows, count, row_bytes);
-    }
+    job in = {.source = tl_read_all(x, &copy, error), .indices = indices, .out = out->data, .sizes = sizes};
+    if (!in.source) return false;
+    in.row_bytes = sizes.inner * tl_itemsize(out->dtype);
+    in.task_picks = tl_min(tl_min(sizes.picks, TASK_PICKS), tl_blocks(TASK_BYTES, in.row_bytes));
+    in.task_slices = tl_blocks(TASK_BYTES, in.task_picks * in.row_bytes);
+    int64_t tasks = tl_blocks(sizes.picks, in.task_picks) * tl_blocks(sizes.outer, in.task_slices);
+    tl_share(run_tasks, &in, tasks, (double)sizes.outer * sizes.picks * (sizes.inner + COST_OF_A_JUMP));
     free(copy);
     return true;
 }

@@ -3,6 +3,7 @@
 #define TL_CPU_KERNELS_H
 
 #include "cpu/select.h"
+#include "cpu/threads.h"
 
 #define TL_PASTE(name, simd) tl_##name##_##simd
 #define TL_EXPAND(name, simd) TL_PASTE(name, simd)
@@ -11,6 +12,7 @@
 /* For a function whose constant arguments must reach its loops. */
 #define TL_SPECIALISED static inline __attribute__((always_inline))
 
+bool TL_KERNEL(any_outside)(const tl_reader *indices, int64_t length);
 bool TL_KERNEL(full)(tl_scalar value, const tl_array *out, tl_error *error);
 bool TL_KERNEL(cast)(const tl_reader *x, const tl_array *out, tl_error *error);
 bool TL_KERNEL(gather)(const tl_reader *x, const tl_reader *indices, struct tl_gather sizes, const tl_array *out,

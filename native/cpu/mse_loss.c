@@ -17,16 +17,19 @@ static double sum_block(const float *a, const float *b, int64_t count) {
     return total;
 }
 
+static double sum_run(const void *context, int64_t first, int64_t end) {
+    const tl_reader *const *pair = context;
+    double total = 0;
+    for (; first < end; first += TL_BLOCK) {
+        float left[TL_BLOCK], right[TL_BLOCK];
+        int64_t count = tl_min(TL_BLOCK, end - first);
+        total += sum_block(tl_read(pair[0], first, count, left), tl_read(pair[1], first, count, right), count);
+    }
+    return total;
+}
+
 bool TL_KERNEL(squared_error)(const tl_reader *a, const tl_reader *b, double *sum, tl_error *error) {
     (void)error;
-    double total = 0;
-    int64_t blocks = tl_blocks(a->count, TL_BLOCK);
-#pragma omp parallel for schedule(static) reduction(+ : total) if (tl_worth_threads(a->count))
-    for (int64_t block = 0; block < blocks; block++) {
-        float left[TL_BLOCK], right[TL_BLOCK];
-        int64_t first = block * TL_BLOCK, count = tl_min(TL_BLOCK, a->count - first);
-        total += sum_block(tl_read(a, first, count, left), tl_read(b, first, count, right), count);
-    }
-    *sum = total;
+    *sum = tl_share(sum_run, (const tl_reader *[]){a, b}, a->count, 2.0 * a->count);
     return true;
 }

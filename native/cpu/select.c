@@ -1,20 +1,12 @@
 #include "cpu/select.h"
 
-#include <pthread.h>
 #include <string.h>
 
-extern const tl_backend tl_cpu_baseline, tl_cpu_avx2, tl_cpu_avx512;
+extern const tl_cpu_kernels tl_cpu_baseline, tl_cpu_avx2, tl_cpu_avx512;
 
-/* GNU OpenMP waits for ever on the threads that fork() left behind, so a forked child works alone. */
-static bool forked;
+const tl_cpu_kernels *tl_cpu = &tl_cpu_baseline;
 
-static void note_fork(void) { forked = true; }
-
-void tl_cpu_init(void) { pthread_atfork(NULL, NULL, note_fork); }
-
-bool tl_worth_threads(double elements) { return elements >= 65536 && !forked; }
-
-const tl_backend *tl_cpu_named(const char *instruction_set) {
+static const tl_cpu_kernels *find(const char *instruction_set) {
 #ifdef TL_X86_DISPATCH
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
@@ -25,8 +17,12 @@ const tl_backend *tl_cpu_named(const char *instruction_set) {
     return strcmp(instruction_set, "baseline") ? NULL : &tl_cpu_baseline;
 }
 
-const tl_backend *tl_cpu_best(void) {
-    const tl_backend *best = tl_cpu_named("avx512");
-    if (!best) best = tl_cpu_named("avx2");
-    return best ? best : &tl_cpu_baseline;
+bool tl_cpu_select(const char *instruction_set) {
+    const tl_cpu_kernels *found = find(instruction_set);
+    if (found) tl_cpu = found;
+    return found;
+}
+
+void tl_cpu_select_best(void) {
+    if (!tl_cpu_select("avx512")) tl_cpu_select("avx2");
 }

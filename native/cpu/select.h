@@ -1,17 +1,19 @@
-/* Chooses how the CPU kernels run: on which instruction set, and on how many threads. */
+/* Chooses the instruction set that the CPU kernels run on. */
 #ifndef TL_SELECT_H
 #define TL_SELECT_H
 
 #include "core/backend.h"
 
-/* Call once, before any kernel. */
-void tl_cpu_init(void);
+typedef struct {
+    tl_backend backend;
+    /* Whether an index is outside [-length, length). The CPU checks this for every device. */
+    bool (*any_outside)(const tl_reader *indices, int64_t length);
+} tl_cpu_kernels;
 
-/* The kernels for an instruction set, or NULL if this build or this processor lacks it. */
-const tl_backend *tl_cpu_named(const char *instruction_set);
-const tl_backend *tl_cpu_best(void);
+extern const tl_cpu_kernels *tl_cpu;
 
-/* Whether a loop over this many elements repays waking the thread team. */
-bool tl_worth_threads(double elements);
+/* Fails, changing nothing, if this build or this processor lacks the instruction set. */
+bool tl_cpu_select(const char *instruction_set);
+void tl_cpu_select_best(void);
 
 #endif

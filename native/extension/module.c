@@ -6,17 +6,17 @@
 
 #include "core/calls.h"
 #include "cpu/select.h"
+#include "cpu/threads.h"
 #include "extension/tensor.h"
 #include "metal/kernels.h"
 
 static PyObject *tensor_type, *device_error;
-static const tl_backend *cpu;
 
 #define WITHOUT_GIL(statement) Py_BEGIN_ALLOW_THREADS statement; Py_END_ALLOW_THREADS
 
 static int to_device(PyObject *name, void *address) {
     const tl_backend **device = address;
-    if (PyUnicode_Check(name) && !PyUnicode_CompareWithASCIIString(name, "cpu")) *device = cpu;
+    if (PyUnicode_Check(name) && !PyUnicode_CompareWithASCIIString(name, "cpu")) *device = &tl_cpu->backend;
     else if (PyUnicode_Check(name) && !PyUnicode_CompareWithASCIIString(name, "metal")) *device = &tl_metal;
     else PyErr_Format(PyExc_ValueError, "unknown device %R; tensorlet has 'cpu' and 'metal'", name);
     return !PyErr_Occurred();
@@ -43,7 +43,8 @@ static PyObject *full(PyObject *Py_UNUSED(module), PyObject *arguments) {
     tl_array out = {0};
     tl_error error;
     bool done;
-    if (!PyArg_ParseTuple(arguments, "O&OO&O&", tl_to_shape, &out, &number, tl_to_dtype, &out.dtype, to_device, &device))
+    if (!PyArg_ParseTuple(arguments, "O&OO&O&", tl_to_shape, &out, &number, tl_to_dtype, &out.dtype, to_device,
+                          &device))
         return NULL;
     if (!tl_to_scalar(number, out.dtype, &value)) return NULL;
     WITHOUT_GIL(done = tl_full(device, value, &out, &error))
@@ -99,8 +100,8 @@ static PyObject *attention(PyObject *Py_UNUSED(module), PyObject *arguments) {
     tl_array out = {0};
     tl_error error;
     bool done;
-    if (!PyArg_ParseTuple(arguments, "O&O&O&O&|d", tl_to_input, &q, tl_to_input, &k, tl_to_input, &v, to_device, &device,
-                          &scale))
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&|d", tl_to_input, &q, tl_to_input, &k, tl_to_input, &v, to_device,
+                          &device, &scale))
         return NULL;
     const double *given_scale = PyTuple_Size(arguments) == 5 ? &scale : NULL;
     WITHOUT_GIL(done = tl_attention(device, &q.array, &k.array, &v.array, given_scale, &out, &error))
@@ -113,9 +114,7 @@ static PyObject *attention(PyObject *Py_UNUSED(module), PyObject *arguments) {
 static PyObject *use_instruction_set(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *name;
     if (!PyArg_ParseTuple(arguments, "s", &name)) return NULL;
-    const tl_backend *chosen = tl_cpu_named(name);
-    if (chosen) cpu = chosen;
-    return PyBool_FromLong(chosen != NULL);
+    return PyBool_FromLong(tl_cpu_select(name));
 }
 
 static PyMethodDef functions[] = {
@@ -128,11 +127,12 @@ static PyMethodDef functions[] = {
     {0},
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tensorlet._core", .m_size = -1, .m_methods = functions};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tensorlet._core", .m_size = -1,
+                                 .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__core(void) {
-    tl_cpu_init();
-    cpu = tl_cpu_best();
+    tl_threads_init();
+    tl_cpu_select_best();
     tensor_type = PyType_FromSpec(&tl_tensor_spec);
     if (!tensor_type) return NULL;
     device_error = PyErr_NewExceptionWithDoc("tensorlet.DeviceError", "The Metal device is missing, or it failed.",

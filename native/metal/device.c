@@ -34,11 +34,11 @@ static tl_object load_compiled(tl_object device) {
 }
 
 static tl_object compile_source(tl_object device, tl_error *error) {
-    enum { UTF8 = 4 };
+    enum { UTF8 = 4, METAL_2_3 = (2 << 16) + 3 };
     tl_object cause = NULL;
-    tl_object source = TL_SEND_WITH(tl_object, tl_objc.find_class("NSString"), "stringWithContentsOfFile:encoding:error:",
-                                    (tl_object, unsigned long, tl_object *), path_beside_extension("tensorlet.metal"),
-                                    UTF8, &cause);
+    tl_object source = TL_SEND_WITH(tl_object, tl_objc.find_class("NSString"),
+                                    "stringWithContentsOfFile:encoding:error:", (tl_object, unsigned long, tl_object *),
+                                    path_beside_extension("tensorlet.metal"), UTF8, &cause);
     if (!source) {
         tl_objc_fail(error, "cannot read tensorlet.metal", cause);
         return NULL;
@@ -46,6 +46,8 @@ static tl_object compile_source(tl_object device, tl_error *error) {
     /* Fast math, the default, assumes that nothing is NaN or infinite. */
     tl_object options = TL_SEND(tl_object, tl_objc.find_class("MTLCompileOptions"), "new");
     TL_SEND_WITH(void, options, "setFastMathEnabled:", (bool), false);
+    /* The first version with 64-bit integers in buffers. The default depends on the SDK that built Python. */
+    TL_SEND_WITH(void, options, "setLanguageVersion:", (unsigned long), METAL_2_3);
     tl_object library = TL_SEND_WITH(tl_object, device, "newLibraryWithSource:options:error:",
                                      (tl_object, tl_object, tl_object *), source, options, &cause);
     tl_objc_release(options);

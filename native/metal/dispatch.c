@@ -17,8 +17,8 @@ static tl_object new_buffer(ns_uinteger bytes, tl_error *error) {
         buffer = TL_SEND_WITH(tl_object, device, "newBufferWithLength:options:", (ns_uinteger, ns_uinteger), bytes,
                               STORAGE_MODE_SHARED);
     if (!buffer)
-        tl_fail(error, TL_MEMORY_ERROR, "cannot allocate a Metal buffer of %lu bytes (the device's limit is %lu)", bytes,
-                limit);
+        tl_fail(error, TL_MEMORY_ERROR, "cannot allocate a Metal buffer of %lu bytes (the device's limit is %lu)",
+                bytes, limit);
     return buffer;
 }
 
@@ -35,8 +35,8 @@ static bool make_buffers(const tl_launch *launch, tl_object *buffers, tl_error *
 static void encode(const tl_launch *launch, const tl_object *buffers, tl_object encoder) {
     tl_object pipeline = tl_metal_gpu.pipelines[launch->kernel];
     TL_SEND_WITH(void, encoder, "setComputePipelineState:", (tl_object), pipeline);
-    TL_SEND_WITH(void, encoder, "setBytes:length:atIndex:", (const void *, ns_uinteger, ns_uinteger), launch->parameters,
-                 launch->parameter_bytes, 0);
+    TL_SEND_WITH(void, encoder, "setBytes:length:atIndex:", (const void *, ns_uinteger, ns_uinteger),
+                 launch->parameters, launch->parameter_bytes, 0);
     for (int i = 0; i <= TL_MAX_INPUTS && buffers[i]; i++)
         TL_SEND_WITH(void, encoder, "setBuffer:offset:atIndex:", (tl_object, ns_uinteger, ns_uinteger), buffers[i], 0,
                      1 + i);

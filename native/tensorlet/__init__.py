@@ -23,8 +23,9 @@ def full(
     shape: SupportsIndex | Iterable[SupportsIndex], value: SupportsFloat, dtype: object, *, device: str = "cpu"
 ) -> Tensor:
     """A tensor that holds `value` everywhere."""
-    lengths = tuple(shape) if isinstance(shape, Iterable) else (shape,)
-    return _core.full(lengths, value, _dtype_name(dtype), device)
+    if not isinstance(shape, tuple):
+        shape = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    return _core.full(shape, value, _dtype_name(dtype), device)
 
 
 def cast(x: Buffer, dtype: object, *, device: str = "cpu") -> Tensor:

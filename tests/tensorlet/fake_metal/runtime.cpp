@@ -64,7 +64,8 @@ static void run(const Object &encoder) {
     REQUIRE(encoder.bytes.size() == encoder.kernel->parameter_bytes);
     dispatches++;
     // Backwards, since a GPU promises no order.
-    for (unsigned position = encoder.grid; position--;) encoder.kernel->run(encoder.bound.data(), position, encoder.grid);
+    for (unsigned position = encoder.grid; position--;)
+        encoder.kernel->run(encoder.bound.data(), position, encoder.grid);
 }
 
 #define ON(receiver, selector) if (self->kind == receiver && name == selector)
@@ -85,6 +86,7 @@ static void *answer(Object *self, const std::string &name, va_list arguments) {
     ON("error", "localizedDescription") return autoreleased("string", self->text);
     ON("MTLCompileOptions", "new") return new Object("options");
     ON("options", "setFastMathEnabled:") return self->fast_math = NEXT(int), nullptr;
+    ON("options", "setLanguageVersion:") return REQUIRE(NEXT(unsigned long) >= 0x20003), nullptr;
 
     ON("device", "newCommandQueue") return fail ? nullptr : new Object("queue");
     ON("device", "maxBufferLength") return (void *)MAX_BUFFER;
