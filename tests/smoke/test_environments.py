@@ -58,6 +58,7 @@ def test_conda_files_and_wheels_beside_a_conda_prefix(mkl_prefix, spin_wheel, tm
     assert snapshot(mkl_prefix) == before
 
 
+@pytest.mark.slow
 def test_a_conda_package_alone_gets_a_python(tmp_path):
     package = packages.conda_package(tmp_path, "demo", {f"{SITE}/demo.py": "VALUE = 3"}, depends=["python 3.11.*"])
     assert shown(package)[1] == "3"
@@ -98,13 +99,14 @@ def test_two_builds_of_a_package_are_told_apart(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_a_matrix_over_pythons(tmp_path):
     (tmp_path / "libclash.toml").write_text(
-        '[smoke.environments.pip]\npython = ["3.9", "3.11"]\n[smoke.environments.mac]\nplatform = "osx-arm64"\n'
+        '[smoke.environments.pip]\npython = ["3.8", "3.11"]\n[smoke.environments.mac]\nplatform = "osx-arm64"\n'
     )
     arguments = module_wheel(tmp_path), "--run", "import sys; print(sys.version_info[1])"
     document = report("smoke", *arguments, exits=0, cwd=tmp_path)
-    assert {run["environment"]: run["output"] for run in document["runs"]} == {"pip/py3.9": "9\n", "pip/py3.11": "11\n"}
+    assert {run["environment"]: run["output"] for run in document["runs"]} == {"pip/py3.8": "8\n", "pip/py3.11": "11\n"}
     assert [one["what"] for one in document["skipped"]] == ["the environment mac (osx-arm64)"]
 
 

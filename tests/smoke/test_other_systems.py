@@ -13,7 +13,7 @@ from libclash.smoke.processes import Supervisor, fatal_signal
 from libclash.smoke.runner import Runner
 from libclash.smoke.script import Script, Step
 from libclash.sources.package import Layout
-from support import native
+from support import native, real
 
 
 @pytest.mark.parametrize(
@@ -52,10 +52,10 @@ def test_without_a_trace_the_child_lists_its_libraries(tmp_path, monkeypatch):
     assert attempt.loaded[-2:] == (str(first), str(second))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gdb", "lldb"])
 def test_each_debugger_gives_a_backtrace(name, monkeypatch):
-    if not (path := shutil.which(name)):
-        pytest.skip(f"{name} is not installed")
+    path = real.tool(name)
     monkeypatch.setattr(shutil, "which", {name: path}.get)
     for code, expected in (("import os; os.abort()", True), ("pass", False)):
         done = subprocess.run(

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from libclash.smoke.workloads import WORKLOADS
-from support import real
+from support import real, tensorlet_builds
 from support.command import libclash, report
 from support.smoke import module_wheel, outcomes
 
@@ -33,20 +33,11 @@ def probes(document):
 
 def test_one_run_finds_all_about_the_openmp_abort(spin_wheel, tmp_path):
     (tmp_path / "libclash.toml").write_text(MATRIX)
-    done = libclash(
-        "smoke",
-        spin_wheel,
-        "--report",
-        "json=report.json",
-        "--order",
-        "numpy,spin",
-        "--order",
-        "spin,numpy",
-        cwd=tmp_path,
-    )
+    done = libclash("smoke", spin_wheel, "--report", "json=report.json", cwd=tmp_path)
     document = json.loads((tmp_path / "report.json").read_text())
     assert done.returncode == 1
     assert outcomes(document) == {
+        **{(environment, name): "passed" for environment in ("pip", "mixed/mkl") for name in ("numpy", "spin")},
         ("pip", "numpy,spin"): "passed",
         ("pip", "spin,numpy"): "passed",
         ("mixed/mkl", "numpy,spin"): "passed",
@@ -60,6 +51,7 @@ def test_one_run_finds_all_about_the_openmp_abort(spin_wheel, tmp_path):
     diagnosis = crash["diagnosis"]
     assert diagnosis["imports"] == ["spin", "numpy"]
     assert (diagnosis["bare_imports"], diagnosis["reverse"]) == ("passed", "passed")
+    assert diagnosis["triage"]["category"] == "packaging"
     assert b"OMP: Error #15" in subprocess.run(diagnosis["reproducer"], shell=True, capture_output=True).stderr
     rows = [line.split() for line in done.stdout.splitlines()]
     assert ["Import", "order", "pip", "mixed/mkl"] in rows
@@ -78,7 +70,7 @@ def test_the_system_libstdcxx_gets_in_first():
     failing, passing = report("smoke", *packages, *orders, exits=1)["runs"]
     assert (failing["outcome"], passing["outcome"]) == ("error", "passed")
     assert "libstdc++.so.6: version" in failing["message"]
-    assert failing["diagnosis"]["reverse"] == "passed"
+    assert (failing["diagnosis"]["reverse"], failing["diagnosis"]["triage"]["category"]) == ("passed", "packaging")
     for run, from_system in ((failing, True), (passing, False)):
         assert [path.startswith("/") for path in run["loaded"] if "libstdc++" in path] == [from_system]
 
@@ -94,6 +86,8 @@ def test_mlx_dies_of_an_index_out_of_range():
         shutil.which("gdb") or shutil.which("lldb")
     )
     assert {(run["outcome"], run["message"]) for run in found.values()} == {("passed", "")}
+    if gather["diagnosis"]["backtrace"]:
+        assert gather["diagnosis"]["triage"]["category"] == "upstream"
     assert "mlx on metal" in document["skipped"][0]["what"]
 
 
@@ -127,3 +121,17 @@ def test_the_workloads_use_threads_and_torch_survives_its_probes(tmp_path):
     refused = [name for name, run in probes(document).items() if run["message"].startswith("raised")]
     assert refused == ["gather-out-of-range", "mse-loss-int64"]
     assert {run["masked_by"][0] for run in document["runs"] if run["imports"] == ["sklearn"]} == {"sklearn"}
+
+
+@pytest.mark.slow
+def test_tensorlet_does_its_workload_and_survives_its_probes(tmp_path):
+    tensorlet_builds.build(tmp_path)
+    document = report("smoke", *tmp_path.glob("*.whl"), "--kernels", exits=0)
+    assert [run["message"].partition(":")[0] for run in document["runs"]] == [
+        "",
+        "",
+        "",
+        "raised IndexError",
+        "raised TypeError",
+        "",
+    ]

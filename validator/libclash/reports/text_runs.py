@@ -13,6 +13,8 @@ from libclash.results.runs import Diagnosis
 
 _MOST_LINES = 12
 _LONGEST_LINE = 300
+_FRAME = re.compile(r"^[ *]*(?:frame )?#\d+:? +(?:0x[0-9a-f]+ (?:in )?)?(.*)", re.MULTILINE)
+"""A frame of gdb's or lldb's, without its number and address."""
 
 
 def lines(report: Report) -> Iterator[RenderableType]:
@@ -42,7 +44,7 @@ def _failure(run: Run) -> Iterator[RenderableType]:
     yield from _excerpt("Output", run.output.replace(run.stack, "") if run.stack else run.output, from_end=True)
     yield from _excerpt("Python stack", stack, from_end=run.outcome is Outcome.ERROR)
     if diagnosis:
-        yield from _excerpt("Native stack", diagnosis.backtrace, from_end=False)
+        yield from _excerpt("Native stack", "\n".join(_FRAME.findall(diagnosis.backtrace)), from_end=False)
         yield from (indented(sentence) for sentence in _observations(run, diagnosis))
         yield Text.assemble("  ", ("Reproduce: ", "bold"), plain(diagnosis.reproducer))
 
@@ -56,6 +58,8 @@ def _observations(run: Run, diagnosis: Diagnosis) -> Iterator[str]:
         "On one thread": diagnosis.one_thread,
     }
     yield from (f"{trial}: {outcome}" for trial, outcome in trials.items() if outcome)
+    if blame := diagnosis.triage:
+        yield f"Triage: {blame.category}, {blame.cause}. {blame.summary}"
 
 
 def _excerpt(title: str, text: str, *, from_end: bool) -> Iterator[RenderableType]:

@@ -14,6 +14,16 @@ class Outcome(enum.StrEnum):
 
 
 @dataclass(frozen=True)
+class Blame:
+    """The heart of what `triage` says of a run's output and stacks."""
+
+    category: str
+    cause: str
+    library: str | None
+    summary: str
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     """What further runs showed about a failure."""
 
@@ -27,6 +37,8 @@ class Diagnosis:
     one_thread: Outcome | None = None
     backtrace: str = ""
     """The native stack, from gdb or lldb."""
+    triage: Blame | None = None
+    """None where `triage` cannot tell."""
 
 
 @dataclass(frozen=True)

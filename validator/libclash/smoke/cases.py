@@ -34,7 +34,7 @@ def order_cases(subject: Subject, runner: Runner, code: str | None, own_workload
 
     predictions = subject.predictions()
     orders = list(predictions)
-    if not subject.analysis.scene.request.orders:
+    if not subject.orders_given:
         orders = orders or [(name,) for name in _plain_modules(subject)]
         orders = orders if code is None else _orders_for(code, orders, subject)
     return [

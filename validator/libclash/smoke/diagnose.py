@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from libclash.request import Imports
 from libclash.results import Outcome
-from libclash.results.runs import Diagnosis
+from libclash.results.runs import Blame, Diagnosis
+from libclash.results.triage import Category
 from libclash.smoke.cases import Case
 from libclash.smoke.runner import Attempt
 from libclash.smoke.script import Script
@@ -25,7 +26,17 @@ def diagnose(case: Case, failure: Attempt) -> Diagnosis:
         reverse=runner.recall(reverse).outcome if len(script.imports) > 1 else None,
         one_thread=runner.recall(replace(smallest, threads=1)).outcome,
         backtrace=backtrace,
+        triage=_blame("\n\n".join((failure.output, failure.stack, backtrace))),
     )
+
+
+def _blame(text: str) -> Blame | None:
+    from libclash.triage.triage import triage_text
+
+    verdict = triage_text(text)
+    if verdict.category is Category.UNKNOWN:
+        return None
+    return Blame(verdict.category.value, verdict.cause, verdict.library, verdict.summary)
 
 
 def _with_imports(case: Case, imports: Imports) -> Script:

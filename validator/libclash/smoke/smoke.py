@@ -51,7 +51,7 @@ def smoke(request: Request, settings: Settings, options: SmokeOptions | None = N
     with _pool(chosen.jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS), supervisor) as pool:
         planned = [case for subject in prepared.ready for case in _plan(subject, chosen, supervisor, skipped)]
         repeated = [case for case in planned for _ in range(chosen.repeat)]
-        attempts = _each(pool, f"Running {len(repeated)} processes", _attempt, repeated)
+        attempts = _each(pool, "Running the smoke tests", _attempt, repeated)
         results = [(case, attempts[i * chosen.repeat : (i + 1) * chosen.repeat]) for i, case in enumerate(planned)]
         runs = _each(pool, "Diagnosing failures", lambda result: _conclude(*result), results)
     skipped += [one for run in runs if (one := _lacking_call(run) or _lacking_work(run, chosen))]

@@ -23,6 +23,7 @@ class Subject:
     name: str
     environment: make.Installed
     analysis: Analysis
+    orders_given: bool
 
     def predictions(self) -> dict[Imports, Verdict]:
         orders = (process for process in self.analysis.orders if process.imports)
@@ -40,28 +41,29 @@ class Subjects:
 def prepare(request: Request, settings: Settings) -> Subjects:
     subjects = Subjects()
     rows = matrix.expand(request, settings.smoke)
-    analysed: list[tuple[str, Analysis]] = []
+    names: list[str] = []
+    analyses: list[Analysis] = []
     for name, row in (rows or {"": request}).items():
         try:
-            assemblies = list(_runnable(name, row, subjects.skipped))
+            assemblies = _runnable(name, row, subjects.skipped)
         except FetchError as error:
             if not rows:
                 raise
             _give_up(name, error, subjects)
             continue
-        names = _names(name, assemblies)
-        analysed += [(one, analyse(assembly, row, settings)) for one, assembly in zip(names, assemblies, strict=True)]
-    _require_modules(request, [analysis for _, analysis in analysed])
-    for name, analysis in analysed:
+        names += _names(name, assemblies)
+        analyses += [analyse(assembly, row, settings) for assembly in assemblies]
+    _require_modules(request, analyses)
+    for name, analysis in zip(names, _with_common_orders(analyses, settings), strict=True):
         assembly = analysis.assembly
         try:
             environment = make.make(assembly.layout, (*assembly.dependencies, *assembly.named))
         except FetchError as error:
-            if len(analysed) == 1 and not rows:
+            if len(analyses) == 1 and not rows:
                 raise
             _give_up(name, error, subjects)
             continue
-        subjects.ready.append(Subject(name, environment, analysis))
+        subjects.ready.append(Subject(name, environment, analysis, bool(request.orders)))
         subjects.skipped += assembly.skipped
         for order, module in analysis.absent.items():
             subjects.skipped.append(
@@ -75,44 +77,55 @@ def _give_up(name: str, error: LibclashError, subjects: Subjects) -> None:
     subjects.broken = True
 
 
-def _runnable(name: str, request: Request, skipped: list[Skipped]) -> Iterator[Assembly]:
-    """Nothing is fetched for a platform that cannot run here."""
+def _with_common_orders(analyses: list[Analysis], settings: Settings) -> Iterator[Analysis]:
+    """An order that `check` picks in one environment is run in all that have its modules, so that they compare."""
+    picked = dict.fromkeys(process.imports for analysis in analyses for process in analysis.orders if process.imports)
+    for analysis in analyses:
+        possible = tuple(order for order in picked if all(map(analysis.scene.modules.finder.find, order)))
+        if analysis.scene.request.orders or set(possible) <= {process.imports for process in analysis.orders}:
+            yield analysis
+        else:
+            yield analyse(analysis.assembly, replace(analysis.scene.request, orders=possible), settings)
 
-    def skip(group: object, why: str) -> None:
+
+def _runnable(name: str, request: Request, skipped: list[Skipped]) -> list[Assembly]:
+    """The targets are looked at first, so that nothing is fetched for a platform that cannot run here."""
+
+    def skip(group: object, why: str) -> list[Assembly]:
         skipped.append(Skipped(f"the environment {name} ({group})" if name else f"the runs for {group}", why))
+        return []
 
     if request.platform and request.platform != host_platform():
         return skip(request.platform, _foreign(request.platform))
-    fetches = bool(request.pip or request.conda or request.deps)
-    if request.targets or request.building or not (request.pip or request.conda):
-        local = replace(request, pip=(), conda=(), deps=False)
-        given = list(assemble(replace(local, python=None, platform=None) if name else local))
-        obstacles = [_obstacle(assembly, skipped) for assembly in given]
-        for assembly, obstacle in zip(given, obstacles, strict=True):
-            if obstacle:
-                skip(assembly.layout.group, obstacle)
-        usable = [assembly for assembly, obstacle in zip(given, obstacles, strict=True) if not obstacle]
-        sources = {source.path: source for assembly in usable for source in assembly.named if make.is_usable(source)}
-        if not usable or (usable[0].layout.root and not fetches):
-            yield from usable
-            return None
-        if name and not any(source.suits(None, request.python) for source in sources.values()):
-            return skip(f"py{dotted(request.python or ())}", "no target is built for this Python")
-        request = replace(request, targets=tuple(sources), platform=host_platform())
-    if not (request.deps or matrix.names_a_prefix(request)):
-        # A new environment is of no use without the requirements of its packages.
-        try:
-            yield from list(assemble(replace(request, deps=True)))
-            return None
-        except FetchError as error:
-            assemblies = list(assemble(request))
-            if any(one.layout.conda for one in assemblies) and not request.conda:
-                raise
-            skipped.append(Skipped("the requirements of the targets", str(error)))
-            yield from assemblies
-            return None
-    yield from assemble(request)
-    return None
+    if (request.pip or request.conda) and not (request.targets or request.building):
+        return list(assemble(request))
+    local = replace(request, pip=(), conda=(), deps=False)
+    usable = []
+    for assembly in assemble(replace(local, python=None, platform=None) if name else local):
+        if obstacle := _obstacle(assembly, skipped):
+            skip(assembly.layout.group, obstacle)
+        else:
+            usable.append(assembly)
+    if not usable or (usable[0].layout.root and request == local):
+        return usable
+    sources = {source.path: source for assembly in usable for source in assembly.named if make.is_usable(source)}
+    if name and not any(source.suits(None, request.python) for source in sources.values()):
+        return skip(f"py{dotted(request.python or ())}", "no target is built for this Python")
+    return _with_requirements(replace(request, targets=tuple(sources), platform=host_platform()), skipped)
+
+
+def _with_requirements(request: Request, skipped: list[Skipped]) -> list[Assembly]:
+    """A new environment gets the requirements of its packages even without --deps, if they can be had."""
+    if request.deps or matrix.names_a_prefix(request):
+        return list(assemble(request))
+    try:
+        return list(assemble(replace(request, deps=True)))
+    except FetchError as error:
+        assemblies = list(assemble(request))
+        if any(one.layout.conda for one in assemblies) and not request.conda:
+            raise  # Without them there is no Python.
+        skipped.append(Skipped("the requirements of the targets", str(error)))
+        return assemblies
 
 
 def _foreign(platform: Platform) -> str:
