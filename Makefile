@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FOUNDING := --pip torch==2.3.1 --conda numpy --platform osx-arm64 --python 3.11
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint bench docs
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
@@ -32,4 +32,10 @@ test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadscope
 
 test-slow: $(VENV)/installed-dev
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2 --dist loadscope
+
+bench: $(VENV)/installed-dev
+	@for script in benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script || exit; done
+
+docs: $(VENV)/installed
+	$(BIN)/python docs/build_rules.py > docs/rules.md

@@ -38,6 +38,12 @@ def _parse_reports(_: click.Context, __: click.Parameter, values: tuple[str, ...
     return tuple((name.lower(), Path(path)) for name, _, path in pairs)
 
 
+def _complete_platform(_: click.Context, __: click.Parameter, start: str) -> list[str]:
+    from libclash.platforms import PLATFORMS
+
+    return [name for name in PLATFORMS if name.startswith(start)]
+
+
 def choice(*words: str) -> "click.Choice[str]":
     return click.Choice(words, case_sensitive=False)
 
@@ -54,7 +60,10 @@ _SELECTION = (
     ),
     click.option("--index-url", metavar="URL", help="The Python package index."),
     click.option(
-        "--platform", metavar="NAME", help="osx-arm64, linux-64, win-64, ... [the targets', or this machine's]."
+        "--platform",
+        metavar="NAME",
+        shell_complete=_complete_platform,
+        help="osx-arm64, linux-64, win-64, ... [the targets', or this machine's].",
     ),
     click.option("--python", metavar="X.Y", help="The Python version [the targets', or this one]."),
     click.option("--order", "orders", multiple=True, metavar="A,B.C", help="Modules to import, left to right."),

@@ -1,0 +1,95 @@
+"""The shape of the project: imports, the public surface, the manual."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import libclash
+from libclash.rules import RULES, catalogue
+from support import command
+
+ROOT = Path(__file__).parent.parent
+PACKAGE = ROOT / "validator" / "libclash"
+LAYERS = (
+    *("errors", "platforms", "progress", "files", "cache", "request", "results", "settings", "inputs", "knowledge"),
+    *("binaries", "sources", "imports", "loaders", "rules", "envs", "analysis", "triage", "repair", "smoke", "build"),
+    *("reports", "feedstock", "gate", "api", "__init__", "cli", "conda_plugin", "__main__"),
+)
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_run_one_way():
+    upward = []
+    for path in PACKAGE.rglob("*.py"):
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        others = {name.split(".")[1] for name in imported(path) if name.startswith("libclash.")}
+        upward += [(path.name, layer, other) for other in others if LAYERS.index(other) > LAYERS.index(layer)]
+    assert upward == []
+
+
+def test_only_binaries_imports_lief():
+    users = {
+        path.parent.name for path in PACKAGE.rglob("*.py") if any(n.split(".")[0] == "lief" for n in imported(path))
+    }
+    assert users == {"binaries"}
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "libclash", "--help"], capture_output=True, text=True
+    )
+    assert "triage" in done.stdout
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "click" in loaded
+    assert not loaded & {"lief", "rattler", "requests", "rich", "jinja2", "libclash.analysis"}
+
+
+def test_the_public_api(tmp_path):
+    assert libclash.__all__ == ["LibclashError", "Report", "Triage", "check", "fix", "smoke", "triage"]
+    for _ in range(2):  # The second call comes after the subpackages of the same names are imported.
+        assert isinstance(libclash.triage(text="hello"), libclash.Triage)
+        for function in (libclash.check, libclash.smoke, lambda target: libclash.fix(target, dry_run=True)):
+            with pytest.raises(libclash.LibclashError, match="does not exist"):
+                function(tmp_path / "absent.whl")
+    with pytest.raises(TypeError, match="platfrom"):
+        libclash.check(platfrom="linux-64")
+
+
+def test_shell_completion():
+    environment = {"_LIBCLASH_COMPLETE": "bash_complete", "COMP_WORDS": "libclash check --plat", "COMP_CWORD": "2"}
+    assert command.libclash(env=environment).stdout.split() == ["plain,--platform"]
+    environment |= {"COMP_WORDS": "libclash check --platform osx-a", "COMP_CWORD": "3"}
+    assert command.libclash(env=environment).stdout.split() == ["plain,osx-arm64"]
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_each_rule_has_its_page(rule):
+    assert re.findall(r"^## (.*)", catalogue.page(rule), re.MULTILINE) == ["Severity", "Before", "After", "Remedy"]
+
+
+def test_explain_prints_the_page_and_suggests():
+    assert command.libclash("explain", "Static_TLS").stdout == catalogue.page("static-tls")
+    assert "Did you mean 'static-tls'?" in command.libclash("explain", "static-tsl").stderr
+
+
+def test_the_manual_holds_the_current_pages():
+    built = subprocess.run([sys.executable, ROOT / "docs/build_rules.py"], capture_output=True, text=True, check=True)
+    assert (ROOT / "docs/rules.md").read_text(encoding="utf-8") == built.stdout, "run `make docs`"
+
+
+def test_links_in_the_manual_lead_somewhere():
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())]
+    assert links
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
