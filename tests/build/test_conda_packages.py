@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import re
 import subprocess
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -89,10 +91,12 @@ def test_a_wheel_is_built_from_the_patched_archive_of_a_recipe(name, tmp_path):
 
 
 def test_a_recipe_that_leans_on_the_global_pinning_builds(tmp_path):
-    recipe = "package:\n  name: pinned\n  version: ${{ python_min }}\nbuild:\n  string: ${{ stdlib('c')[:7] }}\n"
+    recipe = "package:\n  name: pinned\n  version: ${{ python_min }}\nbuild:\n  string: a\n"
+    recipe += "requirements:\n  run_constraints:\n    - ${{ stdlib('c') }}\n"
     folder, out = projects.write(tmp_path / "feedstock", {"recipe/recipe.yaml": recipe}), tmp_path / "out"
     document = report("build", folder, "-o", out, "--python", "3.12", env=projects.with_builders(), exits=0)
-    assert built(document, out) == ["linux-64/pinned-3.12-sysroot.conda"]
+    assert built(document, out) == ["linux-64/pinned-3.12-a.conda"]
+    assert "sysroot_linux-64" in (out / "linux-64/repodata.json").read_text()
 
 
 def test_a_recipe_that_skips_everything_is_not_a_pass(tmp_path):
@@ -109,6 +113,16 @@ def test_a_missing_builder_is_provisioned_once(tmp_path):
         assert len(report("build", repository(tmp_path, "recipe.yaml"), "-o", out, env=env, exits=0)["artifacts"]) == 2
         (builder,) = tmp_path.glob("cache/tools/*/bin/rattler-build")
         assert str(builder) in (out / "libclash-build.log").read_text()
+
+
+def test_the_recipe_of_libclash_agrees_with_its_pyproject():
+    project = tomllib.loads((projects.REPOSITORY / "pyproject.toml").read_text())["project"]
+    recipe = (projects.REPOSITORY / "recipes/libclash/meta.yaml").read_text()
+    conda_names = {"build": "python-build", "lief": "py-lief", "uv": "python-uv", "zlib-ng": "python-zlib-ng"}
+    wanted = [re.match(r"([\w.-]+)([^;]*)", one).groups() for one in project["dependencies"]]
+    _python, *listed = re.findall(r"- (.+)", recipe.partition("  run:")[2].partition("\n\n")[0])
+    assert sorted(listed) == sorted(f"{conda_names.get(name, name)} {bounds}".strip() for name, bounds in wanted)
+    assert f'set version = "{project["version"]}"' in recipe
 
 
 @pytest.mark.slow

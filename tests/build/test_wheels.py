@@ -88,6 +88,15 @@ def test_a_cross_build_can_leave_the_runtime_out(tmp_path):
     assert "lib/libomp.dylib" in next(one["loaded"] for one in document["orders"] if one["imports"] == ["spin"])
 
 
+@slow
+def test_a_cross_build_sees_the_headers_of_the_targets_numpy(tmp_path):
+    files = dict(projects.BACKENDS["setuptools"])
+    files["pyproject.toml"] = files["pyproject.toml"].replace('["setuptools"]', '["setuptools", "numpy"]')
+    files["setup.py"] = files["setup.py"].replace("setup(", "import numpy\nsetup(include_dirs=[numpy.get_include()], ")
+    files["spin.c"] += '#include <numpy/ndarraytypes.h>\n_Static_assert(NPY_SIZEOF_LONGDOUBLE == 8, "x86");\n'
+    assert verdicts(build(tmp_path, files, *FOR_MAC)[1]) == {"spin": "ok"}
+
+
 def test_a_recipe_gives_the_wheel_of_its_source(tmp_path):
     recipe = "package:\n  name: spin\n  version: 1\nsource:\n  path: ../src\n\nbuild:\n  number: 0\n"
     projects.write(tmp_path / "src", projects.PURE)

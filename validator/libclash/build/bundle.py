@@ -57,7 +57,7 @@ def point_at_prefix(file: Path, platform: Platform, python: Version, scratch: Pa
             stream.writelines(wheel.store.chunks(member))
         absolute = [name for name in openmp if macos and not name.startswith("@rpath/")]
         rpath = f"{'@loader_path' if macos else '$ORIGIN'}/{routes.route(path, 'lib')}"
-        edits[copy] = Edits({name: f"@rpath/{paths.base_name(name)}" for name in absolute}, [rpath])
+        edits[copy] = Edits(renames={name: f"@rpath/{paths.base_name(name)}" for name in absolute}, rpaths=[rpath])
     try:
         if macos:
             for copy, change in edits.items():

@@ -79,7 +79,7 @@ def build(recipe: Path, request: Request, options: BuildOptions, log: Log, scrat
             *rattler_build_arguments(recipe, request, options, root),
             "--test=native" if runs_here else "--test=skip",
         ]
-    run_builder(log, f"Building the recipe {recipe.parent.name}", recipe, arguments)
+    run_builder(log, f"Building {recipe.parent.name}/{recipe.name}", recipe, arguments)
     files = sorted(file for pattern in ("*/*.conda", "*/*.tar.bz2") for file in root.glob(pattern))
     if not (packages := [file for file in files if file.parent.name in _SUBDIRS]):
         raise BuildError(f"{recipe} gave no package: it skips every variant for {target}. The full log is {log.path}")

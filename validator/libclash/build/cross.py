@@ -17,6 +17,7 @@ from libclash.platforms import OS, Platform, Version, dotted, leading_version
 TARGET = Platform(OS.MACOS, "arm64")
 _ZIG = "ziglang>=0.15,<0.18"
 _CCTOOLS = ("otool", "install_name_tool", "lipo", "codesign_allocate", "ar", "ranlib", "nm", "strip")
+_NUMPY_HEADERS = ("target/numpy/_core/include", "target/numpy/core/include")
 _SYSCONFIG = "_sysconfigdata_cross"
 
 _CMAKE = """\
@@ -108,9 +109,10 @@ def toolchain(python: Version, index_url: str | None, log: Log, scratch: Path) -
     _link_apple_tools(compilers)
     for name in ("otool", "install_name_tool", "lipo", "codesign", "codesign_allocate"):
         (apple / name).symlink_to(compilers / name)
+    header_path = os.pathsep.join(map(str, (headers, *(scratch / folder for folder in _NUMPY_HEADERS))))
     for driver in ("cc", "c++"):
         words = (sys.executable, "-IS", Path(__file__).with_name("zig_cc.py"), zig, f"aarch64-macos.{macos}")
-        command = shlex.join(map(str, (*words, prefix, headers, driver)))
+        command = shlex.join(map(str, (*words, prefix, header_path, driver)))
         (compilers / driver).write_text(f'#!/bin/sh\nexec {command} "$@"\n', "utf-8")
         (compilers / driver).chmod(0o755)
     original = prefix / f"lib/python{version}/_sysconfigdata__darwin_darwin.py"
@@ -134,6 +136,14 @@ def toolchain(python: Version, index_url: str | None, log: Log, scratch: Path) -
         "ZIG_LOCAL_CACHE_DIR": str(scratch / "zig"),
     }
     return Toolchain(compiling, bundling, meson)
+
+
+def fetch_numpy_headers(python: Path, index_url: str | None, log: Log, scratch: Path) -> None:
+    """Those in the build environment describe this machine: its system headers, and its size of long double."""
+    for metadata in python.parents[1].glob("lib/python*/site-packages/numpy-*.dist-info"):
+        arguments: list[str | Path] = ["pip", "install", "--python", python, "--target", scratch / "target"]
+        arguments += ["--python-platform=aarch64-apple-darwin", "--only-binary=:all:", metadata.stem.replace("-", "==")]
+        tools.uv(log, f"Fetching numpy's headers for {TARGET}", *arguments, index_url=index_url)
 
 
 def require_target(wheel: Path) -> None:

@@ -19,6 +19,10 @@ class Toolchain:
     """Environment variables for auditwheel or delocate."""
     meson_cross_file: Path | None = None
 
+    @property
+    def is_cross(self) -> bool:
+        return self.meson_cross_file is not None
+
 
 def _before(name: str, value: str, separator: str = " ") -> dict[str, str]:
     return {name: separator.join(filter(None, [value, os.environ.get(name)]))}

@@ -1,6 +1,7 @@
 """Wheels, through the project's own PEP 517 backend."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Collection, Mapping, Sequence
@@ -36,7 +37,7 @@ def build(source: Path, request: Request, options: BuildOptions, log: Log, scrat
         log, "Making a build environment", "venv", "--no-project", "--python", tools.python(python), scratch / "venv"
     )
     wheel = _run_backend(source, chain, request.index_url, log, scratch)
-    if platform != host_platform():
+    if chain.is_cross:
         cross.require_target(wheel)
     if wheel.stem.endswith("-any"):
         return Built((deliver(wheel, options.output),))
@@ -82,10 +83,11 @@ def _run_backend(source: Path, chain: toolchain.Toolchain, index_url: str | None
             asking = backend("Asking the backend for its requirements", {})
             install(requirements := asking.build_system_requires)
             install(asking.get_requires_for_build("wheel"))
-            meson = chain.meson_cross_file and any(
-                one.replace("_", "-").startswith("meson-python") for one in requirements
-            )
-            settings = {"setup-args": f"--cross-file={chain.meson_cross_file}"} if meson else {}
+            settings = {}
+            if chain.is_cross:
+                cross.fetch_numpy_headers(python, index_url, log, scratch)
+                if any(re.match(r"meson[-_]python", one) for one in requirements):
+                    settings["setup-args"] = f"--cross-file={chain.meson_cross_file}"
             building = backend(f"Building a wheel of {source.name}", chain.compiling)
             return Path(building.build("wheel", scratch / "raw", settings))
     except BuildBackendException as error:

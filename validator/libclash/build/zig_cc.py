@@ -1,4 +1,4 @@
-"""A script that stands in for Apple's clang: zig_cc.py ZIG TARGET PREFIX PYTHON_HEADERS cc|c++ ARGUMENT..."""
+"""A script that stands in for Apple's clang: zig_cc.py ZIG TARGET PREFIX HEADER_PATH cc|c++ ARGUMENT..."""
 
 import os
 import sys
@@ -29,9 +29,10 @@ def translate(arguments: Sequence[str], prefix: str) -> list[str]:
 
 
 def main() -> None:
-    zig, target, prefix, python_headers, driver, *arguments = sys.argv[1:]
+    zig, target, prefix, header_path, driver, *arguments = sys.argv[1:]
     # Without -O, zig turns on a sanitizer that traps.
-    fixed = ["-target", target, "-fno-sanitize=undefined", f"-I{python_headers}", "-idirafter", f"{prefix}/include"]
+    fixed = ["-target", target, "-fno-sanitize=undefined", "-idirafter", f"{prefix}/include"]
+    fixed += [f"-I{folder}" for folder in header_path.split(os.pathsep) if os.path.isdir(folder)]
     os.execv(zig, [zig, driver, *fixed, *translate(arguments, prefix)])
 
 
