@@ -99,9 +99,7 @@ def readers(folder):
         binaries.parse(stream, stream.seek(0, io.SEEK_END))
     ours, start = time.perf_counter() - start, time.perf_counter()
     lief.MachO.parse(str(path))
-    print(
-        f"libtorch_cpu.dylib: our reader {ours:.2f} s with page hashes, LIEF {time.perf_counter() - start:.2f} s without"
-    )
+    print(f"libtorch_cpu.dylib: our reader {ours:.2f} s with page hashes, LIEF {time.perf_counter() - start:.2f} s")
 
 
 def main():

@@ -148,3 +148,9 @@ def test_a_load_that_cannot_be_worked_out_is_unknown_and_nothing_runs(tmp_path, 
     assert document["skipped"][0]["what"] == "a load at pkg/__init__.py:3"
     assert libclash("check", wheel, "--strict").returncode == 1
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_pth_file_loads_before_the_order(tmp_path, library):
+    files = {"early.pth": "import early", "early.py": "import ctypes\nctypes.CDLL(__file__[:-2] + 'bin')"}
+    wheel = packages.wheel(tmp_path, "pkg", files | {"early.bin": library, "pkg.py": ""})
+    assert report("check", wheel, "--order", "pkg")["orders"][0]["loaded"][-1].endswith("early.bin")

@@ -43,6 +43,20 @@ class Modules:
         if self._scopes:
             cache.store(self._key, self._events)
 
+    @functools.cached_property
+    def startup(self) -> list[tuple[Module, list[Event]]]:
+        """What the import lines of .pth files and sitecustomize do before any order."""
+        site, found = self.prefix.layout.site_packages, []
+        for name in sorted(name for name in self.prefix.listdir(site) or () if name.endswith(".pth")):
+            if real := self.prefix.file(paths.join(site, name)):
+                lines = self.prefix.read(real).decode("utf-8-sig", "replace").splitlines()
+                scope = Scope(Module(name, Kind.SOURCE, real), {})
+                scope.source = "\n".join(line if line.startswith(("import ", "import\t")) else "" for line in lines)
+                found.append((scope.module, Evaluator(self).run_module(outline.outline(scope.source), scope)))
+        if customise := self.finder.find("sitecustomize"):
+            found.append((customise, [Import(customise.name, 0)]))
+        return found
+
     def read_ahead(self) -> None:
         """Work through the Python of large wheels now, while other threads are still inflating their binaries."""
         large = (one for one in self.prefix.packages if one.judged and one.store.has_large_members)

@@ -48,6 +48,10 @@ class Simulation:
         self._phase = Phase.IMPORT
         self._global_imports: bool | None = None
         self._stopped_at: int | None = None
+        for module, sequence in () if program else modules.startup:
+            self._stack = [module]
+            self._attempt(sequence, [])
+        self._stack = []
         for name in imports:
             self._import(name)
         self.process.imported_count = len(self.process.images) if self._stopped_at is None else self._stopped_at

@@ -47,7 +47,7 @@ class Environment(Source):
         python_code = [name for name in self._names if self._is_python_code(name)]
         self.store.prefetch(python_code, others=[*self._names, *map(str, self._links.items())])
         self.python = self._find_python(python_code)
-        self.promises = {self._find_platform(python_code): None}
+        self.promises = dict.fromkeys(self._find_platform(python_code))
 
     def _is_python_code(self, name: str) -> bool:
         return self._site is not None and paths.is_within(name, paths.parent(self._site))
@@ -58,14 +58,15 @@ class Environment(Source):
         candidates = (_PYTHON_IN_NAME.search(paths.base_name(name)) for name in (*names, *self._names))
         return next(((3, int(found[1])) for found in candidates if found), None)
 
-    def _find_platform(self, names: list[str]) -> Platform:
+    def _find_platform(self, names: list[str]) -> list[Platform]:
+        """Return the platform that most packages or binaries are for, or none if nothing tells."""
         subdirs = (PLATFORMS.get(str(record.get("subdir"))) for record in self._records.values())
         votes = collections.Counter(filter(None, subdirs))
-        if not votes:
-            natives = (self.store.facts(name).native for name in names if name.endswith((".so", ".pyd")))
-            votes.update(platform for native in natives if native for platform in native.platforms())
-        host = host_platform()
-        return max(votes, key=lambda platform: (votes[platform], platform == host), default=host)
+        for candidates, pattern in ((names, r"\.(so|pyd)$"), (self._names, r"\.(so|dylib|dll)\b")):
+            if not votes:
+                natives = (self.store.facts(name).native for name in candidates if re.search(pattern, name))
+                votes.update(platform for native in natives if native for platform in native.platforms())
+        return sorted(votes, key=lambda platform: (votes[platform], platform == host_platform()))[-1:]
 
     def layout(self, platform: Platform, python: Version) -> Layout:
         usual = Layout.usual(platform, python, conda=self.conda).site_packages
