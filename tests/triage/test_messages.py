@@ -63,6 +63,7 @@ def test_packaging_faults(cause, library, text):
     [
         "    hp, ht = _winapi.CreateProcess(executable, args,\nOSError: [WinError 193] %1 is not a valid Win32 app",
         "ImportError: DLL load failed while importing _a: A dynamic link library (DLL) initialization routine failed.",
+        '    msg << "[METAL] Command buffer execution failed: "',
         "ld.lld: error: undefined symbol: zinit",
         "io.py:13: UserWarning: Failed to load extension: libc10.so: cannot open shared object file\n  warn(",
         "libnuma.so.1: cannot open shared object file: No such file or directory, falling back to one node",
@@ -90,6 +91,11 @@ def test_gpu_failures(text):
 def test_a_miss_that_the_process_outlives_does_not_explain_its_crash():
     miss = "libcuda.so.1: cannot open shared object file: No such file or directory\n"
     assert verdict(miss + case("macos-mlx-stream-thread.txt")) == ("upstream", "memory-fault", "libmlx.dylib")
+
+
+def test_a_guess_in_the_discussion_is_not_dylds_reason():
+    text = case("py-macos-missing-libomp-wrapped.txt") + "\nPerhaps an incompatible architecture?\n"
+    assert verdict(text) == ("packaging", "missing-library", "libomp.dylib")
 
 
 def test_every_exception_of_a_chain_is_read():

@@ -93,6 +93,16 @@ def test_a_fault_that_a_handler_turned_into_an_abort():
     assert verdict(text) == ("upstream", "memory-fault", "libfoo.dylib")
 
 
+def test_frames_whose_addresses_were_cut_out():
+    frames = "libsystem_c.dylib abort + 124", "libmlx.dylib mlx::core::gpu::check_error(MTL::CommandBuffer*) + 244"
+    assert verdict(macos(*frames, signal="EXC_CRASH (SIGABRT)")) == ("upstream", "gpu-kernel", "libmlx.dylib")
+
+
+def test_an_uncaught_objective_c_exception():
+    text = "*** First throw call stack:\n(\n0 CoreFoundation 0x1a53a01dc __exceptionPreprocess + 240\n"
+    assert verdict(text + "1 libtk8.6.dylib 0x10566e1ec GetRGBA + 48") == ("upstream", "unknown", "libtk8.6.dylib")
+
+
 def test_a_bundle_id_gives_way_to_its_file():
     image = "Binary Images:\n0x104000000 - 0x104ffffff +org.qt-project.QtGui (5.15) <AB-CD> /env/QtGui\n"
     assert verdict(macos("org.qt-project.QtGui 0x104005000 paint + 4") + image)[2] == "QtGui"

@@ -53,7 +53,10 @@ _DYLD_STARTS = (
     "dlopen(",
     "inserted dylib",
 )
-_DYLD_END = re.compile(r"\n\n\n|\n(?:Traceback|During handling|Thread \d|Binary Images)|dlopen\(|Library not loaded")
+_DYLD_END = re.compile(
+    r"\n\n(?!Referenced|Reason|Expected)[A-Z@#]|\n(?:Traceback|During handling|Thread \d|Binary Images)"
+    r"|dlopen\(|Library not loaded"
+)
 _REFERRER = re.compile(r"\n?".join("Referenced") + r"\s*" + r"\n?".join("from:"))
 _WINDOWS_ERRORS = {"126": "missing-library", "127": "missing-symbol", "193": "wrong-architecture"}
 # "DLL load failed" gives no number, only the text in the user's language.

@@ -76,7 +76,9 @@ def _gpu(paste: Paste) -> Iterator[Message]:
     assertions += [
         hit for hit in paste.find("Assertion failed:") if re.search(r"file\s(?:MPS|GPU)\w+\.mm", hit.after())
     ]
-    for hit in [*assertions, *paste.find(*_GPU_FAILURES)]:
+    # A phrase that ends its string literal is the source code that prints it, quoted in the discussion.
+    failures = [hit for hit in paste.find(*_GPU_FAILURES) if not re.match(r':? ?"', hit.after(3))]
+    for hit in [*assertions, *failures]:
         yield dataclasses.replace(message("gpu-kernel", hit, None), warning=False, raised=True)
 
 

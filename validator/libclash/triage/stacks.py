@@ -9,7 +9,7 @@ from libclash.triage.libraries import is_openmp, is_system, openmp_family
 from libclash.triage.model import Crash, Frame, Signal, Verdict, Weight, file_name, unknown
 
 _SIGNAL_RETURN = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn")
-_GPU_FAILURE = re.compile(r"MTLReportFailure|(?:gpu|metal)::check_error")
+_GPU_FAILURE = re.compile(r"MTLReportFailure|(?:gpu|metal)::check_error|check_error\(MTL::")
 _CPU_PROBE = re.compile(
     r"cpuid|cpu_?(?:check|feature|flags|info|detect|support|caps|init|type)|get_midr|(?:check|detect|probe|get)_?(?:cpu|isa|arch|core)"
     r"|dynamic_init|xgetbv|(?:support|detect|ha[sv]e?)s?_(?:avx|sse|sve|neon|sme)",

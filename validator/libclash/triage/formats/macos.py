@@ -8,6 +8,7 @@ from libclash.triage.model import Crash, Image, Signal, Thread, signal_in
 _LINE = re.compile(
     r"\n[ \t]{0,40}+(?:(?P<index>\d{1,4})[ \t]++(?P<module>[^\s#](?:[ ]?\S){0,80}?)\s++"
     r"0x(?P<address>[0-9a-f]{6,16})\b[ \t]*+(?P<place>.*)"
+    r"|(?P<abridged>\d{1,4})[ \t]++(?P<name>[A-Za-z_][\w.+-]{0,80}+)[ \t]++(?P<symbol>\S.*)"
     r"|0x(?P<start>[0-9a-f]{1,16}) +- +0x(?P<end>[0-9a-f]{1,16})[ \t]+(?P<image>\S.*)"
     r"|Thread (?P<thread>\d+)(?P<crashed> Crashed)?(?::|(?= *\n)|(?<=Crashed))"
     r"|(?P<key>Process|Exception Type|Crashed Thread|Triggered by Thread):[ \t]*(?P<value>.*)"
@@ -50,6 +51,12 @@ class _Reader:
         line = found[0].strip()
         if found["index"]:
             self.frame(found, line)
+        elif found["abridged"]:
+            # People cut the addresses out. Without one, only its place in a stack tells a frame from a list item.
+            if not self.thread or int(found["abridged"]) != self.last_frame + 1 or found.start() > self.end + 100:
+                return
+            self.last_frame += 1
+            self.thread.frames.append(located(line, found["name"], None, found["symbol"]))
         elif found["image"]:
             name, path = found["image"].split()[0].lstrip("+"), found["image"].partition("> ")[2].strip()
             if not path or (name.endswith((".dylib", ".so")) and not path.endswith((".dylib", ".so"))):
@@ -63,7 +70,10 @@ class _Reader:
         elif found["key"]:
             self.field(found, line)
         elif found["other"]:
-            self.open(Thread(crashed="throw" in line))
+            if thrown := "throw" in line:
+                self.begin(found.start())
+                self.crash.signal, self.crash.headline = Signal.ABORT, line
+            self.open(Thread(crashed=thrown))
         else:
             self.crash.notes.append(line)
         self.end = found.end()
