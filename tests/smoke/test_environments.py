@@ -126,3 +126,9 @@ def test_a_bad_matrix(tmp_path, entry, cause):
     done = libclash("smoke", cwd=tmp_path)
     assert done.returncode == 2
     assert cause in done.stderr
+
+
+def test_a_pure_package_is_imported_beside_a_native_partner(spin_wheel, tmp_path):
+    wheel = module_wheel(tmp_path, demo="1 / 0", setup="raise SystemExit(1)")
+    document = report("smoke", wheel, spin_wheel, exits=1)
+    assert [(run["imports"], run["outcome"]) for run in document["runs"]] == [(["spin"], "passed"), (["demo"], "error")]

@@ -30,4 +30,4 @@ def smoke(
     except SystemExit:
         if report.runs:
             raise
-    raise LibclashError(f"nothing could run: {'; '.join(dict.fromkeys(one.why for one in report.skipped))}")
+    raise LibclashError("nothing could run; " + "; ".join(f"skipped {one.what}: {one.why}" for one in report.skipped))

@@ -35,7 +35,7 @@ def order_cases(subject: Subject, runner: Runner, code: str | None, own_workload
     predictions = subject.predictions()
     orders = list(predictions)
     if not subject.orders_given:
-        orders = orders or [(name,) for name in _plain_modules(subject)]
+        orders += [(name,) for name in _plain_modules(subject, orders)]
         orders = orders if code is None else _orders_for(code, orders, subject)
     return [
         Case(subject, runner, Script(order, work(order), thread_count()), work, predictions.get(order))
@@ -43,14 +43,18 @@ def order_cases(subject: Subject, runner: Runner, code: str | None, own_workload
     ]
 
 
-def _plain_modules(subject: Subject) -> list[str]:
-    """The top-level modules of the packages named, for when none has native code."""
+def _plain_modules(subject: Subject, orders: list[Imports]) -> list[str]:
+    """The top-level modules of the named packages that no order imports, as happens when they have no native code."""
     prefix, finder = subject.analysis.scene.prefix, subject.analysis.scene.modules.finder
-    named = (one for one in prefix.packages if one.judged and one.form in (Form.WHEEL, Form.CONDA, Form.BUILDING))
-    sources = (path for package in named for path in package.files if path.endswith(".py"))
-    tops = (path.removesuffix(".py").removesuffix("/__init__") for path in sources)
-    names = {paths.base_name(top) for top in tops if paths.parent(top) == prefix.layout.site_packages}
-    return sorted(name for name in names if name.isidentifier() and not name.startswith("_") and finder.find(name))
+    imported = {name.partition(".")[0] for order in orders for name in order}
+    modules = set[str]()
+    for package in prefix.packages:
+        if package.judged and package.form in (Form.WHEEL, Form.CONDA, Form.BUILDING):
+            tops = (path[:-3].removesuffix("/__init__") for path in package.files if path.endswith(".py"))
+            names = {paths.base_name(top) for top in tops if paths.parent(top) == prefix.layout.site_packages}
+            if names.isdisjoint(imported):
+                modules |= {name for name in names if name.lower() == package.name.replace("-", "_")} or names
+    return sorted(name for name in modules if name.isidentifier() and not name.startswith("_") and finder.find(name))
 
 
 def _orders_for(code: str, orders: list[Imports], subject: Subject) -> list[Imports]:
