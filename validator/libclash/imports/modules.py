@@ -32,6 +32,7 @@ class Modules:
         self._key = f"events {prefix.layout} {prefix.root} {interpreter} {fingerprints} {question}"
         cached = cache.load(self._key)
         self._events: dict[str, list[Event]] = cached if isinstance(cached, dict) else {}
+        self._named: dict[str, bool] = {}
         self._loaders: dict[str, str | None] = {}
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
 
@@ -117,6 +118,26 @@ class Modules:
             if readable and needle in package.store.read(name):
                 yield path
 
+    def _word(self, path: str) -> str:
+        """What source must spell to load a file, whichever prefix and suffix it adds."""
+        name = paths.base_name(path)
+        return name[: len(stem(name))].removeprefix("lib")
+
+    def is_named(self, path: str) -> bool:
+        """Whether the package has a string that names the file, and code that opens libraries."""
+        if path not in self._named:
+            owner = self.prefix.owners[path]
+            spelling = re.compile(
+                rf"""["'/](lib)?{re.escape(self._word(path))}(["']|\.(so|dylib|dll|\d|\{{|%))""".encode()
+            )
+            sources = self.sources_mentioning(owner, self._word(path))
+            named = any(spelling.search(self.prefix.read(source)) for source in sources)
+            opens = (
+                self.sources_mentioning(owner, call) for call in ("CDLL(", "LoadLibrary(", "load_library(", "dlopen(")
+            )
+            self._named[path] = named and any(next(sources, None) for sources in opens)
+        return self._named[path]
+
     def is_required(self, path: str) -> bool:
         return self.loader_of(path) is not None
 
@@ -124,8 +145,7 @@ class Modules:
         """A module of the file's own package, tests aside, that loads it unconditionally."""
         if path not in self._loaders:
             owner, name = self.prefix.owners.get(path), self.finder.name_of(path)
-            word = self.finder.extension_name(path) or stem(path).removeprefix("lib")
-            sources = self.sources_mentioning(owner, word) if owner else ()
+            sources = self.sources_mentioning(owner, self._word(path)) if owner else ()
             names = (self.finder.name_of(source) for source in sources if not _TEST_FOLDER.search(source))
             modules = (self.finder.find(one) for one in names if one)
             self._loaders[path] = next((one.name for one in modules if one and self._loads(one, path, name)), None)

@@ -55,7 +55,7 @@ OPENED_FROM_C = {
 # Environment variables that hide a clash.
 MASKING_VARIABLE = "KMP_DUPLICATE_LIB_OK"
 
-_HASH_OR_VERSION = re.compile(r"(-[0-9a-f]{8,32})+(?=\.|$)|\.(so|dylib|dll|pyd|cpython-|cp3|abi3|pypy|\d).*")
+_HASH_OR_VERSION = re.compile(r"([-.][0-9a-f]{8,32})+(?=\.|$)|\.(so|dylib|dll|pyd|cpython-|cp3|abi3|pypy|\d).*")
 
 
 def stem(path: str) -> str:
@@ -64,7 +64,7 @@ def stem(path: str) -> str:
 
 
 def is_hashed(path: str) -> bool:
-    return bool(re.search(r"-[0-9a-f]{8,32}\.", path))
+    return bool(re.search(r"[-.][0-9a-f]{8,32}\.", path))
 
 
 def family_by_name(path: str) -> Family | None:

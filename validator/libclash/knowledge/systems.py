@@ -65,17 +65,24 @@ WINDOWS_REDISTRIBUTABLE = re.compile(
     r"(vcruntime140(_1|_threads)?|msvcp140(_\w+)?|vcomp140|concrt140|vccorlib140)\.dll"
 )
 _WINDOWS_NAMES = """
-    activeds advapi32 authz avicap32 avifil32 avrt bcrypt bcryptprimitives bluetoothapis cabinet cfgmgr32
-    clusapi combase
-    comctl32 comdlg32 coremessaging credui crypt32 cryptbase cryptui d2d1 d3d9 d3d10 d3d10_1 d3d11 d3d12 d3dcompiler_47
-    dbgcore dbgeng dbghelp dcomp ddraw dhcpcsvc dinput8 directml dnsapi dsound dwmapi dwrite dxcore dxgi dxva2 esent evr
-    fwpuclnt gdi32 gdiplus glu32 hid httpapi icu icuin icuuc imagehlp imm32 iphlpapi kernel32 kernelbase ksuser ktmw32
-    lz32 mf mfplat mfreadwrite mmdevapi mpr msacm32 mscms mscoree msdmo msi msimg32 msvcp_win msvcrt msvfw32 mswsock
-    ncrypt netapi32 netutils normaliz ntdll ntdsapi odbc32 odbccp32 ole32 oleacc oleaut32 oledlg opengl32 pathcch pdh
-    powrprof propsys psapi qwave rasapi32 rpcrt4 rstrtmgr sechost secur32 sensapi setupapi sfc shcore shell32 shfolder
-    shlwapi sspicli tbs tdh ucrtbase uiautomationcore urlmon user32 userenv usp10 uxtheme version virtdisk wer wevtapi
-    windowscodecs winhttp wininet winmm winscard winsta wintrust winusb wlanapi wldap32 ws2_32 wsock32 wtsapi32
-    xaudio2_9 xinput1_4 xinput9_1_0 xmllite
+    aclui activeds advapi32 advpack amsi apphelp atl audioses authz avicap32 avifil32 avrt bcd bcrypt bcryptprimitives
+    bluetoothapis cabinet cfgmgr32 cldapi clfsw32 clusapi combase comctl32 comdlg32 computecore comsvcs coremessaging
+    credui crypt32 cryptbase cryptnet cryptsp cryptui cryptxml d2d1 d3d10 d3d10_1 d3d11 d3d12 d3d8 d3d9 d3dcompiler_47
+    davclnt dbgcore dbgeng dbghelp dcomp ddraw deviceaccess devobj dhcpcsvc dhcpcsvc6 dinput dinput8 directml dnsapi
+    dpapi dsound dsparse dsrole dsuiext dwmapi dwrite dxcore dxgi dxva2 elscore esent evr faultrep fltlib fontsub
+    fwpuclnt gdi32 gdiplus glmf32 glu32 hid hlink httpapi icm32 icmui icu icuin icuuc iertutil imagehlp imm32
+    inkobjcore iphlpapi iscsidsc kerberos kernel32 kernelbase ksuser ktmw32 loadperf logoncli lz32 magnification
+    mapi32 mf mfcore mfplat mfplay mfreadwrite mfsensorgroup mfsrcsnk mgmtapi mi mmdevapi mpr mprapi msacm32 mscms
+    mscoree msctf msdelta msdmo msi msimg32 msls31 mspatcha msports mstask msvcp_win msvcrt msvfw32 mswsock ncrypt
+    netapi32 netprofm netutils newdev ninput normaliz nsi ntdll ntdsapi ntmarta ntshrui odbc32 odbccp32 ole32 oleacc
+    oleaut32 oledlg opengl32 p2p pathcch pdh peerdist powrprof prntvpt profapi propsys psapi quartz query qwave
+    rasapi32 rasdlg resutils riched20 rometadata rpcns4 rpcrt4 rstrtmgr rtutils rtworkq samcli scarddlg schannel
+    sechost secur32 sensapi sensorsapi setupapi sfc shcore shdocvw shell32 shfolder shlwapi slc snmpapi srclient
+    srvcli sspicli t2embed tapi32 tbs tdh tokenbinding traffic twinapi txfw32 ucrtbase uiautomationcore urlmon user32
+    userenv usp10 uxtheme version virtdisk vssapi wcmapi wdscore webauthn webservices websocket wecapi wer wevtapi
+    win32u winbio windowscodecs winfax winhttp winhvplatform wininet winml winmm winscard winsta wintrust wintypes
+    winusb wkscli wlanapi wldap32 wldp wmi wmvcore wofutil ws2_32 wscapi wsdapi wsmsvc wsnmp32 wsock32 wtsapi32
+    xaudio2_8 xaudio2_9 xinput1_4 xinput9_1_0 xmllite xolehlp xpsprint
 """
 WINDOWS_SYSTEM = frozenset({f"{name}.dll" for name in _WINDOWS_NAMES.split()} | {"winspool.drv", "bthprops.cpl"})
 WINDOWS_CXX_RUNTIME = re.compile(r"msvcp140(_\w+)?\.dll")

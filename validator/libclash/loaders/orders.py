@@ -72,7 +72,9 @@ class Survey:
         names: dict[str, None] = {}
         for path in files:
             root = max((root for root in self._roots if paths.is_within(path, root)), key=len, default=None)
-            parts = path.removeprefix(root).lstrip("/").split("/") if root is not None else []
+            if root is None:
+                continue
+            parts = path.removeprefix(root).lstrip("/").split("/")
             parts[-1:] = [(self._is_extension(path) and self._finder.extension_name(path)) or ""]
             for depth in range(1, len(parts) + 1):
                 name = ".".join(parts[:depth])

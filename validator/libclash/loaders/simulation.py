@@ -70,7 +70,8 @@ class Simulation:
     def _load_extra(self, path: str, *, keep: bool) -> None:
         if path in self._tried or self._loader.has_loaded(path):
             return
-        name, mark = self._finder.name_of(path), self._loader.mark()
+        binary, mark = self._prefix.binary(path), self._loader.mark()
+        name = self._finder.name_of(path) if binary is None or binary.is_extension else None
         cause, scope = Cause(self._phase, path, (name,) if name else ()), None if name else False
         failures = self._loader.open(path, cause, global_scope=scope)
         if _stops(failures) and (loader := self._modules.loader_of(path) or (name or "").rpartition(".")[0]):
@@ -83,8 +84,15 @@ class Simulation:
             failures = self._loader.open(path, cause, global_scope=scope)
         self._tried.add(path)
         self.process.failures += failures
-        if _stops(failures) or not keep:
+        if _stops(failures) or not keep or (not name and self._is_unused_and_clashing(path, mark.images)):
             self._loader.undo(mark)
+
+    def _is_unused_and_clashing(self, path: str, first_new: int) -> bool:
+        """A library that its package's Python never names is for other programs, and must not raise an alarm."""
+        could_clash = (
+            one.runtime or (one.binary and one.binary.objc_classes) for one in self.process.images[first_new:]
+        )
+        return self._phase is Phase.ON_DEMAND and any(could_clash) and not self._modules.is_named(path)
 
     def _import(self, name: str, line: int = 0) -> None:
         if name in self._imported:

@@ -24,11 +24,12 @@ def run(scene: Scene) -> Iterator[Judgement]:
     for owners, found in meetings.items():
         files = list(dict.fromkeys(image.path for _, earlier, later, _ in found for image in (earlier, later)))
         classes = list(dict.fromkeys(name for *_, name in found))
+        count = f"{len(classes)} Objective-C classes are" if len(classes) > 1 else "An Objective-C class is"
         yield scene.judge(
             RULE,
             Severity.WARNING,
             ["+".join(owners)],
-            message=f"{len(classes)} Objective-C classes are defined twice after {spell(found[0][0])}: "
+            message=f"{count} defined twice after {spell(found[0][0])}: "
             f"{listing(classes, 3)}.\n"
             f"They are in {listing(map(scene.prefix.describe, files))}. Class names are global, so one copy's code may "
             "get the other's objects.",

@@ -149,7 +149,7 @@ def _judge(scene: Scene, kind: Kind, clashes: list[_Clash]) -> Judgement:
 def _orders(
     scene: Scene, clashes: list[_Clash], worst: _Clash, effects: dict[tuple[str, ...], Verdict], files: set[str]
 ) -> Iterator[str]:
-    outcome = {Severity.ERROR: "fails", Severity.WARNING: "is at risk", Severity.NOTE: "loads both"}[worst.severity]
+    outcome = {Severity.ERROR: "fails", Severity.WARNING: "is at risk", Severity.NOTE: "loads two"}[worst.severity]
     yield f"{spell(worst.process.imports)} {outcome}. {_second_copy(worst.copies[1])}{worst.why}"
     reverse = worst.process.imports[::-1]
     for process in (one for one in scene.processes if one.imports == reverse != worst.process.imports):

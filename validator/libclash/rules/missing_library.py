@@ -14,6 +14,7 @@ from libclash.sources import paths
 from libclash.sources.package import Form, Package
 
 RULE = "missing-library"
+_MOST_LINES = 8
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
@@ -35,9 +36,13 @@ def run(scene: Scene) -> Iterator[Judgement]:
         if impact.required or all(map(is_expected_outside, impact.failures)):
             yield _unanswered(scene, owner, impact)
         elif owner and owner.judged:
-            optional.setdefault(owner, {})[name] = impact
+            optional.setdefault(owner, {})[_wanted(impact) if paths.is_absolute(name) else name] = impact
     yield from (_optional(scene, owner, libraries) for owner, libraries in optional.items())
     yield from _unpromised(scene)
+
+
+def _wanted(impact: Impact) -> str:
+    return listing(failure.link.request for failure in impact.failures if failure.link)
 
 
 def _is_outside(scene: Scene, request: str) -> bool:
@@ -55,7 +60,6 @@ def _unanswered(scene: Scene, owner: Package | None, impact: Impact) -> Judgemen
     askers = listing(map(scene.prefix.short, impact.requesters))
     severity, effects, ending = Severity.ERROR, impact.effects(), impact.consequence()
     outside, unreached = _is_outside(scene, link.request), _unreached(owner, link.request)
-    wanted = listing(failure.link.request for failure in impact.failures if failure.link)
     absent = impacts.absent_requirements(scene, owner)
     if all(map(is_expected_outside, impact.failures)) and link.image:
         severity, effects, problem = Severity.WARNING, {}, "only Homebrew or MacPorts provides"
@@ -69,19 +73,19 @@ def _unanswered(scene: Scene, owner: Package | None, impact: Impact) -> Judgemen
         if owner and owner.form is Form.LOOSE and not owner.import_root:
             severity, effects, ending = Severity.WARNING, {}, "It loads only if the program has opened that file first."
     elif absent and not outside and _could_be_anothers(scene, link, owner):
-        severity, effects, problem = Severity.WARNING, impact.effects(Verdict.UNKNOWN), "is not among the targets"
+        severity, effects, problem = Severity.WARNING, impact.effects(Verdict.UNKNOWN), "no target provides"
         ending, remedy = (
             f"One of its absent requirements may supply it: {listing(absent, 6)}.",
             "Check again with --deps.",
         )
     else:
-        problem = "is outside the targets, on the build machine" if outside else "nothing provides"
+        problem = "only the build machine provides" if outside else "nothing provides"
         remedy = "Bundle it (auditwheel, delocate, delvewheel), or depend on a package that provides it."
     return scene.judge(
         RULE,
         severity,
         [owner.name if owner else "system", runtimes.stem(link.request)],
-        message=f"{owner or askers} needs {wanted}, which {problem}.\nAsked for by {askers}. {ending}",
+        message=f"{owner or askers} needs {_wanted(impact)}, which {problem}.\nAsked for by {askers}. {ending}",
         remedy=remedy,
         files=[*impact.requesters, *unreached[:1]],
         effects=effects,
@@ -109,7 +113,10 @@ def _optional(scene: Scene, owner: Package | None, libraries: dict[str, Impact])
         Severity.NOTE if programs_only and not owner.is_conda else Severity.WARNING,
         [owner.name, "optional"],
         message="\n".join(
-            [f"Optional parts of {owner} need libraries that nothing provides: {listing(libraries)}.", *lines[:40]]
+            [
+                f"Optional parts of {owner} need libraries that nothing provides: {listing(libraries)}.",
+                *lines[:_MOST_LINES],
+            ]
         ),
         remedy="Nothing, if those parts are unused. Otherwise install or bundle the libraries."
         + " Or check again with --deps." * bool(absent),

@@ -91,7 +91,12 @@ def _is_notable(scene: Scene, link: Link) -> bool:
     if not link.displaced or (winner.binary is None and not _is_risky(scene, link)):
         return False
     owners, displaced = scene.prefix.owners, link.displaced
-    if displaced not in owners or owners.get(winner.path) is owners[displaced] or winner.runtime:
+    if (
+        displaced not in owners
+        or owners.get(winner.path) is owners[displaced]
+        or winner.runtime
+        or runtimes.is_hashed(displaced)
+    ):
         return False
     return not winner.binary or scene.prefix.facts(winner.path).sha256 != scene.prefix.facts(displaced).sha256
 
