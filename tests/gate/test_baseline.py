@@ -76,6 +76,18 @@ def test_a_package_with_no_earlier_version_is_not_excused(last, tmp_path):
         assert (len(findings(document)), len(document["baseline"]["known"])) == (2, 1)
 
 
+def test_a_conda_package_that_starts_to_bundle_its_runtime_fails(mkl_prefix, tmp_path):
+    files = {"lib/libtoy.so": native.elf(tmp_path / "libtoy.so", "int toy;")}
+    old = packages.conda_package(tmp_path, "toy", files, version="1")
+    bundled = {"lib/toy/libomp.so": mkl_prefix / "lib/libomp.so"}
+    new = packages.conda_package(tmp_path, "toy", files | bundled, version="2")
+    (tmp_path / "libclash.toml").write_text("gate.smoke = false")
+    document = report("gate", new, "--baseline", old, exits=1, cwd=tmp_path)
+    assert ("bundled-runtime", "error") in findings(document)
+    (change,) = document["baseline"]["changes"]
+    assert (change["kind"], change["path"], change["added"][0]) == ("added", *bundled, "runtime LLVM OpenMP")
+
+
 def test_a_bad_baseline_is_an_error_and_never_a_pass(last, tmp_path):
     wheel = release(tmp_path, "2", name="extra")
     (tmp_path / "smoke.json").write_text(json.dumps({"schema": 1, "command": "smoke", "passed": True, "runs": []}))

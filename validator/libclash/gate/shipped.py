@@ -82,7 +82,9 @@ def changes(before: Sequence[ShippedBinary], after: Sequence[ShippedBinary], gro
         elif change := _difference(then, now):
             found.append(change)
     found += [Change(group, one.package, one.path, ChangeKind.REMOVED) for left in gone.values() for one in left]
-    return sorted(found, key=lambda change: (change.kind is ChangeKind.CHANGED, change.path))
+    # Reports cut from the end, so bundled libraries come first, and files that only ask for less come last.
+    bundled = {one.path for one in (*before, *after) if one.sha256 or one.runtime}
+    return sorted(found, key=lambda change: (0 if change.path in bundled else 1 if change.added else 2, change.path))
 
 
 def _facts(binary: ShippedBinary) -> list[str]:

@@ -12,7 +12,7 @@ from libclash.reports.terminal import indented, one_line, plain, status
 from libclash.results import Report, Verdict
 
 _MOST_FINE_ORDERS = 12
-_MOST_CHANGES = 40
+_MOST_CHANGES = 15
 
 
 def render(report: Report) -> str:

@@ -52,7 +52,7 @@ def finding_text(finding: Finding) -> str:
 
 def runs(report: Report) -> Iterator[tuple[Run, bool]]:
     """Each run, and whether it failed in the baseline too."""
-    known = report.baseline.known_runs if report.baseline else ()
+    known = set(report.baseline.known_runs if report.baseline else ())
     return ((run, position in known) for position, run in enumerate(report.runs or ()))
 
 

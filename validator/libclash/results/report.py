@@ -1,6 +1,7 @@
 """The report of a command."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +32,11 @@ class Report:
 
     def is_known(self, finding: Finding) -> bool:
         """Whether the baseline has this finding too."""
-        return self.baseline is not None and FindingKey(finding.id, finding.group) in self.baseline.known
+        return FindingKey(finding.id, finding.group) in self._known
+
+    @functools.cached_property
+    def _known(self) -> frozenset[FindingKey]:
+        return frozenset(self.baseline.known if self.baseline else ())
 
     def to_json(self) -> dict[str, Any]:
         sections = dataclasses.asdict(self)
