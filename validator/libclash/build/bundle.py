@@ -5,8 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from libclash.binaries import elf_edit, macho_edit
 from libclash.binaries.edits import EditError, Edits
+from libclash.binaries.rewrite import rewrite
 from libclash.build import tools
 from libclash.build.log import BuildError, Log, search_path
 from libclash.build.toolchain import Toolchain
@@ -59,11 +59,7 @@ def point_at_prefix(file: Path, platform: Platform, python: Version, scratch: Pa
         rpath = f"{'@loader_path' if macos else '$ORIGIN'}/{routes.route(path, 'lib')}"
         edits[copy] = Edits(renames={name: f"@rpath/{paths.base_name(name)}" for name in absolute}, rpaths=[rpath])
     try:
-        if macos:
-            for copy, change in edits.items():
-                macho_edit.edit(copy, change)
-        else:
-            elf_edit.relink(edits)
+        rewrite(edits)
     except EditError as error:
         raise BuildError(f"cannot point {file.name} at the prefix's OpenMP runtime: {error}") from error
     wheel_writer.write(wheel, copies, scratch / file.name)
