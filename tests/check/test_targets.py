@@ -78,6 +78,11 @@ def test_deps_fetches_what_supplies_the_library():
     assert verdicts(report("check", mlx, "--deps", exits=0)) == {"mlx.core": "ok"}
 
 
+def test_a_metapackage_stands_for_its_requirements(tmp_path):
+    target = wheel(tmp_path, "meta", {}, requires=["markupsafe==3.0.2"])
+    assert verdicts(report("check", target, "--deps", exits=0)) == {"markupsafe": "ok"}
+
+
 def test_a_requirement_without_a_wheel_is_skipped(tmp_path, built):
     target = wheel(tmp_path, "a", {"a/libhelper.so": built[1]}, requires=["docopt==0.6.2"])
     assert [one["what"] for one in report("check", target, "--deps", exits=0)["skipped"]] == ["the requirement docopt"]

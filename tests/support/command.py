@@ -10,6 +10,7 @@ def libclash(*arguments, env=None, **options):
     command = [sys.executable, "-m", "libclash", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", env=os.environ | (env or {}), **options)
     assert "Traceback" not in done.stderr, done.stderr
+    assert "internal error" not in done.stderr, done.stderr
     return done
 
 

@@ -51,6 +51,6 @@ def analyse(assembly: Assembly, request: Request, settings: Settings) -> Analysi
     if natives and not orders and not request.orders:
         orders = processes[-1:]
     skipped = [*assembly.skipped, *survey.skipped, *(one for process in orders for one in process.unresolved)]
-    if not natives:
+    if not scene.binaries and not natives:
         skipped.append(Skipped(f"native code for {prefix.layout.group}", "the targets hold none"))
     return Analysis(assembly, scene, tuple(orders), judgements, tuple(dict.fromkeys(skipped)), absent)

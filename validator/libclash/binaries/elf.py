@@ -19,6 +19,8 @@ _STB_LOCAL, _STB_WEAK = 0, 2
 _DF_STATIC_TLS, _DF_1_PIE = 0x10, 0x8000000
 _VER_FLG_BASE, _VER_FLG_WEAK, _VERSYM_HIDDEN = 1, 2, 0x8000
 _LINUX_ABIS = (0, 3)
+_OTHER_SYSTEMS = (b".note.openbsd", b".note.netbsd", b".note.android", b".SUNW_")
+"""These leave the ABI field at 0, as Linux does, and only their sections tell."""
 _MACHINES = {3: "x86", 21: "ppc64", 22: "s390x", 40: "armv7l", 62: "x86_64", 183: "arm64", 243: "riscv64"}
 _MACHINES |= {258: "loongarch64"}
 _INITIAL_EXEC_RELOCATION = {"x86_64": 18, "arm64": 1030}
@@ -225,7 +227,7 @@ class _Dynamic:
 
 
 def parse(window: Window) -> Binary | None:
-    """Return None for what the Linux loader never loads: objects, debug files, static programs, GPU code."""
+    """Return None for what the Linux loader never loads: objects, debug files, static programs, other ABIs."""
     elf = Elf(window)
     if elf.type not in (_ET_EXEC, _ET_DYN) or elf.abi not in _LINUX_ABIS:
         return None
@@ -236,7 +238,10 @@ def parse(window: Window) -> Binary | None:
         return None
     for segment in elf.loads:
         window.require(segment.offset, segment.file_size, "a segment")
-    dynamic, sections = _Dynamic(elf), elf.sections()
+    sections = elf.sections()
+    if any(title.startswith(_OTHER_SYSTEMS) for title, *_ in sections):
+        return None
+    dynamic = _Dynamic(elf)
     exports, unversioned, imports = dynamic.symbols(dynamic.symbol_count(sections) if Tag.SYMTAB in dynamic.tags else 0)
     needed = [dynamic.strings.path(value) for tag, value in dynamic.entries if tag == Tag.NEEDED]
     name = dynamic.strings.path(dynamic.tags[Tag.SONAME]) if Tag.SONAME in dynamic.tags else None

@@ -16,6 +16,13 @@ COULD_NOT = 2
 _COMMANDS = ("check", "tree", "fix", "smoke", "build", "gate", "hook", "triage", "explain")
 
 
+def _raised_at(error: Exception) -> str:
+    import traceback
+
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    return " > ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in frames)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -42,6 +49,10 @@ class _Commands(click.Group):
             output.complain("out of memory")
         except KeyboardInterrupt:
             output.complain("interrupted")
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:  # Python's own exit status, 1, would pass for a finding.
+            output.complain(f"internal error, please report it: {error!r} at {_raised_at(error)}")
         raise click.exceptions.Exit(COULD_NOT)
 
 

@@ -36,7 +36,7 @@ def spec_name(text: str) -> str:
 def _virtual_packages(platform: Platform) -> list[rattler.GenericVirtualPackage]:
     if platform == host_platform():
         return [package.into_generic() for package in rattler.VirtualPackage.detect()]
-    build = getattr(rattler, "BuildString", str)("0")  # Older releases take a plain string.
+    build: Any = getattr(rattler, "BuildString", str)("0")  # Older releases take a plain string.
     return [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
         for name, version in _VIRTUAL[platform.os].items()

@@ -12,7 +12,6 @@ from libclash.sources.prefix import Prefix
 
 _WINDOWS_ONLY = frozenset({"nt", "winreg", "msvcrt", "_winapi", "winsound", "_overlapped", "_wmi"})
 _UNIX_ONLY = frozenset({"posix", "fcntl", "pwd", "grp", "termios", "resource", "readline", "_posixsubprocess"})
-_REQUIREMENT_NAME = re.compile(r"[\w.-]*")
 
 
 class Kind(enum.Enum):
@@ -57,8 +56,7 @@ class Finder:
 
     @functools.cached_property
     def _required(self) -> frozenset[str]:
-        specs = (spec for package in self.prefix.packages for spec in package.requires)
-        return frozenset(_REQUIREMENT_NAME.findall(spec)[0].lower().replace("-", "_") for spec in specs)
+        return frozenset(name.replace("-", "_") for one in self.prefix.packages for name in one.requirement_names)
 
     def is_standard(self, name: str) -> bool:
         return name.partition(".")[0] in self._standard

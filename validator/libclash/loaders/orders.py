@@ -50,7 +50,11 @@ class Survey:
 
     @functools.cached_property
     def native_modules(self) -> list[str]:
-        return sorted({name for package in self.judged for name in self.entry_modules(package)})
+        """A named package with no native code of its own, such as a metapackage, stands for its requirements."""
+        hollow = [one for one in self.judged if one.form is not Form.INSTALLED and not self.natives(one)]
+        behind = {name for package in hollow for name in package.requirement_names}
+        chosen = (package for package in self._prefix.packages if package.judged or package.name in behind)
+        return sorted({name for package in chosen for name in self.entry_modules(package)})
 
     def entry_modules(self, package: Package) -> list[str]:
         """The outermost modules through which a user reaches a package's native code."""

@@ -31,11 +31,10 @@ def run(scene: Scene) -> Iterator[Judgement]:
                 message="\n".join(
                     [f"The files of {package} do not match {scene.prefix.short(package.manifest)}.", *details]
                 ),
-                remedy="Reinstall the package."
-                if installed
-                else f"Write the record after the last change: {scene.fix_command()}",
+                remedy="Reinstall the package." if installed else "Write the record after the last change.",
                 files=[path for files in faults.values() for path in files],
                 owners=[package],
+                mendable=not installed,
             )
 
 

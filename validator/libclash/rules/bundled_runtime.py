@@ -23,8 +23,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
             static = all(runtimes.is_static(path, binaries[path].name) for path in files)
             remedy = "Nothing, unless it is used beside another copy. Check it with the packages that it is used with."
             if package.is_conda:
-                remedy = f"Depend on {family.conda_package} and link to its library"
-                remedy += "." if static else f": {scene.fix_command()}"
+                remedy = f"Depend on {family.conda_package} and link to its library."
             yield scene.judge(
                 RULE,
                 Severity.ERROR if package.is_conda else Severity.NOTE,
@@ -35,4 +34,5 @@ def run(scene: Scene) -> Iterator[Judgement]:
                 * package.is_conda,
                 remedy=remedy,
                 files=files,
+                mendable=package.is_conda and not static,
             )

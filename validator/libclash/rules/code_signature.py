@@ -28,5 +28,5 @@ def run(scene: Scene) -> Iterator[Judgement]:
         otherwise=Severity.ERROR,
         summary="has arm64 code that is unsigned, or changed since it was signed",
         why="macOS refuses to load it, or kills the process.",
-        remedy=f"Sign after the last edit (codesign --force --sign -), or: {scene.fix_command()}",
+        remedy="Sign after the last edit, with codesign --force --sign -.",
     )

@@ -20,6 +20,7 @@ def judge_files(
     summary: str,
     why: str,
     remedy: str,
+    mendable: bool = True,
 ) -> Iterator[Judgement]:
     """`otherwise` is the severity where the loader refuses none of the files."""
     defective = {path: binary for path, binary in scene.binaries.items() if has_defect(path, binary)}
@@ -36,5 +37,6 @@ def judge_files(
                 remedy=remedy,
                 files=files,
                 effects=impact.effects(),
+                mendable=mendable and (bool(refused) or otherwise is not Severity.NOTE),
                 location=impact.location,
             )

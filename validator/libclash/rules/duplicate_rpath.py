@@ -26,5 +26,5 @@ def run(scene: Scene) -> Iterator[Judgement]:
         otherwise=Severity.NOTE,
         summary="repeats an LC_RPATH",
         why="From macOS 15.4, dyld refuses that in a file built with SDK 15.4 or later, but not in an older one.",
-        remedy="Add each rpath once. install_name_tool -delete_rpath removes one; so does libclash fix.",
+        remedy="Add each rpath once.",
     )

@@ -139,9 +139,10 @@ def _judge(scene: Scene, kind: Kind, clashes: list[_Clash]) -> Judgement:
         worst.severity,
         [kind.lower(), "+".join(sorted({f"{scene.owner_name(path)}/{runtimes.stem(path)}" for path in copies}))],
         message="\n".join(lines),
-        remedy=_remedy(scene, list(copies.values()), worst.severity),
+        remedy=_remedy(list(copies.values()), worst.severity),
         files=copies,
         effects=effects,
+        mendable=worst.severity is not Severity.NOTE and not any(map(is_static, copies.values())),
         location=worst.copies[1].cause.location,
     )
 
@@ -178,9 +179,9 @@ def _second_copy(copy: Image) -> str:
     return f"{copy.parent.name} asks for {request}, which the copy already loaded does not answer. "
 
 
-def _remedy(scene: Scene, copies: list[Image], severity: Severity) -> str:
+def _remedy(copies: list[Image], severity: Severity) -> str:
     if severity is Severity.NOTE:
         return "Nothing needs to change. If the machine is oversubscribed, limit the threads of each copy."
     if static := [copy.name for copy in copies if is_static(copy)]:
         return f"Rebuild {listing(static)} against a shared runtime: a statically linked one cannot be taken out."
-    return f"Keep one copy: {scene.fix_command()}"
+    return "Keep one copy."

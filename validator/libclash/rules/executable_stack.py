@@ -20,5 +20,5 @@ def run(scene: Scene) -> Iterator[Judgement]:
         otherwise=Severity.WARNING,
         summary="asks for an executable stack",
         why="glibc 2.41 and later refuses to open such a library.",
-        remedy=f"Link with -Wl,-z,noexecstack, or: {scene.fix_command()}",
+        remedy="Link with -Wl,-z,noexecstack.",
     )

@@ -1,11 +1,8 @@
 """How much a failed load, or a file that cannot load, matters: to its package, and to each order."""
 
-import re
 from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
-
-from packaging.utils import canonicalize_name
 
 from libclash.loaders.process import Cause, Failure, Phase, Process
 from libclash.request import Imports
@@ -15,7 +12,6 @@ from libclash.sources import paths
 from libclash.sources.package import Form, Package
 
 Key = TypeVar("Key", bound=Hashable)
-_NAME = re.compile(r"[\w.-]*")
 
 
 @dataclass
@@ -104,5 +100,4 @@ def of_files(scene: Scene, files: Collection[str]) -> Impact:
 
 def absent_requirements(scene: Scene, package: Package | None) -> list[str]:
     """What a package declares that is not among the targets."""
-    names = (canonicalize_name(_NAME.findall(spec)[0]) for spec in (package.requires if package else ()))
-    return [name for name in names if name not in scene.present and not name.startswith("-")]
+    return [name for name in package.requirement_names if name not in scene.present] if package else []

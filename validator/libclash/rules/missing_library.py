@@ -69,7 +69,7 @@ def _unanswered(scene: Scene, owner: Package | None, impact: Impact) -> Judgemen
         )
     elif unreached:
         problem = f"the loader cannot reach, although it is there as {scene.prefix.short(unreached[0])}"
-        remedy = f"Give the library's folder as a relative run path: {scene.fix_command()}"
+        remedy = "Give the library's folder as a relative run path."
         if owner and owner.form is Form.LOOSE and not owner.import_root:
             severity, effects, ending = Severity.WARNING, {}, "It loads only if the program has opened that file first."
     elif absent and not outside and _could_be_anothers(scene, link, owner):
@@ -90,6 +90,7 @@ def _unanswered(scene: Scene, owner: Package | None, impact: Impact) -> Judgemen
         files=[*impact.requesters, *unreached[:1]],
         effects=effects,
         location=impact.location,
+        mendable=bool(unreached),
     )
 
 

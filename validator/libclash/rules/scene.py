@@ -14,7 +14,7 @@ from libclash.loaders.system import System
 from libclash.request import Imports, Request
 from libclash.results import Finding, Location, Severity, Verdict
 from libclash.sources import paths
-from libclash.sources.package import Package
+from libclash.sources.package import Form, Package
 from libclash.sources.prefix import Prefix
 
 Effects = Mapping[Imports, Verdict]
@@ -82,18 +82,21 @@ class Scene:
         effects: Effects | None = None,
         location: Location | None = None,
         owners: Iterable[Package] = (),
+        mendable: bool = False,
     ) -> Judgement:
         """`key` makes the id, so it holds no version, hash or Python tag."""
         involved = tuple(dict.fromkeys(files))
         packages = [*owners, *filter(None, map(self.prefix.owners.get, involved))]
         names = tuple(dict.fromkeys(package.name for package in packages))
+        if mendable and any(package.form is not Form.LOOSE for package in packages):
+            remedy = f"{remedy} To mend it: {self._fix_command()}"
         identity = ":".join([rule, *key])
         finding = Finding(
             identity, rule, severity, message, self.prefix.layout.group, involved, names, remedy, location
         )
         return Judgement(finding, effects or {})
 
-    def fix_command(self) -> str:
+    def _fix_command(self) -> str:
         installed = self.prefix.layout.root and not any(target.is_file() for target in self.request.targets)
         ending = "" if self.request.building else "--in-place" if installed and not self.request.pip else "-o fixed"
         return " ".join(filter(None, ["libclash fix", self.request.arguments(), ending]))

@@ -66,9 +66,10 @@ def _lacking(scene: Scene, impact: impacts.Impact) -> Judgement:
         (one for one in winner.ancestry() if one.inside and one.binary and one.binary.runpaths is not None), None
     )
     remedy = "Give each copy a name of its own, or keep only the newer. Until then, import the user of the newer first."
-    if hider and not winner.inside and scene.prefix.layout.conda:
+    hidden = not winner.inside and scene.prefix.layout.conda
+    if hider and hidden:
         lines.insert(2, f"{prefix.describe(hider.path)} has DT_RUNPATH, which hides the prefix's lib from the search.")
-        remedy = f"Use DT_RPATH there (link with --disable-new-dtags): {scene.fix_command()}"
+        remedy = "Use DT_RPATH there: link with --disable-new-dtags."
     first_users = [_first_user(link.image) for link in links if link.image]
     return scene.judge(
         RULE,
@@ -78,6 +79,7 @@ def _lacking(scene: Scene, impact: impacts.Impact) -> Judgement:
         remedy=remedy,
         files=[winner.path, displaced, *first_users, *impact.requesters],
         effects=impact.effects(),
+        mendable=bool(hider and hidden),
         location=winner.cause.location,
     )
 

@@ -24,6 +24,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
         summary="uses initial-exec thread-local storage",
         why="musl refuses that in a library that is opened at run time.",
         remedy=_REMEDY,
+        mendable=False,
     )
 
 

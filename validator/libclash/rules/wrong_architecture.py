@@ -7,6 +7,7 @@ from libclash.loaders.process import Fault
 from libclash.results import Severity
 from libclash.rules import impact as impacts
 from libclash.rules.scene import Judgement, Scene, listing
+from libclash.sources import paths
 from libclash.sources.package import Form, Package
 
 RULE = "wrong-architecture"
@@ -17,7 +18,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
     failures = (one for process in scene.processes for one in process.failures if one.fault is Fault.UNFIT_FILE)
     asked_for = [failure.link.unfit for failure in failures if failure.link and failure.link.unfit in prefix.owners]
     misfits: dict[Package, dict[str, Native]] = {}
-    for path in dict.fromkeys([*filter(None, asked_for), *_useless(scene)]):
+    for path in dict.fromkeys([*filter(None, asked_for), *_misplaced(scene)]):
         if (native := prefix.native(path)) and native.slices:
             misfits.setdefault(prefix.owners[path], {})[path] = native
     for package, files in misfits.items():
@@ -43,10 +44,14 @@ def run(scene: Scene) -> Iterator[Judgement]:
         )
 
 
-def _useless(scene: Scene) -> Iterator[str]:
-    """The files of a package that is built for this platform and yet has nothing that runs on it."""
-    fitting = {scene.prefix.owners[path] for path in scene.binaries}
-    for path in scene.natives:
+def _misplaced(scene: Scene) -> Iterator[str]:
+    """Files that nothing asks for, but that can only have been meant for this platform."""
+    layout, fitting = scene.prefix.layout, {scene.prefix.owners[path] for path in scene.binaries}
+    for path, native in scene.natives.items():
         owner = scene.prefix.owners[path]
-        if owner not in fitting and (owner.promises or owner.form is Form.BUILDING) and not path.endswith(".exe"):
+        if path in scene.binaries or not (owner.promises or owner.form is Form.BUILDING):
+            continue
+        public = paths.parent(path) in (layout.library_folder, layout.script_folder) and not path.endswith(".exe")
+        meant = (one.is_extension or (one.is_library and one.os is layout.platform.os) for one in native.slices)
+        if public or (owner not in fitting and any(meant)):
             yield path

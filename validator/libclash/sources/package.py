@@ -3,6 +3,7 @@
 import abc
 import enum
 import functools
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ from libclash.sources.store import Store
 
 Promises = Mapping[Platform, Version | None]
 """The platforms that a target is for, each with the oldest macOS, glibc or musl that it claims to run on."""
+_REQUIREMENT_NAME = re.compile(r"(?!__)[\w.-]+")
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,11 @@ class Package:
     @property
     def is_conda(self) -> bool:
         return self.installer == "conda"
+
+    @functools.cached_property
+    def requirement_names(self) -> list[str]:
+        """Without conda's virtual packages."""
+        return [canonicalize_name(found[0]) for spec in self.requires if (found := _REQUIREMENT_NAME.match(spec))]
 
     @functools.cached_property
     def distributions(self) -> dict[str, str]:
