@@ -1,14 +1,15 @@
 """Deflating one large file on every core. The bytes do not depend on the number of cores."""
 
 import collections
+import hashlib
 import os
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO
+from pathlib import Path
+from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
-_BLOCK, _HISTORY, _LEVEL = 2 << 20, 32 << 10, 6
+_BLOCK, _HISTORY, _LEVEL = 2 << 20, 32 << 10, 5
 _LAST_BLOCK = b"\x03\x00"
 
 
@@ -18,20 +19,23 @@ def _compress(block: bytes, history: bytes) -> bytes:
     return deflater.compress(block) + deflater.flush(zlib_ng.Z_SYNC_FLUSH)
 
 
-class Deflated:
-    """Iterate for the raw deflate stream; `crc` is then that of the input."""
+class Deflated(NamedTuple):
+    file: Path
+    """Holds the raw deflate stream. The other fields describe the input."""
+    size: int
+    crc: int
+    sha256: bytes
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self.crc = stream, 0
 
-    def __iter__(self) -> Iterator[bytes]:
-        workers, history = min(8, os.cpu_count() or 1), b""
-        pending: collections.deque[Future[bytes]] = collections.deque()
-        with ThreadPoolExecutor(workers) as pool:
-            while block := self._stream.read(_BLOCK):
-                pending.append(pool.submit(_compress, block, history))
-                self.crc, history = zlib_ng.crc32(block, self.crc), block[-_HISTORY:]
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
-        yield _LAST_BLOCK
+def deflate(source: Path, destination: Path) -> Deflated:
+    workers, history, crc, digest = min(8, os.cpu_count() or 1), b"", 0, hashlib.sha256()
+    pending: collections.deque[Future[bytes]] = collections.deque()
+    with source.open("rb") as stream, destination.open("wb") as output, ThreadPoolExecutor(workers) as pool:
+        while block := stream.read(_BLOCK):
+            pending.append(pool.submit(_compress, block, history))
+            crc, history = zlib_ng.crc32(block, crc), block[-_HISTORY:]
+            digest.update(block)
+            if len(pending) > 2 * workers:
+                output.write(pending.popleft().result())
+        output.writelines([*(future.result() for future in pending), _LAST_BLOCK])
+        return Deflated(destination, stream.tell(), crc, digest.digest())

@@ -43,11 +43,12 @@ class _Job:
     def mend(self, plan: Plan) -> Mend:
         return Mend(self.before, self.finding, plan)
 
-    def result(self, status: RepairStatus) -> Repair:
+    def result(self, status: RepairStatus, *, name_group: bool) -> Repair:
+        where = f"[{self.finding.group}] " * name_group
         if self.chosen:
-            return Repair(self.finding.id, status, self.chosen.proof, tuple(map(str, self.chosen.steps)))
+            return Repair(self.finding.id, status, where + self.chosen.proof, tuple(map(str, self.chosen.steps)))
         steps = tuple(map(str, self.plans[0].steps)) if self.plans else ()
-        return Repair(self.finding.id, RepairStatus.REFUSED, "; ".join(dict.fromkeys(self.refusals)), steps)
+        return Repair(self.finding.id, RepairStatus.REFUSED, where + "; ".join(dict.fromkeys(self.refusals)), steps)
 
 
 def fix(request: Request, settings: Settings, options: FixOptions) -> Report:
@@ -125,7 +126,9 @@ def _mend(request: Request, settings: Settings, options: FixOptions) -> Report:
                 skipped.append(Skipped(f"the repair of {finding.id}", f"it needs {flag}"))
     with tempfile.TemporaryDirectory(prefix="libclash-") as scratch:
         result = _Search(analyses, settings, options, Path(scratch)).run([job for job in jobs if job.plans])
-        repairs += [job.result(RepairStatus.PLANNED if options.dry_run else RepairStatus.DONE) for job in jobs]
+        status = RepairStatus.PLANNED if options.dry_run else RepairStatus.DONE
+        several = len({job.finding.group for job in jobs}) > 1
+        repairs += [job.result(status, name_group=several) for job in jobs]
         report = _report(result.analyses, settings, repairs, skipped)
         artifacts = result.publish(options.output, keep_undo=not request.building)
     return replace(report, artifacts=tuple(map(str, artifacts)))

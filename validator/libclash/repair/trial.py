@@ -105,7 +105,7 @@ def _rebuild(source: Source, staged: Staged, trial: Trial) -> Source:
 
 def _require_better(before: Analysis, after: Analysis, mended: list[Finding], settings: Settings) -> None:
     earlier = [judgement.finding for judgement in before.judgements]
-    for finding in (judgement.finding for judgement in after.judgements):
+    for finding in sorted((one.finding for one in after.judgements), key=lambda one: -one.severity.rank):
         summary = f"{finding.rule}: {finding.message.splitlines()[0]}"
         if any(one.id == finding.id and _is_no_better(finding, one) for one in mended):
             raise RefusedError(f"the result was discarded, as it still has {summary}")

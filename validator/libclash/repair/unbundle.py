@@ -143,7 +143,7 @@ def _plan(case: Case, survivor: Copy, going: list[Copy], *, by_link: bool) -> Pl
     if any(one.form is Form.BUILDING for one in dependants):
         proof += f" The recipe must list {provider.name} among its run requirements, unless run_exports adds it."
     if others := sorted(machines - {scene.prefix.layout.platform.machine}):
-        proof += f" The {listing(others)} slices get the same change; this proof does not cover them."
+        proof += f" The {listing(others)} slices get the same change, proved only where their platform is judged too."
     return Plan(tuple(dict.fromkeys(steps)), proof)
 
 
