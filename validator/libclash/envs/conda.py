@@ -1,6 +1,7 @@
 """Solving conda specs for any platform."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -14,6 +15,8 @@ from libclash.errors import FetchError, UsageError
 from libclash.platforms import OS, Platform, host_platform
 
 DEFAULT_CHANNEL = "conda-forge"
+_SETTLE_SECONDS = 0.3
+"""py-rattler 0.26 can crash if Python exits while its threads are still ending a call."""
 _VIRTUAL = {
     OS.MACOS: {"__osx": "26.0", "__unix": "0"},
     OS.LINUX: {"__glibc": "2.39", "__linux": "6.1", "__unix": "0"},
@@ -58,10 +61,12 @@ def solve(specs: Sequence[str], channels: Sequence[str], platform: Platform) -> 
             )
             return asyncio.run(solving)
         except exceptions.SolverError as error:
+            time.sleep(_SETTLE_SECONDS)
             raise FetchError(
                 f"no conda packages for {platform} satisfy {', '.join(specs)}:\n{str(error).strip()}"
             ) from error
         except Exception as error:  # rattler's errors share no base class.
+            time.sleep(_SETTLE_SECONDS)
             raise FetchError(f"cannot read the channels {', '.join(named)}: {str(error).strip()}") from error
 
 

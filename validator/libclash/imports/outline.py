@@ -4,8 +4,10 @@ Parsing whole files takes longer than all else that a check does, and nearly all
 """
 
 import ast
+import functools
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 LARGEST_SOURCE = 16 << 20
@@ -50,7 +52,9 @@ def parse(text: str) -> list[ast.stmt] | None:
             return None
 
 
-def outline(text: str) -> list[Statement]:
+@functools.lru_cache(maxsize=1024)
+def outline(text: str) -> Sequence[Statement]:
+    """Remembered, because `fix` reads the same source again when it checks its result."""
     definitions: list[Statement] = []
     others: list[tuple[int, str]] = []
     skeleton: list[str] = []

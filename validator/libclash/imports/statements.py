@@ -2,7 +2,7 @@
 
 import ast
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from libclash.imports import plain
@@ -35,7 +35,7 @@ class _Jump(Exception):
 
 
 class Evaluator(Calls):
-    def run_module(self, statements: list[Statement], scope: Scope) -> list[Event]:
+    def run_module(self, statements: Sequence[Statement], scope: Scope) -> list[Event]:
         events = self.events
         for statement in statements:
             self.line, self.events = statement.lineno, events
