@@ -17,7 +17,7 @@ META = """\
 
 package:
   name: spin
-  version: {{ version }}
+  version: "{{ version }}"
 
 source:
   path: WHEELS

@@ -17,6 +17,7 @@ from libclash.feedstock.documents import Node, Table, Text
 from libclash.feedstock.folder import RecipeError
 
 Names = Mapping[str, Any]
+_Numbered = tuple[int, str]
 COMPILER = "compiler-for-"
 _SELECTOR = re.compile(r"#[^\[\n]*\[([^\[\]]+)\][^()\[]*$|\s\[([^\[\]]+)\]$")
 _ORIGIN = re.compile("\ue000(\\d+)\ue001")
@@ -151,19 +152,45 @@ def render_meta(source: str, names: Names, file: str) -> Table:
     except Exception as error:  # A template can raise anything.
         line = f":{error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
         raise RecipeError(f"{file}{line} cannot be rendered: {str(error) or type(error).__name__}") from None
-    return _parse_marked(rendered, file)
+    lines = tuple(_with_origins(rendered))
+    try:
+        return _parse_by_section(lines, file)
+    except RecipeError:  # An alias may refer to another section.
+        return _parse(lines, file)
 
 
-@functools.lru_cache(maxsize=64)
-def _parse_marked(rendered: str, file: str) -> Table:
-    origins, current = [], 1
+def _with_origins(rendered: str) -> Iterator[_Numbered]:
+    """The lines that hold something, each with the template line that its first character came from."""
+    current = 1
     for line in rendered.split("\n"):
         parts, start = _ORIGIN.split(line), None
         for text, mark in zip(parts[::2], [*parts[1::2], None], strict=True):
             start = start or (current if text.strip() else None)
             current = int(mark or current)
-        origins.append(start or current)
-    return documents.parse(_ORIGIN.sub("", rendered), file, origins)
+        if start and not (plain := "".join(parts[::2])).lstrip().startswith("#"):
+            yield start, plain
+
+
+@functools.lru_cache(maxsize=512)
+def _parse(lines: tuple[_Numbered, ...], file: str) -> Table:
+    return documents.parse("\n".join(text for _, text in lines), file, [origin for origin, _ in lines])
+
+
+def _parse_by_section(lines: Iterable[_Numbered], file: str) -> Table:
+    """Parsing is the slow step, and most sections and outputs are the same under many variants."""
+    sections: list[list[_Numbered]] = []
+    for line in lines:
+        if not sections or line[1][0].isalpha():
+            sections.append([])
+        elif (last := sections[-1])[0][1].rstrip() == "outputs:" and last[1:]:
+            item = re.match(" *- ", last[1][1])
+            sections += [[last[0]]] if item and line[1].startswith(item[0]) else []
+        sections[-1].append(line)
+    whole = Table()
+    for part in (_parse(tuple(section), file) for section in sections):
+        for key, value in part.items():
+            whole.put(key, [whole.get(key, []), value] if key == "outputs" else value, part.lines[key])
+    return whole
 
 
 def render_v1(document: Table, given: Names, file: str) -> Table:

@@ -1,5 +1,6 @@
 """The builds that a feedstock's CI makes, from `.ci_support` and `conda-forge.yml`."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator, Mapping
@@ -44,9 +45,9 @@ class Variant:
 
 def read(folder: Folder, skipped: list[Skipped]) -> list[Variant]:
     forge = documents.parse(folder.text(FORGE_CONFIG), FORGE_CONFIG) if folder.has(FORGE_CONFIG) else Table()
-    variants = []
+    variants, words = [], _words_used(folder)
     for label, platform, config in _configs(folder, skipped):
-        combinations = list(itertools.islice(_combinations(config), _MOST_PER_FILE + 1))
+        combinations = list(itertools.islice(_combinations(config, words), _MOST_PER_FILE + 1))
         if len(combinations) > _MOST_PER_FILE:
             skipped.append(Skipped(f"some variants of {label}", f"it has more than {_MOST_PER_FILE}"))
         for values in combinations[:_MOST_PER_FILE]:
@@ -90,7 +91,17 @@ def _configs(folder: Folder, skipped: list[Skipped]) -> Iterator[tuple[str, str,
         yield platform, platform, config
 
 
-def _combinations(config: Table) -> Iterator[dict[str, str]]:
+def _words_used(folder: Folder) -> set[str]:
+    """The words of the recipe and its scripts, apart from bare requirements, which read the same under any pin."""
+    words = {"python", "target_platform", "mkl", "c_compiler", "cxx_compiler"}
+    scripts = (name for suffix in ("sh", "bat") for name in folder.names(folder.beside_recipe("."), f"**/*.{suffix}"))
+    for name in (folder.recipe, *scripts):
+        with contextlib.suppress(RecipeError):
+            words.update(re.findall(r"\w[\w-]*", re.sub(r"(?m)^ *- [\w.-]+$", "", folder.text(name))))
+    return words
+
+
+def _combinations(config: Table, words: set[str]) -> Iterator[dict[str, str]]:
     lists = {key: [str(text) for text in config.texts(key)] for key in config if key != "zip_keys"}
     lists = {key: values for key, values in lists.items() if values}
     zipped = config.get("zip_keys")
@@ -102,5 +113,5 @@ def _combinations(config: Table) -> Iterator[dict[str, str]]:
         for group in groups
         if group
     ]
-    for parts in itertools.product(*axes):
+    for parts in itertools.product(*(rows if rows[0].keys() & words else rows[:1] for rows in axes)):
         yield {key: value for part in parts for key, value in part.items()}
