@@ -118,6 +118,16 @@ def test_a_global_lookup_needs_a_global_provider(tmp_path, build, tag):
     assert judge(local) == ([("missing-symbol", "error")], {"a": "fails"})
 
 
+def test_an_absent_requirement_does_not_excuse_a_mismatch_with_a_partner(tmp_path):
+    engine = elf(tmp_path / "libengine.so", "void old(void) {}", soname="libengine.so")
+    partner = wheel(tmp_path, "engine", {"engine/libengine.so": engine}, LINUX)
+    source = "void newer(void); void PyInit__core(void) { newer(); }"
+    for needs, expected in (([engine], ("error", "fails")), ([], ("warning", "unknown"))):
+        core = elf(tmp_path / "core", source, needs=needs, rpath="$ORIGIN/../engine")
+        found, verdicts = judge(package(tmp_path, "a", LINUX, core, requires=["engine", "absent"]), partner)
+        assert (found, verdicts) == ([("missing-symbol", expected[0])], {"a": expected[1]})
+
+
 def test_dyld_follows_reexports_and_tolerates_a_missing_weak_library(tmp_path):
     inner = macho(tmp_path / "libinner.dylib", "void deep(void) {}", name="@loader_path/libinner.dylib")
     outer = macho(tmp_path / "libouter.dylib", "", "-reexport_library", inner, name="@loader_path/libouter.dylib")

@@ -46,10 +46,14 @@ def _virtual_packages(platform: Platform) -> list[rattler.GenericVirtualPackage]
     ]
 
 
+def _is_folder(channel: str, platform: Platform) -> bool:
+    return any(Path(channel, subdir).is_dir() for subdir in ("noarch", platform.subdir))
+
+
 def solve(specs: Sequence[str], channels: Sequence[str], platform: Platform) -> list[rattler.RepoDataRecord]:
     parsed = [parse_spec(spec) for spec in specs]
     named = channels or [DEFAULT_CHANNEL]
-    sources = [Path(channel).resolve().as_uri() if Path(channel, "noarch").is_dir() else channel for channel in named]
+    sources = [Path(channel).resolve().as_uri() if _is_folder(channel, platform) else channel for channel in named]
     with progress.task(f"Solving {', '.join(specs[:4])} for {platform}"):
         try:
             solving = rattler.solve(

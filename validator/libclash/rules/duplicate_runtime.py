@@ -137,7 +137,7 @@ def _judge(scene: Scene, kind: Kind, clashes: list[_Clash]) -> Judgement:
     return scene.judge(
         RULE,
         worst.severity,
-        [kind.lower(), "+".join(sorted({f"{scene.owner_name(path)}/{runtimes.stem(path)}" for path in copies}))],
+        [kind.lower(), "+".join(sorted(set(map(scene.owner_name, copies))))],
         message="\n".join(lines),
         remedy=_remedy(list(copies.values()), worst.severity),
         files=copies,

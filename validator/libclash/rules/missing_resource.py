@@ -12,9 +12,9 @@ RULE = "missing-resource"
 
 def run(scene: Scene) -> Iterator[Judgement]:
     needing = {path: binary for path, binary in scene.binaries.items() if binary.metallibs}
-    present = [path for path in scene.prefix.owners if path.endswith(".metallib")] if needing else []
+    present = [path for path in scene.prefix.owners if path.endswith((".metallib", ".metal"))] if needing else []
     for package, binaries in scene.by_owner(needing):
-        own = any(scene.prefix.owners[path] is package for path in present)
+        own = any(scene.prefix.owners[path] is package and path.endswith(".metallib") for path in present)
         lacking = {
             path: binary.metallibs
             for path, binary in binaries.items()

@@ -8,6 +8,7 @@ from libclash.results import Severity, Verdict
 from libclash.rules import impact as impacts
 from libclash.rules.scene import Judgement, Scene, listing
 from libclash.rules.shadowed_library import culprit
+from libclash.sources import paths
 
 RULE = "missing-symbol"
 
@@ -25,7 +26,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
         remedy = "Link it to the library that defines them, and have the linker refuse undefined symbols."
         if provider:
             remedy = f"Use the version of {scene.owner_name(provider)} that {name} was built against, and pin it."
-        elif absent := impacts.absent_requirements(scene, owner):
+        elif not _links_to_a_partner(scene, impact) and (absent := impacts.absent_requirements(scene, owner)):
             severity, effects, remedy = (
                 Severity.WARNING,
                 impact.effects(Verdict.UNKNOWN),
@@ -45,6 +46,16 @@ def run(scene: Scene) -> Iterator[Judgement]:
             effects=effects,
             location=impact.location,
         )
+
+
+def _links_to_a_partner(scene: Scene, impact: impacts.Impact) -> bool:
+    """A file that links to another package's library expects the symbols there, not in a package that is absent."""
+    requesters = (failure.requester for failure in impact.failures if failure.requester)
+    pairs = (
+        (one.path, link.image.path) for one in requesters for link in one.links if link.image and link.image.inside
+    )
+    site = scene.prefix.layout.site_packages
+    return any(scene.owner_name(user) != scene.owner_name(used) and paths.is_within(used, site) for user, used in pairs)
 
 
 def _has_unknown_host(scene: Scene, failure: Failure) -> bool:
