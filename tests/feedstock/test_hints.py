@@ -213,3 +213,14 @@ def test_zipped_keys_vary_together(tmp_path):
     for zipped, expected in (("", 1), ("zip_keys:\n- - a\n  - b\n", 0)):
         files = {"meta.yaml": meta, ".ci_support/linux_64_.yaml": variant + zipped, ".ci_support/clobber_x.yaml": "["}
         assert len(hints(feedstock(tmp_path, files, ()))) == expected
+
+
+def test_an_activation_script_that_sets_the_override(tmp_path):
+    files = {
+        "meta.yaml": HEAD,
+        "build.sh": 'cp "$RECIPE_DIR"/scripts/*activate.sh "$PREFIX/etc/conda/activate.d"\n',
+        "recipe/scripts/activate.sh": "export KMP_DUPLICATE_LIB_OK=1\n",
+        "recipe/scripts/deactivate.sh": "unset KMP_DUPLICATE_LIB_OK\n",
+    }
+    expected = {"duplicate-lib-ok": ("export KMP_DUPLICATE_LIB_OK=1", "linux-64, osx-arm64")}
+    assert hints(feedstock(tmp_path, files)) == expected

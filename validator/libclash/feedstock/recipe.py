@@ -96,6 +96,7 @@ class Reader:
         keys = {"requirements": section.lines.get("requirements"), "requirements.build": wanted.lines.get("build")}
         keys["output"] = None if section is top else min(section.lines.values())
         sources = [*top.tables("source"), *section.tables("source")]
+        commands = self._commands(lines, name, script)
         return Output(
             name,
             self._variant,
@@ -105,8 +106,8 @@ class Reader:
             requirements,
             self._lines(url for source in sources for url in source.texts("url")),
             script,
-            self._commands(lines, name, script),
-            self._lines(environment),
+            commands,
+            (*self._lines(environment), *self._activation(commands, name)),
             self._lines(one for test in tests for one in (test.table("python") or test).texts("imports")),
             tuple(self._tests(tests, name, is_top=section is top)),
             {key: line for key, line in keys.items() if line},
@@ -166,6 +167,12 @@ class Reader:
         except RecipeError as error:
             self._skipped.append(Skipped(f"a script of {name}", str(error)))
             return ()
+
+    def _activation(self, commands: tuple[Line, ...], name: str) -> Iterator[Line]:
+        """The recipe's activation scripts, if the build installs any."""
+        if any("activate" in command.text for command in commands):
+            for file in self._folder.names(self._folder.beside_recipe("."), f"**/*activate*{self._suffix}"):
+                yield from self._commands(self._file(file), name)
 
     def _tests(self, tests: list[Table], name: str, *, is_top: bool) -> Iterator[Line]:
         files = [f"run_test{self._suffix}", "run_test.py"] if is_top and not self._folder.is_v1 else []
