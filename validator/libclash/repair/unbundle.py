@@ -136,7 +136,8 @@ def _plan(case: Case, survivor: Copy, going: list[Copy], *, by_link: bool) -> Pl
     if any(one.form is Form.INSTALLED and one.origin != provider.origin for one in dependants):
         raise RefusedError(f"{provider} is not installed in the environment; install it first")
     if provider.installer:
-        steps += [Step(one, "", Require(provider.name, provider.version, provider.is_conda)) for one in dependants]
+        need = Require(provider.name, provider.version, provider.is_conda)
+        steps += [Step(one, "", need) for one in dependants if one.manifest]
     proof = f"{survivor.title} stays, and exports all {len(used)} symbols that are used."
     if dependants and not provider.is_conda:
         proof += f" {listing(one.name for one in dependants)} and {provider.name} must live in one site-packages."
