@@ -122,6 +122,19 @@ def test_ctypes_loads(events, call, expected):
     assert events(source) == [expected]
 
 
+def test_a_handler_that_does_not_run_changes_nothing(events):
+    source = """
+        absent = []
+        try:
+            from . import a
+        except ImportError:
+            absent.append("a")
+        if not absent:
+            from . import b
+    """
+    assert events(source) == [{"try": ["pkg.a"], "else": []}, "pkg.b"]
+
+
 def test_a_wheel_repairers_patch(events):
     source = """
         def _patch():

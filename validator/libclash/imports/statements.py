@@ -219,6 +219,7 @@ class Evaluator(Calls):
     def _plan_fallback(self, attempt: Attempt, handler: ast.ExceptHandler | None, scratch: Scope) -> None:
         """Whether a load fails is only known per order, so note what the handler would then do."""
         if handler and attempt.body:
+            scratch.names |= {name: old.copy() for name, old in scratch.names.items() if type(old) in (list, dict, set)}
             with self._collecting(attempt.fallback), contextlib.suppress(_Jump, RaisedError):
                 self._handle(handler, scratch)
 
