@@ -7,7 +7,7 @@ from typing import IO, Any
 from libclash.binaries.model import MalformedError
 
 LARGEST_TABLE = 256 << 20
-_CHUNK = 4 << 20
+_CHUNK = 1 << 20
 
 
 class Window:

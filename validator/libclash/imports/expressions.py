@@ -69,11 +69,12 @@ class Expressions(abc.ABC):
         self.steps_left -= 1
         if self.steps_left < 0:
             raise OutOfStepsError
+        # Most nodes are these two, and a class pattern is slow.
+        if type(node) is ast.Name:
+            return self.look_up(node.id, scope)
+        if type(node) is ast.Constant:
+            return node.value
         match node:
-            case ast.Constant(constant):
-                return constant
-            case ast.Name(name):
-                return self.look_up(name, scope)
             case ast.Attribute(owner, name):
                 holder = self.value(owner, scope)
                 if isinstance(holder, ModuleValue):

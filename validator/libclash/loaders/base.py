@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from libclash.binaries.model import Binary, Dependency, Names
 from libclash.knowledge import runtimes, systems
-from libclash.loaders.process import Cause, Failure, Fault, Image, Link, Phase, Process
+from libclash.loaders.process import NOWHERE, Cause, Failure, Fault, Image, Link, Phase, Process
 from libclash.loaders.system import System
 from libclash.sources import paths
 from libclash.sources.prefix import Prefix
@@ -165,7 +165,7 @@ class Loader(abc.ABC):
             link.image = self.add(found.real, binary, link.requester, found.opened_as)
         elif not link.dependency.weak:
             self.fail(Fault.UNFIT_FILE if found.unfit else Fault.NO_LIBRARY, link.requester, link)
-            place = assume or "/(missing)/" + paths.base_name(link.request)
+            place = assume or NOWHERE + paths.base_name(link.request)
             link.image = self._loaded_file(place) or self.add(place, None, link.requester)
             link.image.assumed, link.step = True, "assumed present outside" if assume else found.step
         return link

@@ -11,6 +11,8 @@ from libclash.request import Imports
 from libclash.results import Location, Skipped
 from libclash.sources import paths
 
+NOWHERE = "/(missing)/"
+
 
 class Phase(enum.Enum):
     START = enum.auto()
@@ -53,6 +55,11 @@ class Image:
     @property
     def name(self) -> str:
         return paths.base_name(self.path)
+
+    @property
+    def missing(self) -> bool:
+        """It only stands in for a library that nothing answers, not even a known place outside."""
+        return self.path.startswith(NOWHERE)
 
     @functools.cached_property
     def inside(self) -> bool:

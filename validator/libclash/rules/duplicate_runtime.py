@@ -37,7 +37,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
 
 
 def _clashes(scene: Scene, process: Process, kind: Kind) -> Iterator[_Clash]:
-    copies = [image for image in process.images if image.runtime and image.runtime.kind is kind]
+    copies = [image for image in process.images if image.runtime and image.runtime.kind is kind and not image.missing]
     serving = {copy for copy in copies if len(copies) > 1 and kind is Kind.OPENMP and _serves(process, copy)}
     for first, second in itertools.combinations(copies, 2):
         if scene.are_alternatives(first, second):

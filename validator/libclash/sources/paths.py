@@ -36,6 +36,8 @@ def is_within(path: str, folder: str) -> bool:
 
 def member_name(archive: Path, name: str) -> str:
     """Return an archive member's name in normal form. One that would land outside makes the archive unreadable."""
+    if name[:1] not in "./" and not any(map(name.__contains__, ("/.", "//", "\\", ":"))):
+        return name.removesuffix("/")
     parts = name.replace("\\", "/").split("/")
     if ".." in parts or is_absolute(name.replace("\\", "/")):
         raise TargetError(f"{archive}: the member {name!r} would be installed outside the prefix")

@@ -15,7 +15,7 @@ from libclash import binaries
 from libclash.binaries.model import Native
 from libclash.errors import TargetError
 
-CHUNK = 4 << 20
+CHUNK = 1 << 20
 LARGEST_TEXT = 64 << 20
 MOST_MEMBERS = 1_000_000
 _LARGEST_IN_MEMORY = 32 << 20

@@ -49,6 +49,8 @@ class Wheel(Source):
             self.later_pythons = pythons[0][0] == "py" or len(set(pythons)) > 1 or "abi3" in tags[0][1]
 
     def installed_path(self, member: str, layout: Layout) -> str:
+        if ".data/" not in member:
+            return f"{layout.site_packages}/{member}" if layout.site_packages else member
         top, _, rest = member.partition("/")
         scheme, _, name = rest.partition("/")
         if not top.endswith(".data") or not name or top.partition("-")[2] != self._data_suffix:

@@ -1,33 +1,24 @@
 """Zip archives: wheels, jars and plain zips."""
 
-import bz2
-import contextlib
 import os
 import stat
-import struct
-import threading
 import zipfile
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import IO
-
-from zlib_ng import zlib_ng
 
 from libclash import cache, progress
 from libclash.errors import TargetError
 from libclash.sources import paths
-from libclash.sources.store import CHUNK, Facts, Store, check_inflation, content_key, inspect
+from libclash.sources.store import Facts, Store, check_inflation, content_key
+from libclash.sources.zip_reader import ZipReader
 
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
-_ENCRYPTED = 0x1
-_LARGE = 4 << 20
+_LARGE, _HUGE = 4 << 20, 64 << 20
 
 
-class ZipStore(Store):
+class ZipStore(ZipReader, Store):
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._opened = threading.local()
+        super().__init__(path)
         try:
             with zipfile.ZipFile(path) as archive:
                 self.entries = archive.infolist()
@@ -58,11 +49,12 @@ class ZipStore(Store):
             self.repeated.append(name)
 
     def _inspect(self, name: str) -> Facts:
-        return inspect(name, self.members[name].file_size, self.chunks(name))
+        entry = self.members[name]
+        return self.inspect_in_child(entry) if entry.file_size >= _HUGE else self.inspect(entry)
 
     def _scan(self, large: list[str]) -> None:
         """Small members are read here. Large ones go on in the background until their facts are asked for."""
-        pool = ThreadPoolExecutor(max(1, min(4, (os.cpu_count() or 1) - 1)))
+        pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
         self._pending = {name: pool.submit(self._inspect, name) for name in sorted(large, key=self._size, reverse=True)}
         pool.shutdown(wait=False)
         with progress.task(f"Reading {self.path.name}", len(self.members)) as advance, self.kept_open():
@@ -92,71 +84,5 @@ class ZipStore(Store):
         marked = (name for name, entry in self.members.items() if stat.S_ISLNK(entry.external_attr >> 16))
         return {name: self.read(name).decode("utf-8", "replace") for name in marked}
 
-    @contextlib.contextmanager
-    def kept_open(self) -> Iterator[None]:
-        """Serve this thread's reads, one member at a time, from one open file."""
-        with self.path.open("rb") as self._opened.stream:
-            try:
-                yield
-            finally:
-                self._opened.stream = None
-
-    def raw_chunks(self, entry: zipfile.ZipInfo) -> Iterator[bytes]:
-        """Yield a member as it is stored, still compressed."""
-        opened: IO[bytes] | None = getattr(self._opened, "stream", None)
-        with contextlib.nullcontext(opened) if opened else self.path.open("rb") as stream:
-            stream.seek(entry.header_offset if 0 <= entry.header_offset < 1 << 40 else 1 << 40)
-            header = stream.read(_LOCAL_HEADER.size)
-            if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\3\4"):
-                raise self._damaged(entry, "its header is not where the index says")
-            stream.seek(sum(_LOCAL_HEADER.unpack(header)[1:]), os.SEEK_CUR)
-            for offset in range(0, entry.compress_size, CHUNK):
-                size = min(CHUNK, entry.compress_size - offset)
-                if len(chunk := stream.read(size)) < size:
-                    raise self._damaged(entry, "it is cut short")
-                yield chunk
-
     def chunks(self, name: str) -> Iterator[bytes]:
-        entry = self.members[name]
-        if entry.flag_bits & _ENCRYPTED:
-            raise TargetError(f"{self.path}: the member {name!r} is encrypted")
-        checksum = size = 0
-        for chunk in self._inflate(entry, self.raw_chunks(entry)):
-            checksum, size = zlib_ng.crc32(chunk, checksum), size + len(chunk)
-            if size > entry.file_size:
-                raise self._damaged(entry, "it is larger than the index says")
-            yield chunk
-        if (checksum, size) != (entry.CRC, entry.file_size):
-            raise self._damaged(entry, "its checksum is wrong")
-
-    def _inflate(self, entry: zipfile.ZipInfo, stored: Iterator[bytes]) -> Iterator[bytes]:
-        if entry.compress_type == zipfile.ZIP_DEFLATED:
-            return self._inflate_deflate(entry, stored)
-        if entry.compress_type == zipfile.ZIP_STORED:
-            return stored
-        if entry.compress_type == zipfile.ZIP_BZIP2:
-            return filter(None, self._inflate_bzip2(entry, stored))
-        raise TargetError(f"{self.path}: {entry.filename!r} uses compression method {entry.compress_type}, unsupported")
-
-    def _inflate_deflate(self, entry: zipfile.ZipInfo, stored: Iterator[bytes]) -> Iterator[bytes]:
-        inflater = zlib_ng.decompressobj(-zlib_ng.MAX_WBITS)
-        try:
-            for raw in stored:
-                while not inflater.eof and (chunk := inflater.decompress(raw, CHUNK)):
-                    yield chunk
-                    raw = inflater.unconsumed_tail
-        except zlib_ng.error as error:  # type: ignore[misc]
-            raise self._damaged(entry, str(error)) from error
-
-    def _inflate_bzip2(self, entry: zipfile.ZipInfo, stored: Iterator[bytes]) -> Iterator[bytes]:
-        inflater = bz2.BZ2Decompressor()
-        try:
-            for raw in stored:
-                while not inflater.eof and (raw or not inflater.needs_input):
-                    yield inflater.decompress(raw, CHUNK)
-                    raw = b""
-        except OSError as error:
-            raise self._damaged(entry, str(error)) from error
-
-    def _damaged(self, entry: zipfile.ZipInfo, why: str) -> TargetError:
-        return TargetError(f"{self.path}: the member {entry.filename!r} is damaged: {why}")
+        return self.inflated(self.members[name])
