@@ -75,9 +75,11 @@ def _walk_trie(data: bytes, symbols: Symbols) -> None:
         at += size + 1
         for _ in range(data[at - 1]):
             end = text.index("\0", at)
-            label = text[at:end]
-            child, at = _uleb(data, end + 1)
-            pending.append((child, name + label))
+            label, child, shift, at = text[at:end], 0, 0, end + 1
+            while (byte := data[at]) & 0x80 and shift < 35:  # _uleb, inline: this loop is most of the parse.
+                child, shift, at = child | (byte & 0x7F) << shift, shift + 7, at + 1
+            pending.append((child | byte << shift, name + label))
+            at += 1
 
 
 def _weak_binds(data: bytes) -> Iterator[str]:

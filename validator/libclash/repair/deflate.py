@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
-_BLOCK, _HISTORY, _LEVEL = 2 << 20, 32 << 10, 5
+_BLOCK, _HISTORY, _LEVEL = 2 << 20, 32 << 10, 3
 _LAST_BLOCK = b"\x03\x00"
 
 
