@@ -122,8 +122,12 @@ def test_a_library_that_is_nowhere_is_left_to_the_build(tmp_path):
     assert (document["repairs"], findings(document)) == ([], [("missing-library", "error")])
 
 
-def test_a_needless_executable_stack_is_cleared(tmp_path):
-    wheel = ctypes_wheel(tmp_path, native.elf(tmp_path / "libone.so", "int one(void) { return 1; }", "-zexecstack"))
+@pytest.mark.parametrize("has_header", [True, False])
+def test_a_needless_executable_stack_is_cleared(has_header, tmp_path):
+    library = native.elf(tmp_path / "libone.so", "int one(void) { return 1; }", "-zexecstack", "-Wl,--build-id")
+    if not has_header:  # Without PT_GNU_STACK, glibc takes the stack to be executable.
+        library.write_bytes(library.read_bytes().replace((0x6474E551).to_bytes(4, "little"), bytes(4), 1))
+    wheel = ctypes_wheel(tmp_path, library)
     assert statuses(report("fix", wheel, "-o", tmp_path / "out", exits=0)) == [("executable-stack", "done")]
     code = "import one; print([line.split()[1] for line in open('/proc/self/maps') if '[stack]' in line])"
     assert run_python(code, cwd=unzip(tmp_path / "out" / wheel.name, tmp_path / "site")).stdout == "['rw-p']\n"

@@ -58,7 +58,11 @@ def fix(request: Request, settings: Settings, options: FixOptions) -> Report:
     if not (options.output or options.dry_run or options.in_place or options.undo or request.building):
         raise UsageError("fix needs -o DIR for mended packages, --in-place for an environment, or --dry-run")
     try:
-        return _undo(request, settings, options) if options.undo else _mend(request, settings, options)
+        with contextlib.ExitStack() as locks:
+            if (options.in_place or options.undo or request.building) and not options.dry_run:
+                for root in {folder.resolve() for folder in _folders(request)}:
+                    locks.enter_context(journal.exclusive(root))
+            return _undo(request, settings, options) if options.undo else _mend(request, settings, options)
     except OSError as error:
         raise LibclashError(
             f"cannot write {error.filename or 'the result'}: {error.strerror or error}."

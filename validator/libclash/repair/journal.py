@@ -9,7 +9,8 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,23 @@ class Change(NamedTuple):
     before: str | None
     """What `_state` says of the file."""
     after: str | None
+
+
+@contextlib.contextmanager
+def exclusive(root: Path) -> Iterator[None]:
+    """Keep other runs out: one would take this run's unfinished record for that of an interrupted run."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":  # Windows has no lock on a folder.
+            import fcntl
+
+            stack.callback(os.close, descriptor := os.open(root, os.O_RDONLY))
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise TargetError(f"another `libclash fix` is changing {root}. Wait until it ends") from None
+            except OSError:
+                pass  # Nor have some network file systems.
+        yield
 
 
 def _state(path: Path) -> str | None:
