@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from libclash.cli.options import Job, choice, job_options
+from libclash.cli.options import Job, job_options, kind_option, variant_file_option
 
 
 @click.command()
@@ -16,15 +16,8 @@ from libclash.cli.options import Job, choice, job_options
     type=click.Path(file_okay=False, path_type=Path),
     help="Where to write the packages.",
 )
-@click.option("--kind", type=choice("wheel", "conda"), help="What to build [conda for a recipe, else wheel].")
-@click.option(
-    "-m",
-    "--variant-file",
-    "variant_files",
-    multiple=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Variants that override those of conda_build_config.yaml.",
-)
+@kind_option
+@variant_file_option
 @click.option("--llvm-openmp", is_flag=True, help="Link a wheel to conda-forge's libomp, not the compiler's runtime.")
 @click.option("--exclude-openmp", is_flag=True, help="Leave the OpenMP runtime out of a wheel, for a conda prefix.")
 @job_options(settings_near="recipe_dir")

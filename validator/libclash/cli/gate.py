@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from libclash.cli.options import Command, Job, choice, job_options
+from libclash.cli.options import Command, Job, job_options, kind_option, variant_file_option
 
 
 def _naming_the_recipe(command: Command) -> Command:
@@ -35,15 +35,8 @@ def _naming_the_recipe(command: Command) -> Command:
     type=click.Path(file_okay=False, path_type=Path),
     help="Where to write built and mended packages [dist].",
 )
-@click.option("--kind", type=choice("wheel", "conda"), help="What to build [conda for a recipe, else wheel].")
-@click.option(
-    "-m",
-    "--variant-file",
-    "variant_files",
-    multiple=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Variants that override those of conda_build_config.yaml.",
-)
+@kind_option
+@variant_file_option
 @click.option("--run", metavar="CODE", help="Python code to run after the imports, in place of the workloads.")
 @click.option(
     "--timeout", type=click.FloatRange(min=0, min_open=True), metavar="SECONDS", help="When a run counts as hung."

@@ -48,6 +48,17 @@ def choice(*words: str) -> "click.Choice[str]":
     return click.Choice(words, case_sensitive=False)
 
 
+kind_option = click.option(
+    "--kind", type=choice("wheel", "conda"), help="What to build [conda for a recipe, else wheel]."
+)
+variant_file_option = click.option(
+    "-m",
+    "--variant-file",
+    "variant_files",
+    multiple=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Variants that override those of conda_build_config.yaml.",
+)
 _SELECTION = (
     click.argument("targets", nargs=-1, type=click.Path(path_type=Path), metavar="[TARGET]..."),
     click.option(

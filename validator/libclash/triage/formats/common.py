@@ -1,11 +1,26 @@
 """What the parsers share."""
 
+import abc
 import re
 
 from libclash.triage.cleaning import FENCE
-from libclash.triage.model import Frame
+from libclash.triage.model import Crash, Frame
 
 _PROSE = re.compile(r"(?:\b[A-Za-z']{1,20},? ){5}[a-z]")
+
+
+class Reader(abc.ABC):
+    """Goes through a text that may hold several reports."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.crashes: list[Crash] = []
+        self.end = 0
+        self.begin(0)
+
+    @abc.abstractmethod
+    def begin(self, position: int) -> None:
+        """Start the next crash."""
 
 
 def parts_reports(text: str, start: int, end: int) -> bool:

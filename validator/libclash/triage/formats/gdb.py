@@ -2,7 +2,7 @@
 
 import re
 
-from libclash.triage.formats.common import parts_reports
+from libclash.triage.formats.common import Reader, parts_reports
 from libclash.triage.model import Crash, Frame, Image, Signal, Thread, file_name, signal_in
 from libclash.triage.paste import first_file
 
@@ -53,13 +53,7 @@ def _frame(line: str, body: str) -> Frame | None:
     return Frame(line, file_name(path), symbol, address, path=path, source=source if has_source else "")
 
 
-class _Reader:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.crashes: list[Crash] = []
-        self.end = 0
-        self.begin(0)
-
+class _Reader(Reader):
     def begin(self, position: int) -> None:
         self.crash = Crash(position, in_debugger=True)
         self.crashes.append(self.crash)

@@ -2,7 +2,7 @@
 
 import re
 
-from libclash.triage.formats.common import located, parts_reports
+from libclash.triage.formats.common import Reader, located, parts_reports
 from libclash.triage.model import Crash, Frame, Image, Signal, Thread, signal_in
 
 _LINE = re.compile(
@@ -25,12 +25,8 @@ def parse(text: str) -> list[Crash]:
     return [crash for crash in reader.crashes if crash.threads]
 
 
-class _Reader:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.crashes: list[Crash] = []
-        self.end = self.last_image = self.last_frame = 0
-        self.begin(0)
+class _Reader(Reader):
+    last_image = last_frame = 0
 
     def begin(self, position: int) -> None:
         self.crash = Crash(position, in_debugger=True)

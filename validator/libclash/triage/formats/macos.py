@@ -2,7 +2,7 @@
 
 import re
 
-from libclash.triage.formats.common import located, parts_reports
+from libclash.triage.formats.common import Reader, located, parts_reports
 from libclash.triage.model import Crash, Image, Signal, Thread, signal_in
 
 _LINE = re.compile(
@@ -24,13 +24,7 @@ def parse(text: str) -> list[Crash]:
     return [crash for crash in reader.crashes if crash.threads or crash.signal]
 
 
-class _Reader:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.crashes: list[Crash] = []
-        self.end = 0
-        self.begin(0)
-
+class _Reader(Reader):
     def begin(self, position: int) -> None:
         self.crash = Crash(position)
         self.crashes.append(self.crash)
