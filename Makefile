@@ -35,7 +35,7 @@ test-slow: $(VENV)/installed-dev
 	$(BIN)/pytest -m slow --numprocesses 2 --dist loadscope
 
 bench: $(VENV)/installed-dev
-	@for script in benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script || exit; done
+	@status=0; for script in benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script || status=1; done; exit $$status
 
 docs: $(VENV)/installed
 	$(BIN)/python docs/build_rules.py > docs/rules.md
