@@ -4,6 +4,9 @@ import pytest
 
 from support import packages, real
 
+# It needs a built tensorlet: tensorlet/test_builds.py runs it against each build.
+collect_ignore = ["tensorlet/suite"]
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
