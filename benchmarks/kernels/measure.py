@@ -22,6 +22,7 @@ from torch.nn import functional  # noqa: E402
 import tensorlet  # noqa: E402
 
 ROUNDS = 5
+TURNS = 3
 random = np.random.default_rng(0)
 
 
@@ -129,7 +130,9 @@ def main() -> int:
         if sys.argv[1:] and not any(word in case.name for word in sys.argv[1:]):
             continue
         np.testing.assert_allclose(case.tensorlet(), case.numpy(), rtol=1e-4)
-        ours, numpys, torchs = (seconds(call) for call in (case.tensorlet, case.numpy, case.torch))
+        # They take turns, so that a busy moment on a shared machine does not fall on one library alone.
+        turns = [[seconds(call) for call in (case.tensorlet, case.numpy, case.torch)] for _ in range(TURNS)]
+        ours, numpys, torchs = map(min, zip(*turns, strict=True))
         met = ours <= (2 * torchs if case.name.startswith("attention") else numpys)
         missed |= not met
         print(

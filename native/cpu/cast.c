@@ -37,6 +37,23 @@ static void floats_to_uint8(const float *in, uint8_t *out, int64_t count) {
     for (int64_t i = first; i < count; i++) out[i] = saturate_uint8(in[i]);
 }
 
+static void floats_to_int64(const float *in, int64_t *out, int64_t count) {
+    int64_t first = 0;
+#if defined(__AVX2__) && !defined(__AVX512DQ__) /* AVX2 converts to 32 bits only, and gives INT32_MIN if that fails. */
+    for (; first + 8 <= count; first += 8) {
+        __m256i whole = _mm256_cvttps_epi32(_mm256_loadu_ps(in + first));
+        if (_mm256_movemask_epi8(_mm256_cmpeq_epi32(whole, _mm256_set1_epi32(INT32_MIN)))) {
+            for (int j = 0; j < 8; j++) out[first + j] = saturate_int64(in[first + j]);
+            continue;
+        }
+        _mm256_storeu_si256((__m256i *)(out + first), _mm256_cvtepi32_epi64(_mm256_castsi256_si128(whole)));
+        _mm256_storeu_si256((__m256i *)(out + first + 4), _mm256_cvtepi32_epi64(_mm256_extracti128_si256(whole, 1)));
+    }
+#endif
+#pragma omp simd
+    for (int64_t i = first; i < count; i++) out[i] = saturate_int64(in[i]);
+}
+
 #define PAIR(from, to) ((from) * TL_DTYPES + (to))
 #define CONVERT(from_type, to_type, conversion)                                                    \
     _Pragma("omp simd") for (int64_t i = 0; i < count; i++)                                        \
@@ -56,7 +73,7 @@ static void convert(const void *restrict in, tl_dtype from, void *restrict out, 
     case PAIR(TL_INT64, TL_FLOAT32): CONVERT(int64_t, float, );
     case PAIR(TL_FLOAT32, TL_UINT8): floats_to_uint8(in, out, count); break;
     case PAIR(TL_FLOAT32, TL_UINT32): CONVERT(float, uint32_t, saturate_uint32);
-    case PAIR(TL_FLOAT32, TL_INT64): CONVERT(float, int64_t, saturate_int64);
+    case PAIR(TL_FLOAT32, TL_INT64): floats_to_int64(in, out, count); break;
     }
 }
 

@@ -73,7 +73,8 @@ def test_cast(device, x, dtype):
 def test_cast_at_the_limits(device, dtype):
     edges = np.float32([0, 0.5, 1, 255, 256, 2**31, 2**32, 2**63, 2**64])
     edges = np.concatenate([edges, np.nextafter(edges, -np.inf), np.float32([np.inf, np.nan])])
-    x = np.tile(np.concatenate([edges, -edges]), 5)
+    ordinary = np.linspace(-2e9, 2e9, 33, dtype=np.float32)  # whole vectors with no edge in them
+    x = np.tile(np.concatenate([edges, -edges, ordinary]), 5)
     same(tensorlet.cast(x, dtype, device=device), converted(x, dtype))
 
 
