@@ -71,13 +71,15 @@ int tl_to_input(PyObject *object, void *address) {
 }
 
 int tl_to_dtype(PyObject *object, void *address) {
-    for (tl_dtype dtype = 0; PyUnicode_Check(object) && dtype < TL_DTYPES; dtype++) {
-        if (PyUnicode_CompareWithASCIIString(object, tl_dtype_name(dtype))) continue;
-        *(tl_dtype *)address = dtype;
-        return 1;
-    }
-    PyErr_Format(PyExc_TypeError, "unsupported dtype %R; tensorlet has " SUPPORTED, object);
-    return 0;
+    /* numpy.float32 and numpy.dtype("float32") stand for "float32". */
+    PyObject *name = PyType_Check(object) ? PyType_GetName((PyTypeObject *)object) : PyObject_Str(object);
+    if (!name) return 0;
+    tl_dtype dtype = 0;
+    while (dtype < TL_DTYPES && PyUnicode_CompareWithASCIIString(name, tl_dtype_name(dtype))) dtype++;
+    if (dtype < TL_DTYPES) *(tl_dtype *)address = dtype;
+    else PyErr_Format(PyExc_TypeError, "unsupported dtype %R; tensorlet has " SUPPORTED, name);
+    Py_DECREF(name);
+    return dtype < TL_DTYPES;
 }
 
 static bool to_int64(PyObject *object, const char *name, int64_t *number) {

@@ -25,12 +25,12 @@ def full(
     """A tensor that holds `value` everywhere."""
     if not isinstance(shape, tuple):
         shape = tuple(shape) if isinstance(shape, Iterable) else (shape,)
-    return _core.full(shape, value, _dtype_name(dtype), device)
+    return _core.full(shape, value, dtype, device)
 
 
 def cast(x: Buffer, dtype: object, *, device: str = "cpu") -> Tensor:
     """A copy of `x` in another dtype. Integers wrap; floats truncate and saturate, and NaN becomes 0."""
-    return _core.cast(x, _dtype_name(dtype), device)
+    return _core.cast(x, dtype, device)
 
 
 def gather(x: Buffer, indices: Buffer | list[int], axis: SupportsIndex = 0, *, device: str = "cpu") -> Tensor:
@@ -54,8 +54,3 @@ def attention(q: Buffer, k: Buffer, v: Buffer, scale: float | None = None, *, de
     `scale` defaults to 1 / sqrt(D).
     """
     return _core.attention(q, k, v, device) if scale is None else _core.attention(q, k, v, device, scale)
-
-
-def _dtype_name(dtype: object) -> str:
-    """Lets numpy.float32 and numpy.dtype("float32") stand for "float32"."""
-    return dtype.__name__ if isinstance(dtype, type) else str(dtype)
