@@ -7,6 +7,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 import zipfile
@@ -19,6 +20,12 @@ from support import live, native, packages, real  # noqa: E402
 
 RUNS = 5
 LIBCLASH = [sys.executable, "-m", "libclash"]
+
+
+def compile_bytecode():
+    """As pip does on install. uv does not, and under PYTHONDONTWRITEBYTECODE every run would compile again."""
+    for folder in (ROOT / "validator", sysconfig.get_path("purelib")):
+        compileall.compile_dir(folder, quiet=2)
 
 
 def measure(command, cache=None):
@@ -104,7 +111,7 @@ def readers(folder):
 
 def main():
     # An installed package has its bytecode, and an editable one may not.
-    compileall.compile_dir(ROOT / "validator", quiet=1)
+    compile_bytecode()
     ((seconds, _),) = medians([*LIBCLASH, "--help"], runs=11)
     print(f"libclash --help: {seconds:.3f} s")
     wheels()

@@ -1,6 +1,5 @@
 """`fix` of torch 2.3.1 for macOS against a prefix, re-check included, beside its peers. Takes a number of runs."""
 
-import compileall
 import json
 import shutil
 import sys
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from conda_package_streaming.extract import extract
 
-from check import LIBCLASH, ROOT, RUNS, measure, medians, real
+from check import LIBCLASH, ROOT, RUNS, compile_bytecode, measure, medians, real
 from libclash.envs import conda
 from libclash.envs.download import download
 from libclash.platforms import parse_platform
@@ -29,7 +28,7 @@ def prefix(folder):
 
 
 def main(runs):
-    compileall.compile_dir(ROOT / "validator", quiet=1)
+    compile_bytecode()
     wheel = real.wheel("torch-2.3.1-cp311-none-macosx_11_0_arm64.whl")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

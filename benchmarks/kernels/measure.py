@@ -118,7 +118,7 @@ def cases() -> Iterator[Case]:
 
 def seconds(call: Callable[[], Any]) -> float:
     time.sleep(0.15)  # The last library's threads spin for a while after their work.
-    number = max(1, int(0.02 / timeit.timeit(call, number=1)))
+    number = max(1, int(0.02 / min(timeit.repeat(call, number=1, repeat=ROUNDS))))  # The first calls are cold.
     return min(timeit.repeat(call, number=number, repeat=ROUNDS)) / number
 
 
