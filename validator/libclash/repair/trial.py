@@ -93,7 +93,8 @@ def _rebuild(source: Source, staged: Staged, trial: Trial) -> Source:
         name = wheel_writer.file_name(source, staged.requires)
         trial.archives[source] = (scratch := staged.place(name)), name
         wheel_writer.write(source, staged.contents, scratch, staged.requires)
-        return Wheel(scratch)
+        with source.store.kept_open():
+            return Wheel(scratch, source.store)
     if isinstance(source, CondaPackage):
         trial.archives[source] = (scratch := staged.place(source.path.name)), source.path.name
         conda_writer.write(source, staged, scratch)

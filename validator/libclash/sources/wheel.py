@@ -14,9 +14,9 @@ _PYTHON_TAG = re.compile(r"(cp|py|pp)3(\d{1,2})")
 
 
 class Wheel(Source):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, original: ZipStore | None = None) -> None:
         self.path = path
-        self.store = ZipStore(path)
+        self.store = ZipStore(path, original)
         if self.store.repeated:
             raise TargetError(f"{path}: two members are named {self.store.repeated[0]!r}")
         self.dist_info = self._find_dist_info()

@@ -1,5 +1,6 @@
 """Zip archives: wheels, jars and plain zips."""
 
+import operator
 import os
 import stat
 import zipfile
@@ -14,11 +15,14 @@ from libclash.sources.store import Facts, Store, check_inflation, content_key
 from libclash.sources.zip_reader import ZipReader
 
 _LARGE, _HUGE = 4 << 20, 64 << 20
+_describe = operator.attrgetter("CRC", "file_size", "compress_size", "compress_type")
 
 
 class ZipStore(ZipReader, Store):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, original: "ZipStore | None" = None) -> None:
+        """A member that `original` stores in the very same bytes takes its facts from there."""
         super().__init__(path)
+        self._original = original
         try:
             with zipfile.ZipFile(path) as archive:
                 self.entries = archive.infolist()
@@ -48,8 +52,16 @@ class ZipStore(ZipReader, Store):
                 raise TargetError(f"{self.path}: two different members are named {name!r}")
             self.repeated.append(name)
 
+    def _is_copied(self, name: str, original: "ZipStore") -> bool:
+        entry, earlier = self.members[name], original.members.get(name)
+        if not earlier or _describe(earlier) != _describe(entry):
+            return False
+        return all(map(operator.eq, self.raw_chunks(entry), original.raw_chunks(earlier)))
+
     def _inspect(self, name: str) -> Facts:
         entry = self.members[name]
+        if self._original and self._is_copied(name, self._original):
+            return self._original.facts(name)
         return self.inspect_in_child(entry) if entry.file_size >= _HUGE else self.inspect(entry)
 
     def _scan(self, large: list[str]) -> None:

@@ -1,0 +1,29 @@
+"""The second check skips only the members that were copied byte for byte."""
+
+import zipfile
+
+import pytest
+
+from libclash.errors import TargetError
+from libclash.sources.zip_store import ZipStore
+
+
+def stored(path, **members):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return path
+
+
+def test_changed_members_are_read_again(tmp_path):
+    original = ZipStore(stored(tmp_path / "a.zip", same="kept", other="old"))
+    mended = ZipStore(stored(tmp_path / "b.zip", same="kept", other="new"), original)
+    assert mended.facts("same") is original.facts("same")
+    assert mended.facts("other").sha256 != original.facts("other").sha256
+
+
+def test_a_bad_copy_is_noticed_although_its_index_is_the_same(tmp_path):
+    original = stored(tmp_path / "a.zip", member="whole")
+    (copy := tmp_path / "b.zip").write_bytes(original.read_bytes().replace(b"whole", b"wrong"))
+    with pytest.raises(TargetError, match="checksum is wrong"):
+        ZipStore(copy, ZipStore(original))
