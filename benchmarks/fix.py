@@ -8,7 +8,7 @@ from pathlib import Path
 
 from conda_package_streaming.extract import extract
 
-from check import LIBCLASH, ROOT, RUNS, compile_bytecode, measure, medians, real
+from check import LIBCLASH, RUNS, compile_bytecode, measure, medians, real
 from libclash.envs import conda
 from libclash.envs.download import download
 from libclash.platforms import parse_platform
