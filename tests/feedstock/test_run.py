@@ -25,11 +25,11 @@ def test_policy(tmp_path):
 def test_built_packages_are_checked_and_downloads_are_not(tmp_path):
     folder = feedstock(tmp_path / "feedstock", {"meta.yaml": HEAD, "libclash.toml": 'pip = ["no-such-package"]\n'})
     runtime = native.macho(tmp_path / "libomp.dylib", "void __kmpc_fork_call(void) {}")
-    for root, name in (("build_artifacts/pkg_cache", "cached"), ("../shared/osx-arm64", "other")):
+    for root, name in (("build_artifacts/pkg_cache", "cached"), ("../elsewhere/osx-arm64", "other")):
         packages.conda_package(folder / root, name, {"lib/x/libomp.dylib": runtime}, "osx-arm64")
-    shared = {"CONDA_BLD_PATH": str(tmp_path / "shared")}
+    shared = {"CONDA_BLD_PATH": str(tmp_path / "elsewhere")}
     assert report("hook", "run", folder, env=shared, exits=0)["findings"] == []
-    assert findings(report("hook", "run", folder, "--artifacts", tmp_path / "shared")) == [("bundled-runtime", "error")]
+    assert findings(report("hook", "run", folder, "--artifacts", tmp_path / "elsewhere")) == [("bundled-runtime", "error")]
     assert "no conda package" in libclash("hook", "run", folder, "--artifacts", folder).stderr
 
     packages.conda_package(folder / "build_artifacts/osx-arm64", "toy", {"lib/x/libomp.dylib": runtime}, "osx-arm64")
