@@ -139,6 +139,21 @@ def test_dyld_follows_reexports_and_tolerates_a_missing_weak_library(tmp_path):
     assert judge(package(tmp_path, "a", MAC, core, [inner, outer]))[0] == [("missing-symbol", "error")]
 
 
+@pytest.mark.parametrize(
+    ("symbol", "expected"),
+    [
+        ("zip_reader_open", ([("missing-symbol", "error")], {"a": "fails"})),
+        ("CVPixelBufferGetWidth", ([], {})),
+        ("nw_connection_send", ([], {})),
+        ("dgemm_", ([], {})),
+    ],
+)
+def test_a_linked_framework_excuses_only_symbols_that_could_be_apples(tmp_path, symbol, expected):
+    framework = macho(tmp_path / "Cocoa", name="/System/Library/Frameworks/Cocoa.framework/Versions/A/Cocoa")
+    source = f"void {symbol}(void); void PyInit__core(void) {{ {symbol}(); }}"
+    assert judge(package(tmp_path, "a", MAC, macho(tmp_path / "core", source, needs=[framework]))) == expected
+
+
 def test_symbol_versions_against_the_library_and_the_tag(tmp_path):
     def versioned(version):
         (tmp_path / "map").write_text(version + " { global: f; };")

@@ -54,6 +54,10 @@ MACOS_ALWAYS_LOADED = re.compile(
     r"_|k?(CF|NS|SC|IO|CG|Sec)[A-Z]|OBJC_|objc_|sel_|class_|dyld_|environ$|(in|de)flate|(un)?compress|crc32|adler32"
     r"|gz[a-z]+$|zlibVersion|zError|(lib)?iconv|xml[A-Z]|sqlite3_|BZ2_|lzma_"
 )
+# How Apple's frameworks name their symbols: with capitals, as in BLAS and LAPACK, or with one of a few prefixes.
+MACOS_FRAMEWORK_SYMBOL = re.compile(
+    r".*[A-Z]|[a-z\d]+_?$|(nw|sec|dispatch|os|xpc|cblas|catlas|sparse|la|gss|krb5|hv|es|vmnet|swift|au|cups)_"
+)
 PYTHON_API = re.compile(r"_?Py")
 STANDARD_CXX = re.compile(
     r"_Z(T[VISThvcT][n\d_]*|G[VR]|Z)*(NK?)?(S[tsdioab]|\d+__(gnu_cxx|cxxabiv1))"

@@ -145,11 +145,11 @@ class Dyld(Loader):
     def cannot_be_the_systems(self, symbol: str, image: Image, unread: list[Image]) -> bool:
         # The linker made the symbol a flat lookup because none of the libraries that it was given had it.
         two_level = image.binary and not image.binary.flat_namespace and symbol not in image.binary.weak_lookups.set
-        # Frameworks have private symbols that their link stubs leave out.
+        # A framework loads further frameworks, which the linker was not given.
         frameworks = any(link.request.startswith("/System/") for link in image.links)
         if (
             two_level
-            and not frameworks
+            and not (frameworks and systems.MACOS_FRAMEWORK_SYMBOL.match(symbol))
             and not systems.MACOS_ALWAYS_LOADED.match(symbol)
             and not symbol.startswith(("omp_", "GOMP_"))
         ):
