@@ -1,10 +1,14 @@
 """Each rule on small real binaries, beside the healthy look-alike that must stay quiet."""
 
+import subprocess
+import sys
+
 import pytest
 
 import libclash
 from support.native import elf, fat, macho, pe
 from support.packages import conda_package, wheel, zip_file
+from support.real import tool
 
 LINUX, MAC, WINDOWS = "cp311-cp311-linux_x86_64", "cp311-cp311-macosx_11_0_arm64", "cp311-cp311-win_amd64"
 INIT = "void PyInit__core(void) {}"
@@ -152,6 +156,68 @@ def test_a_linked_framework_excuses_only_symbols_that_could_be_apples(tmp_path, 
     framework = macho(tmp_path / "Cocoa", name="/System/Library/Frameworks/Cocoa.framework/Versions/A/Cocoa")
     source = f"void {symbol}(void); void PyInit__core(void) {{ {symbol}(); }}"
     assert judge(package(tmp_path, "a", MAC, macho(tmp_path / "core", source, needs=[framework]))) == expected
+
+
+@pytest.mark.parametrize(("version", "loads"), [("V1", True), ("V2", False)])
+def test_a_request_without_a_version_gets_the_oldest_even_if_it_is_hidden(tmp_path, version, loads):
+    core = elf(
+        tmp_path / "core",
+        "void f(void); void PyInit__core(void) { f(); }",
+        needs=[elf(tmp_path / "libv.so", "void f(void) {}", soname="libv.so")],
+        rpath="$ORIGIN",
+    )
+    (script := tmp_path / "map").write_text("V1 { local: old; }; V2 {} V1;")
+    source = f'void old(void) {{}} __asm__(".symver old, f@{version}");'
+    library = elf(tmp_path / "libv.so", source, f"-Wl,--version-script={script}", soname="libv.so")
+    real = subprocess.run([sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(core)!r})"], capture_output=True)
+    assert (real.returncode == 0) is loads
+    assert judge(package(tmp_path, "a", LINUX, core, [library]))[1] == ({} if loads else {"a": "fails"})
+
+
+@pytest.mark.parametrize(
+    ("symbol", "expected"),
+    [("__cxa_thread_atexit_impl", ([("missing-symbol", "error")], {"a": "fails"})), ("__stack_chk_fail", ([], {}))],
+)
+def test_musl_lacks_glibcs_own_symbols(tmp_path, symbol, expected):
+    core = elf(tmp_path / "core", f"void {symbol}(void); void PyInit__core(void) {{ {symbol}(); }}", "-nostdlib")
+    assert judge(package(tmp_path, "a", "cp311-cp311-musllinux_1_2_x86_64", core)) == expected
+
+
+def test_a_failed_preload_is_blamed_and_not_the_load_that_relies_on_it(tmp_path):
+    library = elf(tmp_path / "libx.so", "void absent(void); void f(void) { absent(); }", soname="libx.so")
+    source = """
+import ctypes, os
+try:
+    ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libx.so"))
+except OSError:
+    pass
+from . import _core
+"""
+    target = package(tmp_path, "a", LINUX, elf(tmp_path / "core", INIT, needs=[library]), [library], source)
+    assert judge(target) == ([("missing-symbol", "error")], {"a": "fails"})
+
+
+def cxx_runtime(folder, minor):
+    folder.mkdir()
+    (folder / "version.rc").write_text(f"1 VERSIONINFO FILEVERSION 14,{minor},0,0 {{}}")
+    subprocess.run([tool("llvm-rc"), "/no-preprocess", "version.rc"], cwd=folder, check=True)
+    return pe(folder / "msvcp140.dll", "EXPORT void lock(void) {}", folder / "version.res")
+
+
+def linked_by(minor, runtime):
+    source = "void lock(void); EXPORT void PyInit__core(void) { lock(); }"
+    data = bytearray(pe(runtime.with_name("core.pyd"), source, needs=[runtime]).read_bytes())
+    optional_header = int.from_bytes(data[60:64], "little") + 24
+    data[optional_header + 2 : optional_header + 4] = 14, minor
+    return bytes(data)
+
+
+def test_an_old_cxx_runtime_is_a_risk_to_other_packages_and_across_the_mutex_change(tmp_path):
+    runtime, risk = cxx_runtime(tmp_path / "old", 27), [("shadowed-library", "warning")]
+    a = package(tmp_path, "a", WINDOWS, linked_by(29, runtime), [runtime])
+    assert judge(a) == ([], {})
+    assert judge(a, package(tmp_path, "b", WINDOWS, linked_by(29, runtime))) == (risk, {"a,b": "risk"})
+    assert judge(package(tmp_path, "c", WINDOWS, linked_by(40, runtime), [runtime])) == (risk, {"c": "risk"})
 
 
 def test_symbol_versions_against_the_library_and_the_tag(tmp_path):

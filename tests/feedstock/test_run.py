@@ -29,7 +29,9 @@ def test_built_packages_are_checked_and_downloads_are_not(tmp_path):
         packages.conda_package(folder / root, name, {"lib/x/libomp.dylib": runtime}, "osx-arm64")
     shared = {"CONDA_BLD_PATH": str(tmp_path / "elsewhere")}
     assert report("hook", "run", folder, env=shared, exits=0)["findings"] == []
-    assert findings(report("hook", "run", folder, "--artifacts", tmp_path / "elsewhere")) == [("bundled-runtime", "error")]
+    assert findings(report("hook", "run", folder, "--artifacts", tmp_path / "elsewhere")) == [
+        ("bundled-runtime", "error")
+    ]
     assert "no conda package" in libclash("hook", "run", folder, "--artifacts", folder).stderr
 
     packages.conda_package(folder / "build_artifacts/osx-arm64", "toy", {"lib/x/libomp.dylib": runtime}, "osx-arm64")

@@ -18,6 +18,7 @@ _SHT_DYNSYM = 11
 _STB_LOCAL, _STB_WEAK = 0, 2
 _DF_STATIC_TLS, _DF_1_PIE = 0x10, 0x8000000
 _VER_FLG_BASE, _VER_FLG_WEAK, _VERSYM_HIDDEN = 1, 2, 0x8000
+_OLDEST_VERSION = 2
 _LINUX_ABIS = (0, 3)
 _OTHER_SYSTEMS = (b".note.openbsd", b".note.netbsd", b".note.android", b".SUNW_")
 """These leave the ABI field at 0, as Linux does, and only their sections tell."""
@@ -199,7 +200,8 @@ class _Dynamic:
             if not section:
                 imports.append(name + suffix)
                 continue
-            if not index & _VERSYM_HIDDEN:
+            # glibc answers a request without a version with the oldest one, even if that is hidden.
+            if not index & _VERSYM_HIDDEN or index == _VERSYM_HIDDEN | _OLDEST_VERSION:
                 exports.append(name)
             if suffix:
                 exports.append(name + suffix)

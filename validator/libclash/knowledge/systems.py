@@ -8,6 +8,12 @@ GLIBC = re.compile(
     r"(ld-linux[\w.-]*|ld64|ld)\.so\.\d|lib(c|m|mvec|dl|rt|pthread|util|resolv|nsl|anl|BrokenLocale)\.so\.\d"
 )
 MUSL = re.compile(r"ld-musl-[\w-]+\.so\.1|libc\.musl-[\w-]+\.so\.1|lib(c|m|dl|rt|pthread|util|xnet)\.so(\.\d+)?")
+NOT_IN_MUSL = re.compile(
+    r"__\w+_(chk|finite)|__isoc23_\w+|__cxa_(thread_atexit_impl|at_quick_exit)|__register_atfork|__strn?dup|dlvsym"
+    r"|__libc_single_threaded|backtrace(_symbols(_fd)?)?|gnu_get_libc_\w+|mall(info2?|opt|oc_trim)|dlmopen"
+    r"|(get|set|make|swap)context"
+)
+"""glibc's own symbols, which code that was compiled against its headers brings along."""
 CXX_RUNTIME = re.compile(r"libstdc\+\+\.so\.6|libgcc_s\.so\.1|libatomic\.so\.1")
 
 # The other libraries of the manylinux policies (PEP 600, as auditwheel lists them), and of musllinux (PEP 656).
@@ -90,3 +96,5 @@ _WINDOWS_NAMES = """
 """
 WINDOWS_SYSTEM = frozenset({f"{name}.dll" for name in _WINDOWS_NAMES.split()} | {"winspool.drv", "bthprops.cpl"})
 WINDOWS_CXX_RUNTIME = re.compile(r"msvcp140(_\w+)?\.dll")
+MSVC_MUTEX_CHANGE = (14, 40)
+"""From this toolset on, std::mutex crashes with an older runtime."""

@@ -213,3 +213,9 @@ class Musl(Glibc):
 
     def _answering_any_version(self, provider: Binary) -> frozenset[str]:
         return provider.exports.set
+
+    def _settle(self, image: Image, undefined: frozenset[str], scope: list[Image]) -> None:
+        absent = {name for name in undefined if systems.NOT_IN_MUSL.fullmatch(name.partition("@")[0])}
+        if absent and not any(one.assumed for one in scope):
+            self.fail(Fault.NO_SYMBOL, image, None, absent)
+        super()._settle(image, undefined - absent, scope)

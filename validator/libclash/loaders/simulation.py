@@ -14,6 +14,7 @@ from libclash.loaders.windows import Windows
 from libclash.platforms import OS
 from libclash.request import Imports
 from libclash.results import Location, Skipped
+from libclash.sources import paths
 
 _DEEPEST_IMPORT = 400
 
@@ -44,6 +45,7 @@ class Simulation:
         self._imported: set[str] = set()
         self._stack: list[Module] = []
         self._tried: set[str] = set()
+        self._failed_attempts: dict[str, tuple[str, Location | None, bool | None]] = {}
         self._attempts = 0
         self._phase = Phase.IMPORT
         self._global_imports: bool | None = None
@@ -171,11 +173,20 @@ class Simulation:
         mark = self._loader.mark()
         cause = Cause(self._phase, path, tuple(module.name for module in self._stack), location, self._attempts > 0)
         failures = self._loader.open(path, cause, global_scope=global_scope)
+        lacking = (paths.base_name(one.link.request) for one in failures if one.link and one.fault is Fault.NO_LIBRARY)
+        if not self._attempts and (name := next(filter(self._failed_attempts.__contains__, lacking), None)):
+            # This load relies on one that looked optional, so that failure is the one to report.
+            self._loader.undo(mark, forget=True)
+            self._open(*self._failed_attempts.pop(name))
+            self._open(path, location, global_scope)
+            return
         self._tried.add(path)
         self.process.failures += failures
         if not _stops(failures):
             return
         if self._attempts:
+            if self._prefix.file(path):
+                self._failed_attempts[paths.base_name(path)] = path, location, global_scope
             self._loader.undo(mark)
             raise _ImportFailedError
         if self._stopped_at is None:

@@ -146,4 +146,14 @@ def _substitute(scene: Scene, found: list[tuple[Process, Link]]) -> Judgement:
 def _is_risky(scene: Scene, link: Link) -> bool:
     unread = link.image and link.image.binary is None and scene.system.platform.os is OS.LINUX
     cxx = any(version.startswith(("GLIBCXX", "CXXABI")) for version in link.dependency.versions)
-    return _is_older_than_its_user(link) or bool(unread and cxx)
+    return (_is_older_than_its_user(link) and not _is_tried_by_its_maker(scene, link)) or bool(unread and cxx)
+
+
+def _is_tried_by_its_maker(scene: Scene, link: Link) -> bool:
+    """A package's own pairing of runtime and user, with no known break between their versions."""
+    winner, asker = link.image, link.requester
+    if not (winner and winner.binary and asker and asker.binary):
+        return False
+    have, need = winner.binary.file_version or (), asker.binary.linker_version or ()
+    same_owner = scene.owner_name(winner.path) == scene.owner_name(asker.path)
+    return same_owner and not have < systems.MSVC_MUTEX_CHANGE <= need
