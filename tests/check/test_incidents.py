@@ -1,4 +1,4 @@
-"""Public incidents as real wheels, each with the release that mended it. The expectations are model-labelled."""
+"""Public incidents as real wheels, each with a release that works. The expectations are model-labelled."""
 
 import pytest
 
@@ -62,6 +62,18 @@ INCIDENTS = {
         ("missing-resource", "warning"),
         "jax_mps-0.9.8-cp313-cp313-macosx_14_0_arm64.whl",
         "jax_mps-0.9.9-cp313-cp313-macosx_14_0_arm64.whl",
+    ),
+    "OpenColorIO 1573": (
+        "3.11",
+        ("missing-symbol", "error"),
+        "opencolorio-2.2.0-cp311-cp311-macosx_11_0_arm64.whl",
+        "opencolorio-2.4.0-cp311-cp311-macosx_11_0_arm64.whl",
+    ),
+    "rego-cpp 226": (
+        "3.13",
+        ("missing-symbol", "error"),
+        "regopy-1.4.0-cp313-cp313-musllinux_1_2_x86_64.whl",
+        "regopy-1.3.0-cp313-cp313-musllinux_1_2_x86_64.whl",
     ),
 }
 HEALTHY = {
