@@ -197,6 +197,22 @@ from . import _core
     assert judge(target) == ([("missing-symbol", "error")], {"a": "fails"})
 
 
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("from . import _core", ([("missing-library", "error")], {"a": "fails"})),
+        (
+            "try:\n  from . import _core\nexcept ImportError:\n  raise ImportError('built without it')",
+            ([("missing-library", "warning")], {}),
+        ),
+    ],
+)
+def test_a_submodule_that_explains_a_failed_import_makes_it_optional(tmp_path, source, expected):
+    core = elf(tmp_path / "core", INIT, needs=[elf(tmp_path / "libgone.so", soname="libgone.so")])
+    files = {"a/__init__.py": "", "a/extra.py": source, "a/_core.so": core}
+    assert judge(wheel(tmp_path, "a", files, LINUX)) == expected
+
+
 def cxx_runtime(folder, minor):
     folder.mkdir()
     (folder / "version.rc").write_text(f"1 VERSIONINFO FILEVERSION 14,{minor},0,0 {{}}")

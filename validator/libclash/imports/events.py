@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 class Import:
     module: str
     line: int
+    guarded: bool = False
+    """The module expects that it may fail, and raises an error of its own."""
 
 
 @dataclass(frozen=True)

@@ -154,8 +154,9 @@ class Modules:
     def _loads(self, module: Module, path: str, name: str | None) -> bool:
         for event in self.events(module):
             match event:
-                case Import(imported) if imported == name:
-                    return True
+                case Import(imported, _, guarded) if imported == name:
+                    # A submodule that explains the failure is the front of an optional part.
+                    return not guarded or bool(module.folders) or "." not in module.name
                 case OpenLibrary(opened) | ImportFile(opened) if opened in (path, paths.base_name(path)):
                     return True
                 case Import(imported) if not self.finder.is_importable(imported.partition(".")[0]):

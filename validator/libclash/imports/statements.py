@@ -3,6 +3,7 @@
 import ast
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from libclash.imports import plain
@@ -197,6 +198,8 @@ class Evaluator(Calls):
                     self._block(node.body, scope)
             finally:
                 self.catching -= bool(node.handlers)
+                if on_load_error and not survives:
+                    attempt.body[:] = (replace(e, guarded=True) if isinstance(e, Import) else e for e in attempt.body)
                 outer += [attempt] if survives and attempt.body else attempt.body
         except RaisedError as error:
             kinds = {error.args[0], "ImportError"} if error.args[0] == "ModuleNotFoundError" else {error.args[0]}
