@@ -156,6 +156,17 @@ def test_a_linked_framework_excuses_only_symbols_that_could_be_apples(tmp_path, 
     framework = macho(tmp_path / "Cocoa", name="/System/Library/Frameworks/Cocoa.framework/Versions/A/Cocoa")
     source = f"void {symbol}(void); void PyInit__core(void) {{ {symbol}(); }}"
     assert judge(package(tmp_path, "a", MAC, macho(tmp_path / "core", source, needs=[framework]))) == expected
+    between = macho(tmp_path / "libui.dylib", needs=[framework], name="@loader_path/libui.dylib")
+    assert judge(package(tmp_path, "a", MAC, macho(tmp_path / "core", source, needs=[between]), [between])) == expected
+
+
+def test_windows_binds_a_symbol_whose_name_is_not_ascii(tmp_path):
+    library = pe(tmp_path / "x.dll", "EXPORT void eval_\u03c8(void) {}")
+    source = "void eval_\u03c8(void); EXPORT void PyInit__core(void) { eval_\u03c8(); }"
+    assert judge(package(tmp_path, "a", WINDOWS, pe(tmp_path / "a.pyd", source, needs=[library]), [library])) == (
+        [],
+        {},
+    )
 
 
 @pytest.mark.parametrize(("version", "loads"), [("V1", True), ("V2", False)])

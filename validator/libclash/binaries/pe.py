@@ -127,7 +127,7 @@ def _exports(pe: Pe) -> tuple[str | None, list[str], dict[str, tuple[str, str]]]
     inline = StringTable(window.read(at, min(size, window.size - at)) + b"\0")
 
     def text(address: int) -> str:
-        return inline.symbol(address - start) if 0 <= address - start < size else pe.string(address)
+        return inline.path(address - start) if 0 <= address - start < size else pe.string(address)
 
     def column(layout: str, address: int, rows: int) -> list[int]:
         if rows > 1 << 17:

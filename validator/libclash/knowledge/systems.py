@@ -42,7 +42,8 @@ STATIC_TLS_RESERVE = 1664
 
 # No package may ship these: they come with the hardware's driver.
 DRIVERS = re.compile(
-    r"lib(cuda|nvidia-[\w-]+|nvcuvid|OpenCL|vulkan|ze_loader|amdhip64)\.so(\.\d+)?|(nvcuda|nvml|opencl|vulkan-1)\.dll"
+    r"lib(cuda|nvidia-[\w-]+|nvcuvid|OpenCL|vulkan|ze_loader|amdhip64)\.so(\.\d+)?"
+    r"|(nvcuda|nvml|opencl|vulkan-1|ze_loader)\.dll"
 )
 
 MACOS_FOLDERS = ("/usr/lib/", "/System/")
@@ -72,7 +73,7 @@ STANDARD_CXX = re.compile(
 
 WINDOWS_API_SETS = ("api-ms-", "ext-ms-")
 WINDOWS_REDISTRIBUTABLE = re.compile(
-    r"(vcruntime140(_1|_threads)?|msvcp140(_\w+)?|vcomp140|concrt140|vccorlib140)\.dll"
+    r"(vcruntime140(_1|_threads)?|msvcp140(_\w+)?|vcomp140|vcamp140|mfcm?140u?|concrt140|vccorlib140)\.dll"
 )
 _WINDOWS_NAMES = """
     aclui activeds advapi32 advpack amsi apphelp atl audioses authz avicap32 avifil32 avrt bcd bcrypt bcryptprimitives

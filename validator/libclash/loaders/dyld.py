@@ -145,16 +145,22 @@ class Dyld(Loader):
     def cannot_be_the_systems(self, symbol: str, image: Image, unread: list[Image]) -> bool:
         # The linker made the symbol a flat lookup because none of the libraries that it was given had it.
         two_level = image.binary and not image.binary.flat_namespace and symbol not in image.binary.weak_lookups.set
-        # A framework loads further frameworks, which the linker was not given.
-        frameworks = any(link.request.startswith("/System/") for link in image.links)
         if (
             two_level
-            and not (frameworks and systems.MACOS_FRAMEWORK_SYMBOL.match(symbol))
+            and not (systems.MACOS_FRAMEWORK_SYMBOL.match(symbol) and _loads_a_framework(image))
             and not systems.MACOS_ALWAYS_LOADED.match(symbol)
             and not symbol.startswith(("omp_", "GOMP_"))
         ):
             return True
         return super().cannot_be_the_systems(symbol, image, unread)
+
+
+def _loads_a_framework(image: Image) -> bool:
+    """A framework loads further frameworks, which the linker was not given."""
+    reached = [image]
+    for one in reached:
+        reached += [link.image for link in one.links if link.image and link.image not in reached]
+    return any(one.path.startswith("/System/") for one in reached)
 
 
 def _outside(candidates: list[Candidate]) -> str | None:
