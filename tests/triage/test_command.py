@@ -92,7 +92,7 @@ def test_text_out_of_a_report_stays_text(format_name):
         (b" \n", "is empty"),
         (b"\x7fELF\x02", "core dump"),
         (b"\x89PNG\r\n", "an image"),
-        (gzip.compress(b"Segmentation fault")[:-9], "cut short"),
+        (gzip.compress(b"Segmentation fault", mtime=0)[:-9], "cut short"),
     ],
 )
 def test_what_is_not_a_report_gets_an_error(content, cause, tmp_path):
