@@ -52,15 +52,15 @@ class StringTable:
     """Names by offset. Entries can overlap, so a small table could spell out gigabytes: the total is bounded."""
 
     def __init__(self, data: bytes) -> None:
-        self._text = data.decode("latin-1")
+        self._data = data
         self._allowance = 8 * len(data) + (1 << 20)
 
     def symbol(self, offset: int) -> str:
-        end = self._text.find("\0", offset)
+        end = self._data.find(0, offset)
         self._allowance -= end - offset
         if end < 0 or self._allowance < 0:
             raise MalformedError("a name lies outside its string table")
-        return self._text[offset:end]
+        return self._data[offset:end].decode("latin-1")
 
     def path(self, offset: int) -> str:
         return self.symbol(offset).encode("latin-1").decode("utf-8", "replace")

@@ -32,7 +32,8 @@ def write(wheel: Wheel, changes: Mapping[str, Content], destination: Path, needs
     with (
         tempfile.TemporaryDirectory(dir=destination.parent) as folder,
         ThreadPoolExecutor(2) as pool,
-        zipfile.ZipFile(destination, "w") as archive,
+        destination.open("wb", buffering=CHUNK) as output,
+        zipfile.ZipFile(output, "w") as archive,
         store.kept_open(),
     ):
         if needs:

@@ -20,6 +20,8 @@ from libclash.sources.store import CHUNK, Facts, inspect
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _ENCRYPTED = 0x1
+_READ_AHEAD = 64 << 10
+"""Most members are tiny, and each system call hands the GIL to another thread."""
 _CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
@@ -31,7 +33,7 @@ class ZipReader:
     @contextlib.contextmanager
     def kept_open(self) -> Iterator[None]:
         """Serve this thread's reads, one member at a time, from one open file."""
-        with self.path.open("rb") as self._opened.stream:
+        with self.path.open("rb", buffering=_READ_AHEAD) as self._opened.stream:
             try:
                 yield
             finally:
