@@ -55,12 +55,12 @@ class StringTable:
         self._data = data
         self._allowance = 8 * len(data) + (1 << 20)
 
-    def symbol(self, offset: int) -> str:
+    def symbol(self, offset: int, encoding: str = "latin-1") -> str:
         end = self._data.find(0, offset)
         self._allowance -= end - offset
         if end < 0 or self._allowance < 0:
             raise MalformedError("a name lies outside its string table")
-        return self._data[offset:end].decode("latin-1")
+        return self._data[offset:end].decode(encoding, "replace")
 
     def path(self, offset: int) -> str:
-        return self.symbol(offset).encode("latin-1").decode("utf-8", "replace")
+        return self.symbol(offset, "utf-8")
