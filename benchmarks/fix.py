@@ -9,16 +9,16 @@ from pathlib import Path
 from conda_package_streaming.extract import extract
 
 from check import LIBCLASH, RUNS, compile_bytecode, measure, medians, real
-from libclash.envs import conda
-from libclash.envs.download import download
 from libclash.platforms import parse_platform
+from libclash.resolve import conda
+from libclash.resolve.download import download
 
 
 def prefix(folder):
     """An osx-arm64 prefix with numpy, unpacked without conda: installing one needs a Mac's codesign."""
     (folder / "conda-meta").mkdir(parents=True)
     records = conda.solve(["numpy", "python 3.11.*"], (), parse_platform("osx-arm64"))
-    for package in download([conda.remote(record) for record in records]):
+    for package in download([conda.ref_of(record) for record in records]):
         extract(str(package), dest_dir=folder)
         record, listing = (json.loads((folder / "info" / name).read_text()) for name in ("index.json", "paths.json"))
         record |= {"files": [entry["_path"] for entry in listing["paths"]], "paths_data": listing}

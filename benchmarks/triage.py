@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from libclash.triage.triage import triage_text
+from libclash.crashes.triage import triage_text
 
 CASES = Path(__file__).parent.parent / "tests" / "triage" / "cases"
 CRASH = CASES / "lldb-numpy-torch-two-libomp.txt"

@@ -15,9 +15,21 @@ from support import command
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "validator" / "libclash"
 LAYERS = (
-    *("errors", "platforms", "progress", "files", "cache", "request", "results", "settings", "inputs", "knowledge"),
-    *("binaries", "sources", "imports", "loaders", "rules", "envs", "analysis", "triage", "repair", "smoke", "build"),
-    *("reports", "feedstock", "gate", "api", "__init__", "cli", "conda_plugin", "__main__"),
+    *("errors", "validation", "platforms", "pythons", "paths", "progress", "threads", "files", "zstandard", "cache"),
+    *(
+        "demangle",
+        "request",
+        "results",
+        "install_set",
+        "settings",
+        "inputs",
+        "knowledge",
+        "binaries",
+        "archives",
+        "sources",
+    ),
+    *("imports", "loaders", "rules", "resolve", "envs", "analysis", "crashes", "repair", "running", "build"),
+    *("reports", "feedstock", "releases", "api", "__init__", "cli", "conda_plugin", "__main__"),
 )
 
 

@@ -22,14 +22,20 @@ requirements:
     - hatchling >=1.27
   run:
     - python >={{ python_min }}
+    - abi3info >=2025.11.29
     - backports.zstd
+    - chardet >=7.4
     - click >=8.1
     - conda-package-streaming >=0.11
     - delocate >=0.13
+    - filelock >=3.21
     - jinja2 >=3.1.6
+    - msgspec >=0.19
     - packaging >=24.2
+    - platformdirs >=4
     - py-lief >=0.17
     - py-rattler >=0.26
+    - pycxxfilt >=1.2
     - python-build >=1.2
     - python-uv >=0.9.8
     - python-zlib-ng >=0.5
@@ -42,8 +48,8 @@ test:
     - python {{ python_min }}
   imports:
     - libclash
-    - libclash.envs.conda
-    - libclash.envs.pip
+    - libclash.resolve.conda
+    - libclash.resolve.pip
   commands:
     - libclash --help
     - libclash explain duplicate-runtime

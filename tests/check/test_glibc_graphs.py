@@ -6,12 +6,10 @@ import sys
 
 import pytest
 
-from libclash.analysis.assemble import assemble
-from libclash.imports.modules import Modules
 from libclash.loaders.base import Machine
 from libclash.loaders.simulation import Simulation
 from libclash.loaders.system import System
-from libclash.request import Request
+from support.inside import modules_of
 from support.native import elf
 
 FOLDERS, NAMES = "abc", ["libp.so", "libq.so", "libr.so", "libs.so"]
@@ -49,9 +47,10 @@ def build_graph(root, chance):
 
 
 def predict(root):
-    prefix = next(assemble(Request((root,)))).prefix(None)
+    modules = modules_of(root)
+    prefix = modules.prefix
     machine = Machine(prefix, System(prefix.layout.platform, on_host=True))
-    process = Simulation(machine, Modules(prefix), ("graph",)).process
+    process = Simulation(machine, modules, ("graph",)).process
     if process.failures:
         return None
     return {image.path: provider_number(image) for image in process.images if image.inside}

@@ -4,12 +4,10 @@ import textwrap
 
 import pytest
 
-from libclash.analysis.assemble import assemble
 from libclash.imports.events import AddDllDirectory, Attempt, Import, OpenLibrary, SetDlopenFlags, Unresolved
-from libclash.imports.modules import Modules
-from libclash.request import Request
 from support import native, packages
 from support.command import libclash, report, verdicts
+from support.inside import modules_of
 
 TAGS = {"linux": "manylinux_2_17_x86_64", "darwin": "macosx_11_0_arm64", "win32": "win_amd64"}
 
@@ -25,7 +23,7 @@ def events(tmp_path, library):
         files = {"pkg/__init__.py": textwrap.dedent(source), "pkg/lib/libx.so": library, "pkg/lib/liby.so": library}
         files |= {"pkg/a.py": "", "pkg/b.py": ""} | {f"pkg/{name}.py": text for name, text in others.items()}
         wheel = packages.wheel(tmp_path, "pkg", files, f"cp311-cp311-{TAGS[system]}")
-        modules = Modules(next(assemble(Request((wheel,)))).prefix(None))
+        modules = modules_of(wheel)
         return summary(modules.events(modules.finder.find("pkg")))
 
     return read

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from libclash.gate import baseline, shipped
+from libclash.releases import baseline, shipped
 from libclash.results import ChangeKind, Order, Outcome, Report, Run, Severity, ShippedBinary, Verdict
 from support import native, packages
 from support import reports as samples

@@ -8,8 +8,8 @@ import pytest
 
 from libclash import reports
 from libclash.errors import UsageError
-from libclash.gate.comment import MARKER, PullRequest, body, post
-from libclash.gate.github_api import GitHub, GitHubError, checked_address
+from libclash.releases.comment import MARKER, PullRequest, body, post
+from libclash.releases.github_api import GitHub, GitHubError, checked_address
 from support import reports as samples
 from support.command import libclash
 from support.github import ACTIONS, REPOSITORY, TOKEN, serving

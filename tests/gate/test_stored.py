@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from libclash import reports
 from libclash.errors import UsageError
-from libclash.gate import comment, stored
+from libclash.releases import comment, stored
 from support import reports as samples
 
 FULL = reports.render(samples.full(), "json")

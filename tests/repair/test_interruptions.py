@@ -66,16 +66,16 @@ def run_fix(*targets, **options):
 
 
 def visible(root):
-    return {path: state for path, state in snapshot(root).items() if not path.startswith(journal.FOLDER)}
+    return {path: state for path, state in snapshot(root).items() if not path.startswith(journal.UNDO_FOLDER)}
 
 
 @pytest.mark.parametrize("flag", ["--in-place", "--undo"])
 def test_a_second_run_leaves_a_running_one_alone(flag, prefix):
-    (prefix / journal.FOLDER / "1").mkdir(parents=True)
+    (prefix / journal.UNDO_FOLDER / "1").mkdir(parents=True)
     with journal.exclusive(prefix):
         done = libclash("fix", prefix, flag)
     assert (done.returncode, "another `libclash fix`" in done.stderr) == (2, True)
-    assert (prefix / journal.FOLDER / "1").is_dir()
+    assert (prefix / journal.UNDO_FOLDER / "1").is_dir()
     assert libclash("fix", prefix, flag).returncode == 0
 
 

@@ -5,7 +5,16 @@ import zipfile
 import pytest
 
 from libclash.errors import TargetError
-from libclash.sources.zip_store import ZipStore
+from libclash.sources.archive_store import ArchiveStore, Container
+
+
+def read(path, original=None):
+    return ArchiveStore.from_file(path, Container.ZIP, original)
+
+
+@pytest.fixture(autouse=True)
+def _empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBCLASH_CACHE", str(tmp_path / "cache"))
 
 
 def stored(path, **members):
@@ -16,8 +25,8 @@ def stored(path, **members):
 
 
 def test_changed_members_are_read_again(tmp_path):
-    original = ZipStore(stored(tmp_path / "a.zip", same="kept", other="old"))
-    mended = ZipStore(stored(tmp_path / "b.zip", same="kept", other="new"), original)
+    original = read(stored(tmp_path / "a.zip", same="kept", other="old"))
+    mended = read(stored(tmp_path / "b.zip", same="kept", other="new"), original)
     assert mended.facts("same") is original.facts("same")
     assert mended.facts("other").sha256 != original.facts("other").sha256
 
@@ -26,4 +35,4 @@ def test_a_bad_copy_is_noticed_although_its_index_is_the_same(tmp_path):
     original = stored(tmp_path / "a.zip", member="whole")
     (copy := tmp_path / "b.zip").write_bytes(original.read_bytes().replace(b"whole", b"wrong"))
     with pytest.raises(TargetError, match="checksum is wrong"):
-        ZipStore(copy, ZipStore(original))
+        read(copy, read(original))

@@ -7,11 +7,12 @@ import sys
 import pytest
 
 from libclash.envs.make import make
-from libclash.platforms import host_platform, host_python
-from libclash.smoke import debugger, traces
-from libclash.smoke.processes import Supervisor, fatal_signal
-from libclash.smoke.runner import Runner
-from libclash.smoke.script import Script, Step
+from libclash.platforms import host_platform
+from libclash.pythons import host_python
+from libclash.running import debugger, traces
+from libclash.running.processes import Supervisor, fatal_signal
+from libclash.running.runner import Runner
+from libclash.running.script import Script, Step
 from libclash.sources.package import Layout
 from support import native, real
 

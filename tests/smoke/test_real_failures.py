@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from libclash.smoke.workloads import WORKLOADS
+from libclash.running.workloads import WORKLOADS
 from support import real, tensorlet_builds
 from support.command import libclash, report
 from support.smoke import module_wheel, outcomes

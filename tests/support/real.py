@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import functools
 import hashlib
 import os
@@ -11,11 +10,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import rattler
 import uv
 
-from libclash.envs import conda
 from libclash.platforms import host_platform
+from libclash.resolve import conda
 
 CACHE = Path(os.environ.get("LIBCLASH_TEST_CACHE", Path.home() / ".cache" / "libclash-tests"))
 MKL_NUMPY = ("python=3.11", "numpy", "libblas * *mkl")
@@ -26,8 +26,7 @@ def once(kind, *key):
     """Yield a folder and whether it still has to be filled. Test processes take turns."""
     folder = CACHE / kind / hashlib.sha256(repr(key).encode()).hexdigest()[:12]
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with filelock.FileLock(folder.with_suffix(".lock")):
         done = folder.with_suffix(".done")
         if not done.exists():
             shutil.rmtree(folder, ignore_errors=True)

@@ -6,8 +6,8 @@ import re
 import textwrap
 from pathlib import Path
 
-from libclash.triage.cleaning import clean
-from libclash.triage.triage import triage_text
+from libclash.crashes.cleaning import clean
+from libclash.crashes.triage import triage_text
 
 CASES = Path(__file__).parent.parent / "triage" / "cases"
 LABELS = json.loads((CASES / "labels.json").read_text(encoding="utf-8"))

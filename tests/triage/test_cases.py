@@ -4,9 +4,9 @@ import gzip
 
 import pytest
 
+from libclash.crashes.judge import SUMMARIES
+from libclash.crashes.triage import triage_file, triage_text
 from libclash.rules import catalogue
-from libclash.triage.judge import SUMMARIES
-from libclash.triage.triage import triage_file, triage_text
 from support.triage import LABELS, WAYS, case, expected, verdict
 
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from libclash.cli.check import check
 from libclash.cli.fix import fix
+from libclash.crashes.triage import triage_text
 from libclash.reports import triage_markdown
 from libclash.rules import catalogue
-from libclash.triage.triage import triage_text
 from support.command import libclash, report
 from support.triage import CASES, LABELS, case
 

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from libclash.triage.triage import triage_text
+from libclash.crashes.triage import triage_text
 from support import native, real
 from support.packages import SPIN_WORK
 from support.triage import verdict

@@ -2,7 +2,7 @@
 
 import pytest
 
-from libclash.triage.triage import triage_text
+from libclash.crashes.triage import triage_text
 from support.triage import case, verdict
 
 UNKNOWN = ("unknown", "unknown", None)

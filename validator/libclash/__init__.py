@@ -6,12 +6,8 @@ The names in `__all__` are the public API. Everything else is private.
 import importlib
 from typing import TYPE_CHECKING
 
-# A subpackage becomes an attribute when it is first imported. That must come before the function of its name.
-importlib.import_module(f"{__name__}.smoke")
-importlib.import_module(f"{__name__}.triage")
-
-from libclash.api import check, fix, smoke, triage  # noqa: E402
-from libclash.errors import LibclashError  # noqa: E402
+from libclash.api import check, fix, smoke, triage
+from libclash.errors import LibclashError
 
 if TYPE_CHECKING:
     from libclash.results import Report
@@ -22,6 +18,8 @@ _RESULT_MODULES = {"Report": "results", "Triage": "results.triage"}
 
 
 def __getattr__(name: str) -> object:
+    """Import the result types on first use, so that `libclash --help` stays quick."""
     if name not in _RESULT_MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_RESULT_MODULES[name]}"), name)
+    module = importlib.import_module(f"{__name__}.{_RESULT_MODULES[name]}")
+    return getattr(module, name)

@@ -51,17 +51,19 @@ def smoke(
     **options: Unpack[Options],
 ) -> Report:
     """Run the import orders for real. This runs package code. If nothing can run, the report does not pass."""
+    from libclash.analysis.session import Session
     from libclash.inputs import combine
-    from libclash.smoke.smoke import SmokeOptions
-    from libclash.smoke.smoke import smoke as run_orders
+    from libclash.running.smoke import SmokeOptions
+    from libclash.running.smoke import smoke as run_orders
 
     chosen = SmokeOptions(run=run, kernels=kernels, timeout=timeout, repeat=repeat, jobs=jobs)
-    return run_orders(*combine(targets, **options), chosen)
+    request, settings = combine(targets, **options)
+    return run_orders(request, Session(settings), chosen)
 
 
 def triage(file: PathLike | None = None, *, text: str | None = None) -> Triage:
     """Judge the crash report in a file, or in `text`."""
-    from libclash.triage.triage import triage_file, triage_text
+    from libclash.crashes.triage import triage_file, triage_text
 
     if file is not None and text is None:
         return triage_file(file)

@@ -1,70 +1,105 @@
-"""The cache: facts and downloads that can always be made again, so every fault here is a miss and never an error."""
+"""The cache: facts and downloads that can always be made again, so every fault here is a miss and never an error.
+
+An entry is MessagePack in one zstd frame with a checksum. It holds data only, and is checked against its type as it is
+read, so that a cache can be shared between people and restored in CI.
+"""
 
 import contextlib
 import functools
 import hashlib
 import os
-import pickle
-import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
-from zlib_ng import zlib_ng
+import msgspec
 
 from libclash.files import replacing
+from libclash.zstandard import zstd
 
 FACTS_LIMIT = 1 << 30
 DOWNLOADS_LIMIT = 20 << 30
+_LARGEST_ENTRY = 1 << 30
 _IN_USE_SECONDS = 3600
-_FACT_MAKERS = ("binaries", "imports", "knowledge", "sources")
+_WITH_CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
+
+Value = TypeVar("Value")
 
 
 def directory(name: str) -> Path:
-    if chosen := os.environ.get("LIBCLASH_CACHE"):
+    """Return a folder of the cache. It may not exist yet."""
+    chosen = os.environ.get("LIBCLASH_CACHE")
+    if chosen:
         return Path(chosen).absolute() / name
-    usual = {"darwin": Path.home() / "Library/Caches", "win32": Path(os.environ.get("LOCALAPPDATA", Path.home()))}
-    base = os.environ.get("XDG_CACHE_HOME") or usual.get(sys.platform, Path.home() / ".cache")
-    return Path(base) / "libclash" / name
+    import platformdirs
+
+    return platformdirs.user_cache_path("libclash", appauthor=False, opinion=False) / name
+
+
+class Table(Generic[Value]):
+    """The entries of one type in the `facts` folder.
+
+    `made_by` names the subpackages whose code decides the values. A digest of that code is the format's version, so an
+    entry that another libclash wrote is never found. The hooks are msgspec's, for types that it does not know.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        value_type: type[Value],
+        *,
+        made_by: tuple[str, ...],
+        enc_hook: Callable[[Any], Any] | None = None,
+        dec_hook: Callable[[type, Any], Any] | None = None,
+    ) -> None:
+        self._name = name
+        self._value_type = value_type
+        self._made_by = made_by
+        self._enc_hook = enc_hook
+        self._dec_hook = dec_hook
+
+    def load(self, key: str) -> Value | None:
+        """Return what was stored under `key`, or None if that is absent or damaged."""
+        entry = self._entry(key)
+        label = entry.name.encode()
+        try:
+            decompressor = zstd.ZstdDecompressor()
+            content = decompressor.decompress(entry.read_bytes(), _LARGEST_ENTRY)
+            if not decompressor.eof or not content.startswith(label):
+                return None
+            payload = memoryview(content)[len(label) :]
+            value = msgspec.msgpack.decode(payload, type=self._value_type, dec_hook=self._dec_hook)
+        except (OSError, zstd.ZstdError, msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
+        touch(entry)
+        return value
+
+    def store(self, key: str, value: Value) -> None:
+        entry = self._entry(key)
+        # A file name that is not valid Unicode cannot be encoded. Its package is then read anew each time.
+        with contextlib.suppress(OSError, UnicodeError):
+            payload = msgspec.msgpack.encode(value, enc_hook=self._enc_hook)
+            # The entry starts with its own name, so that it cannot pass for another.
+            content = zstd.compress(entry.name.encode() + payload, options=_WITH_CHECKSUM)
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(entry) as scratch:
+                scratch.write_bytes(content)
+            _prune_facts_once(entry.parent)
+
+    def _entry(self, key: str) -> Path:
+        digest = hashlib.sha256(key.encode("utf-8", "surrogatepass"))
+        for subpackage in self._made_by:
+            digest.update(_code_digest(subpackage))
+        return directory("facts") / f"{self._name}-{digest.hexdigest()}"
 
 
 @functools.cache
-def _code_fingerprint() -> bytes:
-    """Facts that other code has made must not be reused."""
-    digest = hashlib.sha256(sys.version.encode())
-    for folder in _FACT_MAKERS:
-        for module in sorted((Path(__file__).parent / folder).glob("*.py")):
-            digest.update(module.read_bytes())
+def _code_digest(subpackage: str) -> bytes:
+    digest = hashlib.sha256()
+    for module in sorted((Path(__file__).parent / subpackage).glob("*.py")):
+        digest.update(module.read_bytes())
     return digest.digest()
-
-
-def _entry(key: str) -> Path:
-    return directory("facts") / hashlib.sha256(_code_fingerprint() + key.encode("utf-8", "surrogatepass")).hexdigest()
-
-
-def _checksum(entry: Path, payload: bytes | memoryview) -> bytes:
-    return zlib_ng.crc32(payload, zlib_ng.crc32(entry.name.encode())).to_bytes(4, "big")
-
-
-def load(key: str) -> object:
-    """Return what was stored under `key`, or None."""
-    entry = _entry(key)
-    try:
-        data = memoryview(entry.read_bytes())
-    except OSError:
-        return None
-    if len(data) <= 4 or data[:4] != _checksum(entry, data[4:]):
-        return None
-    touch(entry)
-    return pickle.loads(data[4:])
-
-
-def store(key: str, value: object) -> None:
-    entry, payload = _entry(key), pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    with contextlib.suppress(OSError):
-        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with replacing(entry) as scratch, scratch.open("wb") as stream:
-            stream.writelines((_checksum(entry, payload), payload))
-        _prune_facts_once(entry.parent)
 
 
 @functools.cache
@@ -86,8 +121,8 @@ def prune(entries: list[Path], limit: int, spare_seconds: float = _IN_USE_SECOND
             status = entry.stat()
             dated.append((status.st_mtime, status.st_size, entry))
     total = 0
-    for used, size, entry in sorted(dated, reverse=True):
+    for last_used, size, entry in sorted(dated, reverse=True):
         total += size
-        if total > limit and used <= time.time() - spare_seconds:
+        if total > limit and last_used <= time.time() - spare_seconds:
             with contextlib.suppress(OSError):
                 entry.unlink()

@@ -19,6 +19,10 @@ class FetchError(LibclashError):
     """Packages could not be solved, downloaded or installed."""
 
 
+class UnsolvableError(FetchError):
+    """The sources answered, but no set of their packages satisfies the specs."""
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the closest choice, or nothing."""
     import difflib  # Slow to import, and every command imports this module.

@@ -1,25 +1,22 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
-import codecs
 import contextlib
 import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
+# What editors and shells write.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+
 
 def decode_text(data: bytes) -> str:
-    """Decode UTF-8, UTF-16 or Windows text, with or without a BOM, and end every line with a line feed."""
-    head = data[:400]
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    elif head.count(0) > len(head) // 3:
-        text = data.decode("utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be", "replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+    """Return the text of a file that a person saved, with every line ending in a line feed."""
+    import chardet  # Slow to import, and many runs read no such file.
+
+    guess = chardet.detect(data, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
+    # chardet names no encoding for a log that is full of colour codes.
+    text = data.decode(guess["encoding"] or "utf-8", "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from libclash.errors import UsageError
-from libclash.platforms import parse_platform, parse_python
+from libclash.platforms import parse_platform
+from libclash.pythons import parse_python
 from libclash.request import Request, SystemChoice, parse_order
 from libclash.results import Severity
 from libclash.settings import Settings

@@ -20,7 +20,8 @@ class OS(enum.StrEnum):
 
 
 _MACHINE_ALIASES = {"amd64": "x86_64", "aarch64": "arm64", "i386": "x86", "i686": "x86", "armv8l": "armv7l"}
-_LINUX_MACHINES = ("ppc64le", "ppc64", "s390x", "armv7l", "riscv64", "loongarch64")
+_CONDA_MACHINES = {"x86_64": "64", "x86": "32"}
+_LINUX_MACHINES = ("x86_64", "arm64", "x86", "ppc64le", "ppc64", "s390x", "armv7l", "riscv64", "loongarch64")
 
 
 @dataclass(frozen=True, order=True)
@@ -32,15 +33,16 @@ class Platform:
     @property
     def subdir(self) -> str:
         """conda's name, which does not tell the C library."""
-        arm = "aarch64" if self.os is OS.LINUX else "arm64"
-        return f"{self.os}-" + {"x86_64": "64", "x86": "32", "arm64": arm}.get(self.machine, self.machine)
+        if self.os is OS.LINUX and self.machine == "arm64":
+            return "linux-aarch64"
+        return f"{self.os}-{_CONDA_MACHINES.get(self.machine, self.machine)}"
 
     def __str__(self) -> str:
         return self.subdir + ("-musl" if self.musl else "")
 
 
-_LINUX = [Platform(OS.LINUX, m, musl) for m in ("x86_64", "arm64", "x86", *_LINUX_MACHINES) for musl in (False, True)]
-_OTHERS = [Platform(system, m) for system in (OS.MACOS, OS.WINDOWS) for m in ("x86_64", "arm64")]
+_LINUX = [Platform(OS.LINUX, machine, musl) for machine in _LINUX_MACHINES for musl in (False, True)]
+_OTHERS = [Platform(system, machine) for system in (OS.MACOS, OS.WINDOWS) for machine in ("x86_64", "arm64")]
 PLATFORMS = {str(known): known for known in (*_LINUX, *_OTHERS, Platform(OS.WINDOWS, "x86"))}
 
 
@@ -54,13 +56,6 @@ def parse_platform(name: str) -> Platform:
     except KeyError:
         hint = suggestion(name, PLATFORMS) or " Use conda's names, such as linux-64, osx-arm64 or win-64."
         raise UsageError(f"unknown platform '{name}'.{hint}") from None
-
-
-def parse_python(text: str) -> Version:
-    parts = text.strip().split(".")
-    if len(parts) < 2 or not all(part.isdecimal() for part in parts[:2]) or parts[0] != "3":
-        raise UsageError(f"'{text}' is not a Python 3 version. Write it as in 3.11.")
-    return int(parts[0]), int(parts[1])
 
 
 def dotted(version: Version) -> str:
@@ -95,7 +90,3 @@ def host_os_version() -> Version | None:
         return leading_version((os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2]) or None
     except (ValueError, OSError):
         return None
-
-
-def host_python() -> Version:
-    return sys.version_info.major, sys.version_info.minor

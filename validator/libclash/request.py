@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from libclash.errors import UsageError
-from libclash.platforms import Platform, Version, dotted
+from libclash.platforms import Platform
+from libclash.pythons import Interpreter
 
 Imports = tuple[str, ...]
 
@@ -25,10 +26,12 @@ class Request:
     channels: tuple[str, ...] = ()
     index_url: str | None = None
     platform: Platform | None = None
-    python: Version | None = None
+    python: Interpreter | None = None
     orders: tuple[Imports, ...] = ()
     building: bool = False
     system: SystemChoice | None = None
+    needs_python: bool = False
+    """Solve with a Python even if no package asks for one, because the set is to be run."""
 
     def arguments(self) -> str:
         """The command-line words that select the same packages, to quote in a remedy."""
@@ -39,7 +42,7 @@ class Request:
         if self.platform:
             words += ["--platform", str(self.platform)]
         if self.python:
-            words += ["--python", dotted(self.python)]
+            words += ["--python", str(self.python)]
         return shlex.join(words)
 
 

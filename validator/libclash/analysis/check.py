@@ -1,101 +1,100 @@
-"""`check` and `tree`: Analyses -> Report."""
+"""`check`: Analyses -> Report."""
 
 from collections.abc import Iterator, Sequence
 
 from libclash.analysis import policy
-from libclash.analysis.analyse import Analysis, analyse
-from libclash.analysis.assemble import assemble
-from libclash.errors import UsageError, suggestion
+from libclash.analysis.analysis import Analysis
+from libclash.analysis.session import Session
 from libclash.knowledge import runtimes
-from libclash.loaders.process import Phase, Process, runtime_of
+from libclash.loaders.process import Link, Phase, Process, runtime_of
 from libclash.request import Request
-from libclash.results import BundledRuntime, Load, Order, Report, Skipped, Verdict
+from libclash.results import BundledRuntime, JudgedPackage, Load, Order, Report, Skipped, Verdict
 from libclash.rules import RULES
 from libclash.settings import Settings
-
-
-def analyse_all(request: Request, settings: Settings) -> list[Analysis]:
-    policy.validate(settings)
-    analyses = [analyse(assembly, request, settings) for assembly in assemble(request)]
-    for order in request.orders:
-        if all(order in analysis.absent for analysis in analyses):
-            name, prefix = analyses[0].absent[order], analyses[0].scene.prefix
-            known = (entry.partition(".")[0] for entry in prefix.listdir(prefix.layout.site_packages) or ())
-            raise UsageError(
-                f"the order {','.join(order)} names '{name}', which no target provides.{suggestion(name, known)}"
-            )
-    return analyses
+from libclash.sources.prefix import Prefix
 
 
 def check(request: Request, settings: Settings, *, graph: bool = False) -> Report:
     """With `graph`, the report also holds every load and the bundled runtimes."""
-    return report(analyse_all(request, settings), settings, graph=graph)
+    return report(Session(settings).judge_all(request), settings, graph=graph)
 
 
 def report(analyses: Sequence[Analysis], settings: Settings, *, graph: bool = False) -> Report:
     found = [judgement.finding for analysis in analyses for judgement in analysis.judgements]
     findings = policy.apply(found, settings, RULES)
-    skipped = tuple(dict.fromkeys(one for analysis in analyses for one in _skipped(analysis)))
+    skipped = tuple(dict.fromkeys(item for analysis in analyses for item in _skipped(analysis)))
+    orders = [predict(analysis, process, graph=graph) for analysis in analyses for process in analysis.orders]
+    bundled = None
+    if graph:
+        bundled = tuple(runtime for analysis in analyses for runtime in _runtimes(analysis))
     return Report(
         "check",
         policy.passes(findings, skipped, settings),
         skipped,
         findings,
-        orders=tuple(predict(analysis, process, graph=graph) for analysis in analyses for process in analysis.orders),
-        runtimes=tuple(one for analysis in analyses for one in _runtimes(analysis)) if graph else None,
+        orders=tuple(orders),
+        runtimes=bundled,
+        packages=judged_packages(analyses),
     )
+
+
+def judged_packages(analyses: Sequence[Analysis]) -> tuple[JudgedPackage, ...]:
+    """Return every pip and conda package of the sets, dependencies included."""
+    listed = []
+    for analysis in analyses:
+        prefix = analysis.scene.prefix
+        for package in prefix.packages:
+            if package.installer:
+                kind = "conda" if package.is_conda else "pip"
+                build = package.build or None
+                listed.append(
+                    JudgedPackage(prefix.layout.group, kind, package.name, package.version, build, package.sha256)
+                )
+    return tuple(dict.fromkeys(listed))
 
 
 def _skipped(analysis: Analysis) -> Iterator[Skipped]:
     yield from analysis.skipped
-    for order, name in analysis.absent.items():
-        yield Skipped(
-            f"the order {','.join(order)} for {analysis.assembly.layout.group}", f"nothing there provides {name}"
-        )
+    group = analysis.assembly.layout.group
+    for order, module in analysis.absent.items():
+        yield Skipped(f"the order {','.join(order)} for {group}", f"nothing there provides {module}")
 
 
 def predict(analysis: Analysis, process: Process, *, graph: bool = False) -> Order:
-    moving = [judgement for judgement in analysis.judgements if process.imports in judgement.effects]
-    verdicts = [
-        Verdict.UNKNOWN if process.unresolved else Verdict.OK,
-        *(one.effects[process.imports] for one in moving),
-    ]
+    """Return the worst verdict that any finding gives a process, with the findings behind it."""
+    affecting = [judgement for judgement in analysis.judgements if process.imports in judgement.effects]
+    verdicts = [judgement.effects[process.imports] for judgement in affecting]
+    verdicts.append(Verdict.UNKNOWN if process.unresolved else Verdict.OK)
+    loads: tuple[Load, ...] = ()
+    if graph:
+        loads = tuple(_load(link, process, analysis.scene.prefix) for link in process.links)
     return Order(
         analysis.assembly.layout.group,
         process.imports,
         max(verdicts, key=lambda verdict: verdict.rank),
         process.loaded,
-        tuple(judgement.finding.id for judgement in moving),
-        tuple(_loads(analysis, process)) if graph else (),
+        tuple(judgement.finding.id for judgement in affecting),
+        loads,
     )
 
 
-def _loads(analysis: Analysis, process: Process) -> Iterator[Load]:
-    prefix = analysis.scene.prefix
-    for link in process.links:
-        image = link.image if link.image and link.step != "not found" else None
-        owner = prefix.owners.get(image.path) if image else None
-        requester = (link.requester.path or "python") if link.requester else None
-        later = link.cause.phase in (Phase.ON_DEMAND, Phase.PROBE) and bool(process.imports)
-        yield Load(
-            requester,
-            prefix.inside(link.request),
-            image.path if image else None,
-            owner.name if owner else None,
-            link.step,
-            link.reused,
-            later,
-        )
+def _load(link: Link, process: Process, prefix: Prefix) -> Load:
+    requester = None
+    if link.requester:
+        requester = link.requester.path or "python"
+    path = None
+    if link.image and link.step != "not found":
+        path = link.image.path
+    owner = prefix.owners.get(path or "")
+    on_demand = link.cause.phase in (Phase.ON_DEMAND, Phase.PROBE) and bool(process.imports)
+    owner_name = owner.name if owner else None
+    return Load(requester, prefix.inside(link.request), path, owner_name, link.step, link.reused, on_demand)
 
 
 def _runtimes(analysis: Analysis) -> Iterator[BundledRuntime]:
     scene = analysis.scene
     for path, binary in scene.binaries.items():
-        if family := runtime_of(path, binary):
-            yield BundledRuntime(
-                scene.prefix.layout.group,
-                scene.owner_name(path),
-                path,
-                family.title,
-                runtimes.is_static(path, binary.name),
-            )
+        family = runtime_of(path, binary)
+        if family:
+            is_static = runtimes.is_static(path, binary.name)
+            yield BundledRuntime(scene.prefix.layout.group, scene.owner_name(path), path, family.title, is_static)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from libclash import paths
 from libclash.analysis.check import check
 from libclash.request import Request
 from libclash.results import Load, Report
 from libclash.settings import Settings
-from libclash.sources import paths
 
 
 def tree(request: Request, settings: Settings, library: str | None = None) -> Report:

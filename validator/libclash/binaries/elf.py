@@ -3,10 +3,11 @@
 import enum
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from libclash.binaries import strings
-from libclash.binaries.model import Binary, Dependency, MalformedError, Names, Role
+from libclash.binaries.model import Binary, Dependency, MalformedError, Names, Role, Trait
 from libclash.binaries.window import StringTable, Window
 from libclash.platforms import OS
 
@@ -15,7 +16,13 @@ PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_TLS, PT_GNU_STACK = 1, 2, 3, 7, 0x6474E551
 PF_X, PF_W = 1, 2
 _ET_EXEC, _ET_DYN = 2, 3
 _SHT_DYNSYM = 11
-_STB_LOCAL, _STB_WEAK = 0, 2
+_STB_LOCAL, _STB_WEAK, _STB_GNU_UNIQUE = 0, 2, 10
+_STT_OBJECT, _STT_COMMON, _STT_TLS = 1, 5, 6
+_STV_PROTECTED = 3
+_BINDING_TRAITS = {_STB_WEAK: Trait.WEAK, _STB_GNU_UNIQUE: Trait.UNIQUE}
+_TYPE_TRAITS = {_STT_OBJECT: Trait.DATA, _STT_COMMON: Trait.DATA, _STT_TLS: Trait.DATA | Trait.THREAD_LOCAL}
+_TRAITS_BY_INFO = bytes(_BINDING_TRAITS.get(info >> 4, 0) | _TYPE_TRAITS.get(info & 0xF, 0) for info in range(256))
+_DF_SYMBOLIC = 0x2
 _DF_STATIC_TLS, _DF_1_PIE = 0x10, 0x8000000
 _VER_FLG_BASE, _VER_FLG_WEAK, _VERSYM_HIDDEN = 1, 2, 0x8000
 _OLDEST_VERSION = 2
@@ -38,6 +45,7 @@ class Tag(enum.IntEnum):
     STRSZ = 10
     SONAME = 14
     RPATH = 15
+    SYMBOLIC = 16
     RUNPATH = 29
     FLAGS = 30
     GNU_HASH = 0x6FFFFEF5
@@ -115,6 +123,15 @@ class Elf:
         return [(names[row[0] : row[0] + 16].partition(b"\0")[0], row[1], row[4], row[5]) for row in inside]
 
 
+@dataclass
+class _Symbols:
+    exports: list[str] = field(default_factory=list)
+    export_traits: bytearray = field(default_factory=bytearray)
+    unversioned: list[str] = field(default_factory=list)
+    imports: list[str] = field(default_factory=list)
+    weak_imports: list[str] = field(default_factory=list)
+
+
 class _Dynamic:
     def __init__(self, elf: Elf) -> None:
         self.elf, self.window = elf, elf.window
@@ -180,34 +197,39 @@ class _Dynamic:
         chain = self.window.table(order + "I", chain_at, min(_MOST_ENTRIES, (self.window.size - chain_at) // 4))
         return last + 1 + next((index for index, (value,) in enumerate(chain) if value & 1), 0)
 
-    def symbols(self, count: int) -> tuple[list[str], list[str], list[str]]:
-        """Return the exports, those of them that have no version, and the imports that must be found."""
-        exports: list[str] = []
-        unversioned: list[str] = []
-        imports: list[str] = []
+    def symbols(self, count: int) -> _Symbols:
+        found = _Symbols()
         if not count:
-            return exports, unversioned, imports
+            return found
         order = self.elf.order
-        rows = self.window.table(order + ("IBxH16x" if self.elf.wide else "I8xBxH"), self.at(Tag.SYMTAB), count)
+        rows = self.window.table(order + ("IBBH16x" if self.elf.wide else "I8xBBH"), self.at(Tag.SYMTAB), count)
         versioned = Tag.VERSYM in self.tags
         indexes = self.window.table(order + "H", self.at(Tag.VERSYM), count) if versioned else [(1,)] * count
         name_at = self.strings.symbol
         suffixes = {index: "@" + name[:128] for index, name in self.version_names.items()}
-        for (name_offset, info, section), (index,) in zip(rows, indexes, strict=True):
-            if info >> 4 == _STB_LOCAL or (not section and info >> 4 == _STB_WEAK):
+        for (name_offset, info, other, section), (index,) in zip(rows, indexes, strict=True):
+            binding = info >> 4
+            if binding == _STB_LOCAL:
                 continue
-            name, suffix = name_at(name_offset), suffixes.get(index & ~_VERSYM_HIDDEN, "")
+            name = name_at(name_offset)
+            suffix = suffixes.get(index & ~_VERSYM_HIDDEN, "")
             if not section:
-                imports.append(name + suffix)
+                lookups = found.weak_imports if binding == _STB_WEAK else found.imports
+                lookups.append(name + suffix)
                 continue
+            traits = _TRAITS_BY_INFO[info]
+            if other & 3 == _STV_PROTECTED:
+                traits |= Trait.PROTECTED.value
             # glibc answers a request without a version with the oldest one, even if that is hidden.
             if not index & _VERSYM_HIDDEN or index == _VERSYM_HIDDEN | _OLDEST_VERSION:
-                exports.append(name)
+                found.exports.append(name)
+                found.export_traits.append(traits)
             if suffix:
-                exports.append(name + suffix)
+                found.exports.append(name + suffix)
+                found.export_traits.append(traits)
             elif self.defined_versions:
-                unversioned.append(name)
-        return exports, unversioned, imports
+                found.unversioned.append(name)
+        return found
 
     def static_tls(self) -> int:
         segment = self.elf.segment(PT_TLS)
@@ -244,10 +266,10 @@ def parse(window: Window) -> Binary | None:
     if any(title.startswith(_OTHER_SYSTEMS) for title, *_ in sections):
         return None
     dynamic = _Dynamic(elf)
-    exports, unversioned, imports = dynamic.symbols(dynamic.symbol_count(sections) if Tag.SYMTAB in dynamic.tags else 0)
+    symbols = dynamic.symbols(dynamic.symbol_count(sections) if Tag.SYMTAB in dynamic.tags else 0)
     needed = [dynamic.strings.path(value) for tag, value in dynamic.entries if tag == Tag.NEEDED]
     name = dynamic.strings.path(dynamic.tags[Tag.SONAME]) if Tag.SONAME in dynamic.tags else None
-    extension = any(symbol.startswith("PyInit_") for symbol in exports)
+    extension = any(symbol.startswith("PyInit_") for symbol in symbols.exports)
     program = elf.type == _ET_EXEC or dynamic.tags.get(Tag.FLAGS_1, 0) & _DF_1_PIE
     constants = [(offset, size) for title, _, offset, size in sections if title == b".rodata"]
     constants = constants or [(load.offset, load.file_size) for load in elf.loads if not load.flags & PF_W]
@@ -261,9 +283,12 @@ def parse(window: Window) -> Binary | None:
         tuple(Dependency(library, versions=dynamic.needed_versions.get(library, ())) for library in needed),
         rpaths=dynamic.paths(Tag.RPATH) or (),
         runpaths=dynamic.paths(Tag.RUNPATH),
-        exports=Names(exports),
-        unversioned=Names(unversioned),
-        imports=Names(imports),
+        exports=Names(symbols.exports),
+        export_traits=bytes(symbols.export_traits),
+        unversioned=Names(symbols.unversioned),
+        imports=Names(symbols.imports),
+        weak_imports=Names(symbols.weak_imports),
+        symbolic=Tag.SYMBOLIC in dynamic.tags or bool(dynamic.tags.get(Tag.FLAGS, 0) & _DF_SYMBOLIC),
         versions=dynamic.defined_versions,
         runtime_markers=found.runtime_markers,
         is_extension=extension,

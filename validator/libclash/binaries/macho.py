@@ -60,6 +60,7 @@ def _describe(macho: MachO) -> Binary:
         dependencies,
         rpaths=tuple(command.text() for command in macho.find(LC.RPATH)),
         exports=Names(symbols.exports),
+        export_traits=bytes(symbols.export_traits),
         imports=Names(name for ordinal in macho_symbols.FLAT_ORDINALS for name in symbols.imports.get(ordinal, ())),
         forwards={
             name: (dependencies[ordinal - 1].name, target)
@@ -75,7 +76,6 @@ def _describe(macho: MachO) -> Binary:
         flat_namespace=not macho.flags & macho_symbols.MH_TWOLEVEL,
         compatibility=_version(*identity.fields("12xI")) if identity else (),
         signature=signature.verify(macho),
-        weak_definitions=Names(symbols.weak_definitions),
         weak_lookups=Names(symbols.weak_lookups),
         objc_classes=tuple(_objc_classes(macho)),
         metallibs=found.metallibs,

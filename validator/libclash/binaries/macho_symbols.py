@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from libclash.binaries.macho_layout import LC, MachO
-from libclash.binaries.model import MalformedError
+from libclash.binaries.model import MalformedError, Trait
 from libclash.binaries.window import StringTable
 
 FLAT_ORDINALS = (0xFE, 0xFF)
 """Dynamic lookup, and the main program."""
 MH_TWOLEVEL = 0x80
-_EXPORT_WEAK, _EXPORT_REEXPORT = 0x4, 0x8
+_EXPORT_REEXPORT = 0x8
+_THREAD_LOCAL = Trait.DATA | Trait.THREAD_LOCAL
+_TRAITS_BY_FLAGS = bytes([0, _THREAD_LOCAL, 0, 0, Trait.WEAK, Trait.WEAK | _THREAD_LOCAL, Trait.WEAK, Trait.WEAK])
+"""By an export's low flags: two bits of kind, where 1 is thread-local, and one bit for a weak definition."""
 _N_WEAK_REF, _N_WEAK_DEF = 0x40, 0x80
 _BIND_SET_SYMBOL, _BIND_NON_WEAK_DEFINITION = 0x40, 0x8
 _BIND_OPERANDS = {0x20: 1, 0x60: 1, 0x70: 1, 0x80: 1, 0xA0: 1, 0xC0: 2}
@@ -22,7 +25,7 @@ _MOST_NAME_BYTES = 256 << 20
 @dataclass
 class Symbols:
     exports: list[str] = field(default_factory=list)
-    weak_definitions: list[str] = field(default_factory=list)
+    export_traits: bytearray = field(default_factory=bytearray)
     reexports: dict[str, tuple[int, str]] = field(default_factory=dict)
     weak_lookups: list[str] = field(default_factory=list)
     imports: defaultdict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -70,8 +73,9 @@ def _walk_trie(data: bytes, symbols: Symbols) -> None:
             if data[at] & _EXPORT_REEXPORT:
                 ordinal, start = _uleb(data, _uleb(data, at)[1])
                 symbols.reexports[symbol] = ordinal, text[start : text.index("\0", start)].removeprefix("_") or symbol
-            elif data[at] & _EXPORT_WEAK:
-                symbols.weak_definitions.append(symbol)
+                symbols.export_traits.append(0)
+            else:
+                symbols.export_traits.append(_TRAITS_BY_FLAGS[data[at] & 7])
         at += size + 1
         for _ in range(data[at - 1]):
             end = text.index("\0", at)
@@ -125,8 +129,7 @@ def _read_symbol_table(macho: MachO, symbols: Symbols, *, with_exports: bool) ->
 
     for name, description in entries(*ranges[:2]) if with_exports else ():
         symbols.exports.append(name)
-        if description & _N_WEAK_DEF:
-            symbols.weak_definitions.append(name)
+        symbols.export_traits.append(Trait.WEAK if description & _N_WEAK_DEF else 0)
     coalesced = set(symbols.weak_lookups)
     for name, description in entries(*ranges[2:]):
         if not description & _N_WEAK_REF:

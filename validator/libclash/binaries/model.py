@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from libclash.platforms import OS, PLATFORMS, Platform, Version
@@ -24,21 +24,38 @@ class Signature(enum.Enum):
     STALE = enum.auto()
 
 
+class Trait(enum.IntFlag):
+    """How a symbol is defined: its binding, its visibility and its type. A plain exported function has none."""
+
+    WEAK = 1
+    UNIQUE = 2
+    """STB_GNU_UNIQUE: one definition serves the whole process, whatever the scopes."""
+    PROTECTED = 4
+    """The file's own references never bind elsewhere."""
+    DATA = 8
+    THREAD_LOCAL = 16
+
+
 class Names:
-    """A set of symbol names, kept as one string until it is used: most never are, and a string is quick to cache."""
+    """Symbol names, kept as one string until they are used: most never are, and a string is quick to store."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
-        self._joined = "\0".join(names)
+        self.joined = "\0".join(names)
 
-    def __getstate__(self) -> dict[str, str]:
-        return {"_joined": self._joined}
+    @classmethod
+    def from_joined(cls, joined: str) -> "Names":
+        return cls([joined])
 
     def __bool__(self) -> bool:
-        return bool(self._joined)
+        return bool(self.joined)
+
+    def __iter__(self) -> Iterator[str]:
+        """Yield the names in their order."""
+        return iter(self.joined.split("\0") if self.joined else ())
 
     @functools.cached_property
     def set(self) -> frozenset[str]:
-        return frozenset(self._joined.split("\0")) if self._joined else frozenset()
+        return frozenset(self)
 
 
 NO_NAMES = Names()
@@ -71,8 +88,12 @@ class Binary:
     """LC_RPATH or DT_RPATH."""
     exports: Names = NO_NAMES
     """An ELF symbol with a version stands here as `name@VERSION`, and bare too if that version is its default."""
+    export_traits: bytes = b""
+    """A Trait for each of `exports`, in their order. Empty for PE, which has none."""
     imports: Names = NO_NAMES
     """What is looked up in every visible image: ELF imports (`name` or `name@VERSION`) and Mach-O flat lookups."""
+    weak_imports: Names = NO_NAMES
+    """ELF lookups that may stay unanswered."""
     forwards: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """Exports that another library defines, as (library, symbol)."""
     runtime_markers: frozenset[str] = frozenset()
@@ -86,6 +107,8 @@ class Binary:
     unversioned: Names = NO_NAMES
     """In a file with versions, the exports that have none and so answer a request for any."""
     versions: frozenset[str] = frozenset()
+    symbolic: bool = False
+    """DF_SYMBOLIC: the loader looks in the file itself first."""
     executable_stack: bool = False
     static_tls: int = 0
     """The bytes of its own thread-local storage that it reaches by the initial-exec model."""
@@ -97,7 +120,6 @@ class Binary:
     flat_namespace: bool = False
     compatibility: Version = ()
     signature: Signature = Signature.ABSENT
-    weak_definitions: Names = NO_NAMES
     weak_lookups: Names = NO_NAMES
     objc_classes: tuple[str, ...] = ()
     metallibs: tuple[str, ...] = ()
@@ -109,6 +131,15 @@ class Binary:
     @property
     def is_library(self) -> bool:
         return self.role is Role.LIBRARY
+
+    def exports_with(self, traits: Trait) -> Names:
+        """Return the exports that have any of these traits."""
+        mask = int(traits)
+        return Names(name for name, own in zip(self.exports, self.export_traits, strict=False) if own & mask)
+
+    @functools.cached_property
+    def weak_definitions(self) -> Names:
+        return self.exports_with(Trait.WEAK)
 
 
 @dataclass(frozen=True)

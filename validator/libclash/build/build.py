@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from libclash.analysis import check, policy
-from libclash.analysis.analyse import analyse
-from libclash.analysis.assemble import assemble
+from libclash.analysis.session import Session
 from libclash.build import conda_packages, project, recipe_source, variant_files, wheels
 from libclash.build.log import BuildError, Log
 from libclash.build.options import BuildOptions, Built, Kind
@@ -48,6 +47,8 @@ def _validate(found: project.Project, kind: Kind, request: Request, options: Bui
     """Whatever can be known is said before minutes are spent."""
     if request.building:
         raise UsageError("--building is for a recipe's build script, and not for `libclash build`")
+    if request.python and not request.python.is_usual:
+        raise UsageError(f"`libclash build` builds for CPython with the GIL only, and not for {request.python}")
     for path in (*request.targets, *options.variant_files):
         if not path.exists() and "*" not in path.name:
             raise UsageError(f"{path} does not exist")
@@ -86,10 +87,6 @@ def _check(built: Built, request: Request, settings: Settings, options: BuildOpt
         replace(request, targets=(artifact, *request.targets), deps=True, channels=channels)
         for artifact in built.artifacts
     ]
-    analyses = [analyse(assembly, one, settings) for one in requests for assembly in assemble(one)]
-    for order in request.orders:
-        if all(order in analysis.absent for analysis in analyses):
-            raise UsageError(f"the order {','.join(order)} names '{analyses[0].absent[order]}', which nothing provides")
-    report = check.report(analyses, settings)
+    report = check.report(Session(settings).judge_all(*requests), settings)
     findings = {(one.id, one.group): one for one in report.findings or ()}
     return replace(report, findings=tuple(findings.values()), orders=tuple(dict.fromkeys(report.orders or ())))

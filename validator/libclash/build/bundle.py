@@ -5,15 +5,16 @@ import sys
 import tempfile
 from pathlib import Path
 
+from libclash import paths
 from libclash.binaries.edits import EditError, Edits
 from libclash.binaries.rewrite import rewrite
 from libclash.build import tools
 from libclash.build.log import BuildError, Log, search_path
 from libclash.build.toolchain import Toolchain
 from libclash.knowledge import runtimes
-from libclash.platforms import OS, Platform, Version, host_python
+from libclash.platforms import OS, Platform
+from libclash.pythons import Interpreter, host_python
 from libclash.repair import routes, wheel_writer
-from libclash.sources import paths
 from libclash.sources.package import Layout
 from libclash.sources.wheel import Wheel
 
@@ -21,7 +22,7 @@ _OPENMP_STEMS = ("libomp", "libgomp", "libiomp5")
 
 
 def bundle(wheel: Path, platform: Platform, chain: Toolchain, log: Log, scratch: Path, *, exclude_openmp: bool) -> Path:
-    (package,) = Wheel(wheel).packages(Layout.usual(platform, host_python(), conda=True))
+    (package,) = Wheel.from_file(wheel).packages(Layout.usual(platform, host_python(), conda=True))
     if next(package.natives(), None) is None:
         return wheel
     folder, variables = scratch / "bundled", dict(chain.bundling)
@@ -40,9 +41,9 @@ def bundle(wheel: Path, platform: Platform, chain: Toolchain, log: Log, scratch:
     return next(folder.glob("*.whl"), wheel)
 
 
-def point_at_prefix(file: Path, platform: Platform, python: Version, scratch: Path) -> tuple[str, ...]:
+def point_at_prefix(file: Path, platform: Platform, python: Interpreter, scratch: Path) -> tuple[str, ...]:
     """Have each user of an OpenMP runtime look in the prefix's lib folder. Return the conda packages that supply it."""
-    wheel, macos = Wheel(file), platform.os is OS.MACOS
+    wheel, macos = Wheel.from_file(file), platform.os is OS.MACOS
     (package,) = wheel.packages(Layout.usual(platform, python, conda=True))
     needs, copies, edits = set[str](), dict[str, Path](), dict[Path, Edits]()
     for path, native in package.natives():

@@ -10,7 +10,8 @@ from libclash.build.log import BuildError, Log, search_path
 from libclash.build.options import BuildOptions, Built
 from libclash.build.project import META_YAML
 from libclash.files import replacing
-from libclash.platforms import PLATFORMS, Platform, dotted, host_platform, host_python
+from libclash.platforms import PLATFORMS, Platform, dotted, host_platform
+from libclash.pythons import host_python
 from libclash.request import Request
 from libclash.results import Skipped
 
@@ -40,7 +41,7 @@ def _target(recipe: Path, request: Request, options: BuildOptions) -> Platform:
 
 def _with_pins(recipe: Path, request: Request, options: BuildOptions, root: Path) -> list[Path]:
     """The variant files that were given, after one that fills in what the recipe cannot render without."""
-    files, python = variant_files.in_order(recipe, options.variant_files), request.python or host_python()
+    files, python = variant_files.in_order(recipe, options.variant_files), (request.python or host_python()).version
     if not (pins := variant_files.missing_pins(recipe, files, _target(recipe, request, options), python)):
         return list(options.variant_files)
     defaults = root.with_name("defaults.yaml")
@@ -52,7 +53,7 @@ def conda_build_arguments(recipe: Path, request: Request, options: BuildOptions,
     arguments: list[str | Path] = [recipe.parent, "--croot", root, "--no-anaconda-upload", "--override-channels"]
     arguments += _channel_arguments(request.channels or [DEFAULT_CHANNEL])
     arguments += [word for file in _with_pins(recipe, request, options, root) for word in ("-m", str(file.absolute()))]
-    arguments += ["--python", dotted(request.python)] if request.python else []
+    arguments += ["--python", dotted(request.python.version)] if request.python else []
     arguments += ["--variants", f"{{target_platform: [{request.platform.subdir}]}}"] if request.platform else []
     return arguments
 
@@ -63,7 +64,7 @@ def rattler_build_arguments(recipe: Path, request: Request, options: BuildOption
     arguments += _channel_arguments(request.channels)
     files = variant_files.in_order(recipe, _with_pins(recipe, request, options, root))
     arguments += [word for file in files for word in ("-m", str(file))]
-    arguments += ["--variant", f"python={dotted(request.python)}.*"] if request.python else []
+    arguments += ["--variant", f"python={dotted(request.python.version)}.*"] if request.python else []
     arguments += ["--target-platform", _target(recipe, request, options).subdir]
     return [*arguments, "--log-style", "plain", "--color", "never"]
 

@@ -13,7 +13,8 @@ from libclash import cache, progress
 from libclash.build.log import Log
 from libclash.errors import FetchError
 from libclash.files import replacing
-from libclash.platforms import Platform, Version, dotted, host_platform, host_python
+from libclash.platforms import Platform, Version, dotted, host_platform
+from libclash.pythons import host_python
 
 _LAYOUT_VERSION = 1
 
@@ -46,7 +47,7 @@ def conda_prefix(*specs: str) -> Path:
     def install(prefix: Path) -> None:
         import rattler
 
-        from libclash.envs import conda
+        from libclash.resolve import conda
 
         records = conda.solve(specs, (), host_platform())
         with progress.task(f"Installing {', '.join(specs)} from conda-forge"):
@@ -64,11 +65,11 @@ def unpacked(specs: tuple[str, ...], platform: Platform, names: tuple[str, ...])
     def unpack(folder: Path) -> None:
         from conda_package_streaming.extract import extract
 
-        from libclash.envs import conda
-        from libclash.envs.download import download
+        from libclash.resolve import conda
+        from libclash.resolve.download import download
 
-        remotes = map(conda.remote, conda.solve(specs, (), platform))
-        for file in download([remote for remote in remotes if remote.name in names]):
+        refs = map(conda.ref_of, conda.solve(specs, (), platform))
+        for file in download([ref for ref in refs if ref.name in names]):
             extract(str(file), str(folder))
 
     return provided(("unpacked", str(platform), *specs, *names), unpack)
@@ -89,7 +90,7 @@ def program(name: str, *specs: str, needs: tuple[str, ...] = ()) -> Path:
 
 
 def python(version: Version) -> Path:
-    if version == host_python():
+    if version == host_python().version:
         return Path(sys.executable)
     prefix = conda_prefix(f"python {dotted(version)}.*")
     return prefix / ("python.exe" if sys.platform == "win32" else "bin/python")

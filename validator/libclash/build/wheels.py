@@ -12,7 +12,8 @@ from libclash.build.conda_packages import deliver
 from libclash.build.log import BuildError, Log, search_path
 from libclash.build.options import BuildOptions, Built
 from libclash.errors import UsageError
-from libclash.platforms import OS, host_platform, host_python
+from libclash.platforms import OS, host_platform
+from libclash.pythons import Interpreter, host_python
 from libclash.request import Request
 from libclash.results import Skipped
 
@@ -28,7 +29,7 @@ def validate(request: Request, options: BuildOptions) -> None:
 
 
 def build(source: Path, request: Request, options: BuildOptions, log: Log, scratch: Path) -> Built:
-    platform, python = request.platform or host_platform(), request.python or host_python()
+    platform, python = request.platform or host_platform(), (request.python or host_python()).version
     if platform == host_platform():
         chain = toolchain.native(scratch, llvm_openmp=options.llvm_openmp)
     else:
@@ -45,7 +46,7 @@ def build(source: Path, request: Request, options: BuildOptions, log: Log, scrat
         unbundled = Skipped(f"bundling the libraries of {wheel.name}", "use delvewheel for Windows wheels")
         return Built((deliver(wheel, options.output),), (unbundled,))
     wheel = bundle.bundle(wheel, platform, chain, log, scratch, exclude_openmp=options.exclude_openmp)
-    needs = bundle.point_at_prefix(wheel, platform, python, scratch) if options.exclude_openmp else ()
+    needs = bundle.point_at_prefix(wheel, platform, Interpreter(python), scratch) if options.exclude_openmp else ()
     return Built((deliver(wheel, options.output),), needs=needs)
 
 

@@ -60,8 +60,8 @@ def gate(
     """
     from libclash.build.options import BuildOptions
     from libclash.cli.output import finish
-    from libclash.gate import gate as stages
-    from libclash.smoke.smoke import SmokeOptions
+    from libclash.releases import gate as stages
+    from libclash.running.smoke import SmokeOptions
 
     options = stages.GateOptions(
         BuildOptions(output, kind, variant_files),

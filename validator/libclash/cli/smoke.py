@@ -18,13 +18,14 @@ def smoke(
     job: Job, run: str | None, kernels: bool, timeout: float | None, repeat: int | None, jobs: int | None
 ) -> None:
     """Run the import orders for real, each in a fresh process."""
+    from libclash.analysis.session import Session
     from libclash.cli.output import finish
     from libclash.errors import LibclashError
-    from libclash.smoke import smoke as runner
+    from libclash.running import smoke as runner
 
     # The runs are in process groups of their own, so a cancelled CI job must end them as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = runner.smoke(job.request, job.settings, runner.SmokeOptions(run, timeout, kernels, repeat, jobs))
+    report = runner.smoke(job.request, Session(job.settings), runner.SmokeOptions(run, timeout, kernels, repeat, jobs))
     try:
         finish(report, job.output)
     except SystemExit:

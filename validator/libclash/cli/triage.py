@@ -20,7 +20,7 @@ def triage(file: str, format_name: str) -> None:
     FILE holds a crash report, a log or a whole issue thread; - reads standard input.
     The markdown is ready to paste as a reply. Any verdict exits 0.
     """
-    from libclash.triage.triage import triage_bytes, triage_file
+    from libclash.crashes.triage import triage_bytes, triage_file
 
     result = triage_bytes(sys.stdin.buffer.read(), "standard input") if file == "-" else triage_file(Path(file))
     if format_name == "json":

@@ -1,1 +1,1 @@
-"""Fetching packages and making environments, with uv and py-rattler."""
+"""Making environments that can run packages, with uv and py-rattler."""

@@ -6,7 +6,8 @@ import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-_NOT_INSTALLED = ("pkgs", "envs", "conda-bld")
+from libclash.sources.environment import NOT_INSTALLED
+
 _SMALL = 1 << 14
 """Scripts and records, which an installer may write over in place, are copied and not linked."""
 
@@ -14,7 +15,7 @@ _SMALL = 1 << 14
 def _entries(folder: Path, within: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Every file, link and folder, a folder before its contents."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if within or entry.name not in _NOT_INSTALLED:
+        if within or entry.name not in NOT_INSTALLED:
             yield within + entry.name, entry
             if entry.is_dir(follow_symlinks=False):
                 yield from _entries(Path(entry.path), f"{within}{entry.name}/")

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from libclash import cache
-from libclash.envs.download import download
-from libclash.envs.pip import explain_failure, run_uv
 from libclash.errors import FetchError
-from libclash.platforms import Version, dotted, host_platform, host_python
+from libclash.platforms import host_platform
+from libclash.pythons import Interpreter, host_python
+from libclash.resolve.reader import PackageReader
+from libclash.resolve.uv_command import explain_failure, run_uv
 from libclash.sources.conda import CondaPackage
-from libclash.sources.store import content_key
-from libclash.sources.targets import open_target
 
 _INTERPRETERS = ("python.exe", "Scripts/python.exe") if sys.platform == "win32" else ("bin/python", "bin/python3")
 
@@ -23,20 +22,20 @@ def interpreter(root: Path) -> Path | None:
     return next((root / name for name in _INTERPRETERS if (root / name).is_file()), None)
 
 
-def create_venv(root: Path, python: Version) -> None:
+def create_venv(root: Path, python: Interpreter) -> None:
     """A version that this machine lacks comes from conda-forge, into a folder beside `root`."""
     command = ["venv", str(root), "--no-project", "--no-config", "--python"]
-    done = run_uv([*command, sys.executable if python == host_python() else dotted(python)])
+    done = run_uv([*command, sys.executable if python == host_python() else str(python)])
     if done.returncode and python != host_python():
-        from libclash.envs import conda
+        from libclash.resolve import conda
 
         base = root.with_name("python")
-        records = conda.solve([f"python {dotted(python)}.*"], (), host_platform())
-        sources = map(open_target, download([conda.remote(record) for record in records]))
+        records = conda.solve(conda.python_pins(python), (), host_platform())
+        sources = PackageReader().open_all([conda.ref_of(record) for record in records])
         install_conda(base, [source for source in sources if isinstance(source, CondaPackage)])
         done = run_uv([*command, str(interpreter(base))])
     if done.returncode:
-        raise FetchError(f"cannot make a venv for Python {dotted(python)}: {explain_failure(done)}")
+        raise FetchError(f"cannot make a venv for Python {python}: {explain_failure(done)}")
 
 
 def install_wheels(python: Path, wheels: Sequence[Path]) -> None:
@@ -56,9 +55,10 @@ def install_conda(root: Path, packages: Sequence[CondaPackage]) -> None:
         records: list[rattler.RepoDataRecord] = [*present]
         with tempfile.TemporaryDirectory() as folder:
             for package in packages:
-                index, path = Path(folder, "index.json"), package.path.absolute()
+                index = Path(folder, "index.json")
+                path = package.store.file().absolute()
                 index.write_text(json.dumps(package.index), encoding="utf-8")
-                record = rattler.PackageRecord.from_index_json(index, path.stat().st_size, content_key(path))
+                record = rattler.PackageRecord.from_index_json(index, path.stat().st_size, package.store.sha256)
                 records.append(rattler.RepoDataRecord(record, path.name, path.as_uri(), path.parent.as_uri()))
         installing = rattler.install(
             records,

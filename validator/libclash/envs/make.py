@@ -14,11 +14,10 @@ from pathlib import Path
 from libclash import cache, progress
 from libclash.envs import clone, install
 from libclash.errors import FetchError, TargetError
-from libclash.sources import groups
 from libclash.sources.conda import CondaPackage
 from libclash.sources.environment import Environment
+from libclash.sources.overlay import overlay
 from libclash.sources.package import Form, Layout, Source
-from libclash.sources.store import content_key
 from libclash.sources.wheel import Wheel
 
 _FORMAT = 1
@@ -66,11 +65,11 @@ def make(layout: Layout, sources: Sequence[Source]) -> Installed:
             install.create_venv(root, layout.python)
         if packages := [source for source in files if isinstance(source, CondaPackage)]:
             install.install_conda(root, packages)
-        if wheels := [source.path for source in files if isinstance(source, Wheel)]:
+        if wheels := [source.store.file() for source in files if isinstance(source, Wheel)]:
             install.install_wheels(_python_of(root), wheels)
 
     origin = clone.fingerprint(given) if given else "conda" if layout.conda else sys.base_prefix
-    root = _cached((layout.group, origin, sorted(content_key(source.path) for source in files)), build)
+    root = _cached((layout.group, origin, sorted(source.store.sha256 for source in files)), build)
     return Installed(root, _python_of(root), True, folders)
 
 
@@ -89,7 +88,7 @@ def _python_of(root: Path) -> Path:
 
 def _displaced(base: Environment, files: Sequence[Source], layout: Layout) -> set[str]:
     """The paths of the environment that the new packages replace or write over."""
-    after = groups.overlay([base, *files], (), layout)
+    after = overlay([base, *files], (), layout)
     kept = {(one.name, one.manifest) for one in after if one.form in (Form.INSTALLED, Form.BUILDING)}
     gone = [one for one in base.packages(layout) if (one.name, one.manifest) not in kept]
     new = [one for one in after if one.form in (Form.WHEEL, Form.CONDA)]

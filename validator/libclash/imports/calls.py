@@ -12,7 +12,6 @@ from libclash.imports.expressions import Expressions, OutOfStepsError, World
 from libclash.imports.values import (
     UNKNOWN,
     Code,
-    Deferred,
     External,
     Instance,
     Method,
@@ -57,7 +56,11 @@ class Calls(Expressions):
         events = loader_calls.events_of(name, list(map(force, args)), forced, finder, (scope.module, self.line))
         if name in ("load_library", "dlopen"):
             # Anything could be called so: believe it only when it names a file that is there.
-            events = [event for event in events if not isinstance(event, OpenLibrary) or finder.prefix.file(event.name)]
+            events = [
+                event
+                for event in events
+                if not isinstance(event, OpenLibrary) or finder.prefix.file(finder.look_at(event.name))
+            ]
         self.events += events
         return External("ctypes.library")
 
@@ -109,7 +112,7 @@ class Calls(Expressions):
     def _call_code(self, code: Code, args: list[Any], keywords: dict[str, Any], *, eagerly: bool) -> Any:
         if eagerly or self._may_load(code, _DEEPEST_SEARCH):
             return self._run(code, args, keywords)
-        return Deferred(lambda: self._helper()._run_quietly(code, args, keywords))
+        return self.world.deferred(lambda: self._helper()._run_quietly(code, args, keywords))
 
     def _helper(self) -> Self:
         """An evaluator whose events are dropped, and whose steps count against ours."""

@@ -1,19 +1,22 @@
 """What executing one module's top level does that matters to the loader, in order."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+import msgspec
 
 
-@dataclass(frozen=True)
-class Import:
+class _Event(msgspec.Struct, frozen=True, tag=True, array_like=True):
+    """The tag tells the kinds apart in the cache."""
+
+
+class Import(_Event, frozen=True):
     module: str
     line: int
     guarded: bool = False
     """The module expects that it may fail, and raises an error of its own."""
 
 
-@dataclass(frozen=True)
-class OpenLibrary:
+class OpenLibrary(_Event, frozen=True):
     """A load through ctypes or its like. `name` is a path, or a bare name for the loader to search."""
 
     name: str
@@ -21,41 +24,35 @@ class OpenLibrary:
     line: int
 
 
-@dataclass(frozen=True)
-class ImportFile:
+class ImportFile(_Event, frozen=True):
     """An extension module imported from outside its usual place."""
 
     path: str
     line: int
 
 
-@dataclass(frozen=True)
-class AddDllDirectory:
+class AddDllDirectory(_Event, frozen=True):
     path: str
 
 
-@dataclass(frozen=True)
-class SetDlopenFlags:
+class SetDlopenFlags(_Event, frozen=True):
     global_scope: bool
 
 
-@dataclass(frozen=True)
-class Raise:
+class Raise(_Event, frozen=True):
     """The module raises here, on this platform."""
 
 
-@dataclass(frozen=True)
-class Unresolved:
+class Unresolved(_Event, frozen=True):
     why: str
     line: int
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(_Event, frozen=True):
     """Events whose failure the module survives, or that may not happen at all."""
 
-    body: list["Event"] = field(default_factory=list)
-    fallback: list["Event"] = field(default_factory=list)
+    body: list["Event"] = []
+    fallback: list["Event"] = []
 
 
 Event = Import | OpenLibrary | ImportFile | AddDllDirectory | SetDlopenFlags | Raise | Unresolved | Attempt

@@ -3,7 +3,7 @@
 import abc
 import ast
 import builtins
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ from libclash.imports.standard import Record, StandardLibrary
 from libclash.imports.values import (
     LONGEST,
     UNKNOWN,
+    Deferred,
     External,
     Instance,
     Method,
@@ -40,6 +41,8 @@ class World(Protocol):
     def standard(self) -> StandardLibrary: ...
 
     def scope_of(self, module: str) -> Scope | None: ...
+
+    def deferred(self, compute: Callable[[], Any]) -> Deferred: ...
 
 
 class Expressions(abc.ABC):

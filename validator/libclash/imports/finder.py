@@ -4,14 +4,21 @@ import enum
 import functools
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from libclash import paths
 from libclash.platforms import OS
-from libclash.sources import paths
+from libclash.sources.package import Layout
 from libclash.sources.prefix import Prefix
 
+ANY_PLACE = "*"
+"""The place of a folder on sys.path itself: any package can change what it holds."""
+_OUTSIDE_PLACE = "/"
 _WINDOWS_ONLY = frozenset({"nt", "winreg", "msvcrt", "_winapi", "winsound", "_overlapped", "_wmi"})
 _UNIX_ONLY = frozenset({"posix", "fcntl", "pwd", "grp", "termios", "resource", "readline", "_posixsubprocess"})
+_MOST_PTH_LINES = 100
+_DEEPEST_NAME = 64
 
 
 class Kind(enum.Enum):
@@ -29,92 +36,157 @@ class Module:
     """Where its submodules are, if it is a package."""
 
 
+def _extension_suffix(layout: Layout) -> str:
+    """Return a pattern for the endings that this Python imports as extension modules."""
+    python = layout.python
+    minor = python.version[1]
+    on_windows = layout.platform.os is OS.WINDOWS
+    if not python.is_cpython:
+        return rf"\.{python.implementation}[\w-]*?3{minor}-[\w-]+\." + ("pyd" if on_windows else "so")
+    if on_windows:
+        return rf"(\.cp3{minor}{python.abi_flags}-\w+)?\.pyd"
+    return rf"(\.cpython-3{minor}{python.abi_flags}[dm]*(-[\w-]+)?|\.abi3t?)?\.so"
+
+
 class Finder:
     def __init__(self, prefix: Prefix) -> None:
         self.prefix = prefix
-        minor = prefix.layout.python[1]
-        windows = prefix.layout.platform.os is OS.WINDOWS
-        suffix = rf"(\.cp3{minor}t?-\w+)?\.pyd" if windows else rf"(\.cpython-3{minor}[a-z]*(-[\w-]+)?|\.abi3t?)?\.so"
-        self._extension = re.compile(rf"(\w+){suffix}")
-        self._standard = sys.stdlib_module_names - (_UNIX_ONLY if windows else _WINDOWS_ONLY)
+        self.places: set[str] = set()
+        """Each question adds the place that it is about. See `reuse`."""
+        on_windows = prefix.layout.platform.os is OS.WINDOWS
+        self._extension = re.compile(rf"(\w+){_extension_suffix(prefix.layout)}")
+        self._standard = sys.stdlib_module_names - (_UNIX_ONLY if on_windows else _WINDOWS_ONLY)
         self._modules: dict[str, Module | None] = {}
-        self._extensions: dict[str, dict[str, str]] = {}
+        self._extensions_by_folder: dict[str, dict[str, str]] = {}
+
+    def pth_files(self) -> Iterator[tuple[str, list[str]]]:
+        """Yield the path and the lines of each .pth file, in the order in which Python reads them."""
+        site = self.prefix.layout.site_packages
+        for name in sorted(name for name in self.prefix.listdir(site) or () if name.endswith(".pth")):
+            real = self.prefix.file(paths.join(site, name))
+            if real:
+                yield real, self.prefix.read(real).decode("utf-8-sig", "replace").splitlines()
 
     @functools.cached_property
     def search_path(self) -> list[str]:
         """sys.path, with the folders that .pth files name."""
-        site, folders = self.prefix.layout.site_packages, list(self.prefix.import_path)
-        for name in sorted(self.prefix.listdir(site) or ()):
-            if name.endswith(".pth") and (real := self.prefix.file(paths.join(site, name))):
-                lines = self.prefix.read(real).decode("utf-8-sig", "replace").replace("\\", "/").splitlines()
-                entries = (
-                    line.strip() for line in lines[:100] if line.strip() and not line.startswith(("#", "import"))
-                )
-                placed = (self.prefix.real(one if paths.is_absolute(one) else paths.join(site, one)) for one in entries)
-                folders += [folder for folder in placed if folder and not paths.is_absolute(folder)]
+        folders = list(self.prefix.import_path)
+        for _, lines in self.pth_files():
+            folders += filter(None, map(self._folder_in_pth_line, lines[:_MOST_PTH_LINES]))
         return folders
 
+    def _folder_in_pth_line(self, line: str) -> str | None:
+        entry = line.strip().replace("\\", "/")
+        if not entry or line.startswith(("#", "import")):
+            return None
+        if not paths.is_absolute(entry):
+            entry = paths.join(self.prefix.layout.site_packages, entry)
+        folder = self.prefix.real(entry)
+        return folder if folder and not paths.is_absolute(folder) else None
+
     @functools.cached_property
-    def _required(self) -> frozenset[str]:
-        return frozenset(name.replace("-", "_") for one in self.prefix.packages for name in one.requirement_names)
+    def required(self) -> frozenset[str]:
+        """The likely import names of all that the packages require."""
+        names = (name for package in self.prefix.packages for name in package.requirement_names)
+        return frozenset(name.replace("-", "_") for name in names)
+
+    @functools.cached_property
+    def _innermost_first(self) -> list[str]:
+        return sorted(self.search_path, key=len, reverse=True)
+
+    def place_of(self, path: str) -> str:
+        """Return the top-level import name under which a path of the prefix lies."""
+        for root in self._innermost_first:
+            if path == root:
+                return ANY_PLACE
+            if paths.is_within(path, root):
+                entry = path[len(root) :].lstrip("/").partition("/")[0]
+                return entry.partition(".")[0].lower()
+        return _OUTSIDE_PLACE
+
+    def look_at(self, path: str) -> str:
+        """Note that an answer depends on a path of the prefix, and return that path."""
+        self.places.add(self.place_of(path))
+        return path
 
     def is_standard(self, name: str) -> bool:
         return name.partition(".")[0] in self._standard
 
     def is_importable(self, name: str) -> bool:
-        """Whether the import would find a module, taking declared requirements as installed."""
-        top = name.partition(".")[0]
+        """Whether the import would find a module. Outside an environment, requirements count as installed."""
         if self.is_standard(name) or self.find(name):
             return True
-        return self.prefix.layout.root is None and top.lower() in self._required and not self.find(top)
+        top = name.partition(".")[0]
+        return self.prefix.layout.root is None and top.lower() in self.required and not self.find(top)
 
     def extension_name(self, path: str) -> str | None:
-        """The last part of a module's name, if this Python would import the file as an extension."""
-        found = self._extension.fullmatch(paths.base_name(path))
-        return found[1] if found else None
+        """Return the last part of a module's name, if this Python would import the file as an extension."""
+        match = self._extension.fullmatch(paths.base_name(path))
+        return match[1] if match else None
 
     def find(self, name: str) -> Module | None:
+        self.places.add(name.partition(".")[0].lower())
         if name not in self._modules:
-            package, _, last = name.rpartition(".")
-            parent = self.find(package) if package and name.count(".") < 64 else None
-            folders = (parent.folders if parent else ()) if package else self.search_path
-            self._modules[name] = self._search(name, last, tuple(folders)) if last else None
+            self._modules[name] = self._search(name)
         return self._modules[name]
 
-    def _search(self, name: str, last: str, folders: tuple[str, ...]) -> Module | None:
-        portions = []
-        for folder in folders:
+    def _search(self, name: str) -> Module | None:
+        package, _, last = name.rpartition(".")
+        if not last or name.count(".") >= _DEEPEST_NAME:
+            return None
+        namespace_portions = []
+        for folder in self._folders_of(package):
             inner = paths.join(folder, last)
             is_folder = self.prefix.listdir(inner) is not None
-            if is_folder and (found := self._file_in(inner, "__init__")):
-                return Module(name, *found, (inner,))
-            if found := self._file_in(folder, last):
-                return Module(name, *found)
+            init = self._file_in(inner, "__init__") if is_folder else None
+            if init:
+                return Module(name, *init, (inner,))
+            plain = self._file_in(folder, last)
+            if plain:
+                return Module(name, *plain)
             if is_folder:
-                portions.append(inner)
-        return Module(name, Kind.NAMESPACE, portions[0], tuple(portions)) if portions else None
+                namespace_portions.append(inner)
+        if namespace_portions:
+            return Module(name, Kind.NAMESPACE, namespace_portions[0], tuple(namespace_portions))
+        return None
+
+    def _folders_of(self, package: str) -> tuple[str, ...]:
+        if not package:
+            return tuple(self.search_path)
+        parent = self.find(package)
+        return parent.folders if parent else ()
 
     def _file_in(self, folder: str, stem: str) -> tuple[Kind, str] | None:
-        if folder not in self._extensions:
-            # The longest name is the most specific, which importlib tries first.
-            names = sorted((n for n in self.prefix.listdir(folder) or () if n.endswith((".so", ".pyd"))), key=len)
-            self._extensions[folder] = {self.extension_name(one) or "": paths.join(folder, one) for one in names}
-        if (extension := self._extensions[folder].get(stem)) and self.prefix.file(extension):
+        extension = self._extensions_in(folder).get(stem)
+        if extension and self.prefix.file(extension):
             return Kind.EXTENSION, extension
         source = paths.join(folder, stem + ".py")
         return (Kind.SOURCE, source) if self.prefix.file(source) else None
 
+    def _extensions_in(self, folder: str) -> dict[str, str]:
+        """Return the path of each extension module in a folder, by the last part of its name."""
+        if folder not in self._extensions_by_folder:
+            file_names = [name for name in self.prefix.listdir(folder) or () if name.endswith((".so", ".pyd"))]
+            # The longest name is the most specific, which importlib tries first. So it goes last, and wins.
+            file_names.sort(key=len)
+            self._extensions_by_folder[folder] = {
+                self.extension_name(file_name) or "": paths.join(folder, file_name) for file_name in file_names
+            }
+        return self._extensions_by_folder[folder]
+
     def name_of(self, path: str) -> str | None:
-        """The name under which a source or extension file is imported, if it can be."""
+        """Return the name under which a source or extension file is imported, if it can be."""
         last = paths.base_name(path).removesuffix(".py") if path.endswith(".py") else self.extension_name(path)
-        for root in self.search_path if last else ():
-            if paths.is_within(path, root):
-                parts = [*path.removeprefix(root).strip("/").split("/")[:-1], *([last] if last != "__init__" else [])]
-                name = ".".join(filter(None, parts))
-                if (
-                    name.replace(".", "").replace("_", "").isalnum()
-                    and (found := self.find(name))
-                    and found.path == path
-                ):
-                    return name
+        if not last:
+            return None
+        for root in self.search_path:
+            if not paths.is_within(path, root):
+                continue
+            parts = path.removeprefix(root).strip("/").split("/")[:-1]
+            if last != "__init__":
+                parts.append(last)
+            name = ".".join(parts)
+            module = self.find(name) if name.replace(".", "").replace("_", "").isalnum() else None
+            if module and module.path == path:
+                return name
         return None

@@ -4,10 +4,10 @@ import posixpath
 from pathlib import PurePosixPath
 from typing import Any
 
+from libclash import paths
 from libclash.imports.events import AddDllDirectory, Event, OpenLibrary, SetDlopenFlags, Unresolved
 from libclash.imports.finder import Finder, Module
 from libclash.imports.standard import RTLD_GLOBAL, slashed
-from libclash.sources import paths
 
 OPENERS = frozenset(
     {"CDLL", "PyDLL", "WinDLL", "OleDLL", "LoadLibrary", "LoadLibraryW", "LoadLibraryExW", "load_library", "dlopen"}
@@ -36,7 +36,7 @@ def events_of(
     global_scope = isinstance(mode, int) and bool(mode & RTLD_GLOBAL)
     if known and call == "load_library" and len(args) > 1 and isinstance(args[1], str | PurePosixPath):
         # numpy's form: a name without its suffix, then a folder or a file in it.
-        place = finder.prefix.inside(slashed(args[1]))
+        place = finder.look_at(finder.prefix.inside(slashed(args[1])))
         folder = paths.parent(place) if finder.prefix.file(place) else place
         known = next(filter(finder.prefix.file, (paths.join(folder, known + end) for end in _SUFFIXES)), None)
     if known:

@@ -5,22 +5,24 @@ No environment variable is set, so packages take their default paths.
 
 import fnmatch
 import posixpath
+import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
+from libclash import paths
 from libclash.imports import plain
 from libclash.imports.finder import Finder
 from libclash.imports.values import LONGEST, UNKNOWN, Instance, ModuleValue
 from libclash.platforms import OS
-from libclash.sources import paths
+from libclash.pythons import Implementation
 from libclash.sources.python_metadata import marker_environment
 
 RTLD_GLOBAL = 0x100
 _FLAGS = {"RTLD_GLOBAL": RTLD_GLOBAL, "RTLD_LOCAL": 0, "RTLD_LAZY": 1, "RTLD_NOW": 2, "DEFAULT_MODE": 0}
 _WINDOWS_ONLY = frozenset({"os.add_dll_directory", "sys.getwindowsversion", "ctypes.windll", "ctypes.WinDLL"})
 _UNIX_ONLY = frozenset({"sys.getdlopenflags", "sys.setdlopenflags", "os.fork", "os.RTLD_GLOBAL"})
-_NEVER = frozenset({"sys.frozen", "sys._MEIPASS", "sys.pypy_version_info", "sys.gettotalrefcount"})
+_NEVER = frozenset({"sys.frozen", "sys._MEIPASS", "sys.gettotalrefcount"})
 _SAME_PATH = frozenset({"resolve", "absolute", "expanduser", "__enter__"})
 
 
@@ -52,7 +54,7 @@ class StandardLibrary:
     def __init__(self, finder: Finder) -> None:
         self._finder, self._prefix = finder, finder.prefix
         layout = self._prefix.layout
-        self._markers = marker_environment(layout.platform, layout.python)
+        self._markers = marker_environment(layout.target)
         self._windows = layout.platform.os is OS.WINDOWS
         self._site = self._prefix.absolute(layout.site_packages)
         self.constants = self._constants()
@@ -62,12 +64,12 @@ class StandardLibrary:
         layout, root = self._prefix.layout, self._prefix.root
         constants: dict[str, Any] = {
             "sys.platform": self._markers["sys_platform"],
-            "sys.version_info": (*layout.python, 0, "final", 0),
+            "sys.version_info": (*layout.python.version, 0, "final", 0),
             "sys.version_info.major": 3,
-            "sys.version_info.minor": layout.python[1],
-            "sys.hexversion": 3 << 24 | layout.python[1] << 16,
+            "sys.version_info.minor": layout.python.version[1],
+            "sys.hexversion": 3 << 24 | layout.python.version[1] << 16,
             "sys.maxsize": 2**31 - 1 if layout.platform.machine in ("x86", "armv7l") else 2**63 - 1,
-            "sys.implementation.name": "cpython",
+            "sys.implementation.name": self._markers["implementation_name"],
             "sys.executable": root + ("/python.exe" if self._windows else "/bin/python"),
             "sys.path": tuple(map(self._prefix.absolute, self._finder.search_path)),
             "os.name": self._markers["os_name"],
@@ -106,7 +108,7 @@ class StandardLibrary:
         return {
             "platform.system": lambda: self._markers["platform_system"],
             "platform.machine": lambda: self._markers["platform_machine"],
-            "platform.python_implementation": lambda: "CPython",
+            "platform.python_implementation": lambda: self._markers["platform_python_implementation"],
             "os.getenv": lambda _, default=None: default,
             "os.environ.get": lambda _, default=None: default,
             "sys.getdlopenflags": lambda: _FLAGS["RTLD_NOW"],
@@ -127,6 +129,8 @@ class StandardLibrary:
     def has(self, module: str, attribute: str) -> bool | None:
         """Answer the `hasattr` tests that tell platforms and frozen programs apart."""
         name = f"{module}.{attribute}"
+        if name == "sys.pypy_version_info":
+            return self._prefix.layout.python.implementation is Implementation.PYPY
         if name in _WINDOWS_ONLY or name in _UNIX_ONLY:
             return (name in _WINDOWS_ONLY) is self._windows
         return False if name in _NEVER else True if name in self.constants or name in self.functions else None
@@ -152,13 +156,18 @@ class StandardLibrary:
     def _real(self, path: Any) -> str | None:
         """Only the prefix is visible, so that the events do not depend on the host."""
         inside = self._prefix.inside(posixpath.normpath(slashed(path)))
-        return None if paths.is_absolute(inside) or not paths.is_absolute(slashed(path)) else self._prefix.real(inside)
+        return (
+            None
+            if paths.is_absolute(inside) or not paths.is_absolute(slashed(path))
+            else self._prefix.real(self._finder.look_at(inside))
+        )
 
     def _listdir(self, path: Any) -> list[str]:
         return sorted(self._prefix.folders[self._real(path) or "/"])
 
     def _glob(self, pattern: Any, **_: Any) -> list[str]:
         relative, found = self._prefix.inside(posixpath.normpath(slashed(pattern))), [""]
+        self._finder.look_at(paths.parent(re.split(r"[*?[]", relative)[0]))
         for part in relative.split("/"):
             listed = ((folder, sorted(self._prefix.folders.get(folder, ()))) for folder in found[:LONGEST])
             found = [paths.join(folder, name) for folder, names in listed for name in fnmatch.filter(names, part)]
@@ -179,6 +188,6 @@ class StandardLibrary:
         """conda patches this to look in the prefix. Elsewhere the answer is the machine's."""
         layout = self._prefix.layout
         for file_name in (f"lib{name}.so", f"lib{name}.dylib", f"{name}.dll") if layout.conda else ():
-            if self._prefix.file(path := f"{layout.library_folder}/{file_name}"):
+            if self._prefix.file(path := self._finder.look_at(f"{layout.library_folder}/{file_name}")):
                 return self._prefix.absolute(path)
         return UNKNOWN

@@ -3,9 +3,11 @@
 import ast
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
+from msgspec.structs import replace
+
+from libclash import paths
 from libclash.imports import plain
 from libclash.imports.calls import Calls
 from libclash.imports.events import Attempt, Event, Import, ImportFile, Raise, Unresolved
@@ -14,7 +16,6 @@ from libclash.imports.outline import Definition, Statement, Unreadable
 from libclash.imports.values import (
     UNKNOWN,
     Code,
-    Deferred,
     External,
     ModuleValue,
     RaisedError,
@@ -23,7 +24,6 @@ from libclash.imports.values import (
     last_name,
     truth,
 )
-from libclash.sources import paths
 
 _CATCH_ALL = frozenset({"Exception", "BaseException"})
 _LOAD_ERRORS = _CATCH_ALL | {"ImportError", "OSError", "WindowsError", "FileNotFoundError", "EnvironmentError"}
@@ -254,11 +254,9 @@ class Evaluator(Calls):
             self._bind_name(alias.asname or alias.name, self._imported(module, alias.name), scope)
 
     def _imported(self, module: Any, name: str) -> Any:
-        return (
-            self.attribute(module, name)
-            if isinstance(module, External)
-            else Deferred(lambda: self.attribute(module, name))
-        )
+        if isinstance(module, External):
+            return self.attribute(module, name)
+        return self.world.deferred(lambda: self.attribute(module, name))
 
     def import_if_lazy(self, module: str, attribute: str) -> None:
         """A package with a module-level __getattr__ imports a submodule when it is first named."""

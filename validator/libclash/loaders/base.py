@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from libclash import paths
 from libclash.binaries.model import Binary, Dependency, Names
 from libclash.knowledge import runtimes, systems
 from libclash.loaders.process import NOWHERE, Cause, Failure, Fault, Image, Link, Phase, Process
 from libclash.loaders.system import System
-from libclash.sources import paths
 from libclash.sources.prefix import Prefix
 
 _MOST_FORWARDS = 16
@@ -27,19 +27,24 @@ class Found(NamedTuple):
     unfit: str | None = None
 
 
+SymbolMemo = dict[Any, Any]
+"""Answers that depend on binaries alone, and so hold in every prefix."""
+
+
 @dataclass
 class Machine:
     """A prefix on a system, with the answers that all of its processes can share."""
 
     prefix: Prefix
     system: System
+    symbols: SymbolMemo = field(default_factory=dict)
     memo: dict[Any, Any] = field(default_factory=dict)
 
     def common(self, wanted: Names, offered: Names) -> frozenset[str]:
         key = wanted, offered
-        if key not in self.memo:
-            self.memo[key] = wanted.set & offered.set if wanted and offered else frozenset()
-        found: frozenset[str] = self.memo[key]
+        if key not in self.symbols:
+            self.symbols[key] = wanted.set & offered.set if wanted and offered else frozenset()
+        found: frozenset[str] = self.symbols[key]
         return found
 
 

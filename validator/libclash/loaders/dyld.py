@@ -3,11 +3,11 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 
+from libclash import paths
 from libclash.binaries.model import Dependency
 from libclash.knowledge import systems
 from libclash.loaders.base import Candidate, Found, Loader
 from libclash.loaders.process import Image, Link
-from libclash.sources import paths
 
 RPATH = "@rpath/"
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from libclash import paths
 from libclash.binaries.model import Binary, Dependency
 from libclash.knowledge import systems
 from libclash.loaders.base import Candidate, Found, Loader, Mark
 from libclash.loaders.process import Fault, Image, Link
-from libclash.sources import paths
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 _PYTHON_NEEDS = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1", "libc.so.6")
@@ -89,8 +89,9 @@ class Glibc(Loader):
         return answer
 
     def _is_libpython(self, name: str) -> bool:
-        own = "libpython{}.{}".format(*self.prefix.layout.python)
-        return self.prefix.interpreter is None and name.startswith((own + ".so", own + "m.so", "libpython3.so"))
+        own = f"lib{self.prefix.layout.python.program_name}"
+        names = (own + ".so", own + "m.so", own + "-c.so", "libpython3.so")
+        return self.prefix.interpreter is None and name.startswith(names)
 
     def _candidates(self, name: str, folders: Folders) -> Iterator[Candidate]:
         for folder, step in folders:
@@ -131,9 +132,9 @@ class Glibc(Loader):
         for image in new:
             if image.binary and self._has_versions(image):
                 key = image.binary, offered
-                if key not in self.machine.memo:
-                    self.machine.memo[key] = self._look_up(image.binary, offered)
-                bound, undefined = self.machine.memo[key]
+                if key not in self.machine.symbols:
+                    self.machine.symbols[key] = self._look_up(image.binary, offered)
+                bound, undefined = self.machine.symbols[key]
                 image.bound = {providers[index]: symbols for index, symbols in bound}
                 if undefined:
                     self._settle(image, undefined, scope)
@@ -154,9 +155,9 @@ class Glibc(Loader):
         bound, lacking = [], binary.imports.set
         for index, provider in enumerate(offered):
             key = "matches", binary, provider
-            if key not in self.machine.memo:
-                self.machine.memo[key] = self._matches(binary, provider)
-            if found := self.machine.memo[key] & lacking:
+            if key not in self.machine.symbols:
+                self.machine.symbols[key] = self._matches(binary, provider)
+            if found := self.machine.symbols[key] & lacking:
                 bound.append((index, found))
                 lacking -= found
         return bound, lacking
@@ -164,9 +165,9 @@ class Glibc(Loader):
     def _matches(self, binary: Binary, provider: Binary) -> frozenset[str]:
         """A definition without a version answers a request for any."""
         key = "versioned imports", binary
-        if key not in self.machine.memo:
-            self.machine.memo[key] = {name.partition("@")[0]: name for name in binary.imports.set if "@" in name}
-        versioned = self.machine.memo[key]
+        if key not in self.machine.symbols:
+            self.machine.symbols[key] = {name.partition("@")[0]: name for name in binary.imports.set if "@" in name}
+        versioned = self.machine.symbols[key]
         anything = self._answering_any_version(provider)
         return (binary.imports.set & provider.exports.set) | {
             versioned[name] for name in anything.intersection(versioned)

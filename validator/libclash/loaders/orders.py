@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator
 
+from libclash import paths
 from libclash.binaries.model import Native
 from libclash.imports.finder import Kind
 from libclash.imports.modules import Modules
@@ -13,7 +14,6 @@ from libclash.loaders.process import Link, Phase, Process
 from libclash.loaders.simulation import Simulation
 from libclash.request import Imports
 from libclash.results import Skipped
-from libclash.sources import paths
 from libclash.sources.package import Form, Package
 
 _FULLY_PAIRED = 10
@@ -41,7 +41,7 @@ class Survey:
         """A plain `.so` may be a linker script or test data. It is a defect only if Python is to import it."""
         for path, name in package.files.items():
             suspect = path.endswith(".so") and paths.is_within(path, within) and not package.store.facts(name).native
-            if suspect and self._finder.name_of(path) and self._modules.is_required(path):
+            if suspect and self._finder.name_of(path) and self._modules.usage.is_required(path):
                 yield path, Native(error="it is not a native library")
 
     @functools.cached_property

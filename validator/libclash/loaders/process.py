@@ -5,11 +5,11 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from libclash import paths
 from libclash.binaries.model import Binary, Dependency
 from libclash.knowledge import runtimes
 from libclash.request import Imports
 from libclash.results import Location, Skipped
-from libclash.sources import paths
 
 NOWHERE = "/(missing)/"
 

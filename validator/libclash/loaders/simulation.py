@@ -1,197 +1,158 @@
-"""Play an import order's load events through the platform's loader."""
+"""One simulated process: an import order's loads, played through the platform's loader."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
-from libclash.imports import events
-from libclash.imports.finder import Kind, Module
+from libclash import paths
 from libclash.imports.modules import Modules
+from libclash.imports.walk import ImportWalk, Opening
 from libclash.knowledge import runtimes, systems
 from libclash.loaders.base import Loader, Machine
 from libclash.loaders.dyld import Dyld
 from libclash.loaders.linux import Glibc, Musl
-from libclash.loaders.process import Cause, Failure, Fault, Phase, Process
+from libclash.loaders.process import Cause, Failure, Fault, Image, Phase, Process
 from libclash.loaders.windows import Windows
-from libclash.platforms import OS
+from libclash.platforms import OS, Platform
 from libclash.request import Imports
-from libclash.results import Location, Skipped
-from libclash.sources import paths
-
-_DEEPEST_IMPORT = 400
-
-
-class _ImportFailedError(Exception):
-    """Raised only inside an Attempt. Outside one, the simulation goes on so as to find what else is wrong."""
 
 
 def is_expected_outside(failure: Failure) -> bool:
-    """Homebrew's or MacPorts' OpenMP runtime, which some wheels ask for on purpose."""
+    """Whether the library that is lacking is Homebrew's or MacPorts' OpenMP, which some wheels ask for on purpose."""
     image = failure.link.image if failure.link else None
     if failure.fault is not Fault.NO_LIBRARY or image is None:
         return False
     return image.path.startswith(systems.MACOS_PACKAGE_MANAGERS) and image.runtime is runtimes.LLVM
 
 
+def _stop_the_load(failures: list[Failure]) -> bool:
+    return not all(map(is_expected_outside, failures))
+
+
+def _loader_for(platform: Platform) -> type[Loader]:
+    if platform.os is OS.MACOS:
+        return Dyld
+    if platform.os is OS.WINDOWS:
+        return Windows
+    return Musl if platform.musl else Glibc
+
+
+class _ImportLoads:
+    """The native side of an ImportWalk: it opens what Python code asks for."""
+
+    def __init__(self, loader: Loader) -> None:
+        self.phase = Phase.IMPORT
+        self.tried: set[str] = set()
+        self.images_before_failure: int | None = None
+        """How many images were loaded when the first load failed that Python does not survive."""
+        self._loader = loader
+        self._failed_optional: dict[str, Opening] = {}
+
+    def add_dll_directory(self, path: str) -> None:
+        self._loader.dll_directories.append(path)
+
+    def open(self, opening: Opening) -> bool:
+        mark = self._loader.mark()
+        cause = Cause(self.phase, opening.path, opening.modules, opening.location, opening.optional)
+        failures = self._loader.open(opening.path, cause, global_scope=opening.global_scope)
+        earlier = None if opening.optional else self._optional_load_behind(failures)
+        if earlier:
+            # This load relies on one that looked optional, so that failure is the one to report.
+            self._loader.undo(mark, forget=True)
+            self.open(replace(earlier, modules=opening.modules, optional=False))
+            return self.open(opening)
+        self.tried.add(opening.path)
+        self._loader.process.failures += failures
+        if not _stop_the_load(failures):
+            return True
+        if opening.optional:
+            if self._loader.prefix.file(opening.path):
+                self._failed_optional[paths.base_name(opening.path)] = opening
+            self._loader.undo(mark)
+        elif self.images_before_failure is None:
+            self.images_before_failure = mark.images
+        return False
+
+    def _optional_load_behind(self, failures: list[Failure]) -> Opening | None:
+        """Return an earlier optional load that failed, if it was of a library that is now lacking."""
+        for failure in failures:
+            if failure.link and failure.fault is Fault.NO_LIBRARY:
+                earlier = self._failed_optional.pop(paths.base_name(failure.link.request), None)
+                if earlier:
+                    return earlier
+        return None
+
+
 class Simulation:
     def __init__(self, machine: Machine, modules: Modules, imports: Imports = (), program: str | None = None) -> None:
+        """Start Python and import the modules; or, with `program`, start that."""
         self.process = Process(imports)
-        self._prefix, self._modules, self._finder = machine.prefix, modules, modules.finder
-        platform = self._prefix.layout.platform
-        kinds: dict[OS, type[Loader]] = {
-            OS.MACOS: Dyld,
-            OS.WINDOWS: Windows,
-            OS.LINUX: Musl if platform.musl else Glibc,
-        }
-        self._loader = kinds[platform.os](machine, self.process, program or self._prefix.interpreter)
-        self._imported: set[str] = set()
-        self._stack: list[Module] = []
-        self._tried: set[str] = set()
-        self._failed_attempts: dict[str, tuple[str, Location | None, bool | None]] = {}
-        self._attempts = 0
-        self._phase = Phase.IMPORT
-        self._global_imports: bool | None = None
-        self._stopped_at: int | None = None
-        for module, sequence in () if program else modules.startup:
-            self._stack = [module]
-            self._attempt(sequence, [])
-        self._stack = []
+        self._prefix = machine.prefix
+        self._modules = modules
+        loader_type = _loader_for(self._prefix.layout.platform)
+        self._loader = loader_type(machine, self.process, program or self._prefix.interpreter)
+        self._loads = _ImportLoads(self._loader)
+        self._walk = ImportWalk(modules, self._loads)
+        self.process.unresolved = self._walk.unresolved
+        if program is None:
+            self._walk.start_python()
         for name in imports:
-            self._import(name)
-        self.process.imported_count = len(self.process.images) if self._stopped_at is None else self._stopped_at
+            self._walk.import_module(name)
+        stopped_at = self._loads.images_before_failure
+        self.process.imported_count = len(self.process.images) if stopped_at is None else stopped_at
 
     def load_on_demand(self, files: Iterable[str]) -> None:
         """Load files that importing did not reach, and keep those that load."""
-        self._phase = Phase.ON_DEMAND
+        self._loads.phase = Phase.ON_DEMAND
         for path in files:
             self._load_extra(path, keep=True)
 
     def probe(self, files: Iterable[str], *, keep: bool) -> None:
-        self._phase = Phase.PROBE
+        """Load files that no order reaches, only to see whether they can be."""
+        self._loads.phase = Phase.PROBE
         for path in files:
             self._load_extra(path, keep=keep)
 
     def _load_extra(self, path: str, *, keep: bool) -> None:
-        if path in self._tried or self._loader.has_loaded(path):
+        if path in self._loads.tried or self._loader.has_loaded(path):
             return
-        binary, mark = self._prefix.binary(path), self._loader.mark()
-        name = self._finder.name_of(path) if binary is None or binary.is_extension else None
-        cause, scope = Cause(self._phase, path, (name,) if name else ()), None if name else False
-        failures = self._loader.open(path, cause, global_scope=scope)
-        if _stops(failures) and (loader := self._modules.loader_of(path) or (name or "").rpartition(".")[0]):
+        binary = self._prefix.binary(path)
+        module_name = self._modules.finder.name_of(path) if binary is None or binary.is_extension else None
+        mark = self._loader.mark()
+        failures = self._open_alone(path, module_name)
+        preparer = self._preparer(path, module_name) if _stop_the_load(failures) else None
+        if preparer:
             # Its package may prepare the load. Reading that for every file would be slow, so it is the second try.
             self._loader.undo(mark, forget=True)
-            self._attempt([events.Import(loader, 0)], [])
+            self._walk.import_module(preparer, optional=True)
             if self._loader.has_loaded(path):
                 return
             mark = self._loader.mark()
-            failures = self._loader.open(path, cause, global_scope=scope)
-        self._tried.add(path)
+            failures = self._open_alone(path, module_name)
+        self._loads.tried.add(path)
         self.process.failures += failures
-        if _stops(failures) or not keep or (not name and self._is_unused_and_clashing(path, mark.images)):
+        is_kept = keep and not _stop_the_load(failures)
+        if not is_kept or (not module_name and self._is_unused_and_clashing(path, mark.images)):
             self._loader.undo(mark)
+
+    def _open_alone(self, path: str, module_name: str | None) -> list[Failure]:
+        """Open a module as an import does, and any other file as ctypes does."""
+        if module_name:
+            return self._loader.open(path, Cause(self._loads.phase, path, (module_name,)))
+        return self._loader.open(path, Cause(self._loads.phase, path), global_scope=False)
+
+    def _preparer(self, path: str, module_name: str | None) -> str | None:
+        """Return the module that loads a file, or else the package that it is in."""
+        loader = self._modules.usage.loader_of(path)
+        if loader or not module_name:
+            return loader
+        return module_name.rpartition(".")[0]
 
     def _is_unused_and_clashing(self, path: str, first_new: int) -> bool:
         """A library that its package's Python never names is for other programs, and must not raise an alarm."""
-        could_clash = (
-            one.runtime or (one.binary and one.binary.objc_classes) for one in self.process.images[first_new:]
-        )
-        return self._phase is Phase.ON_DEMAND and any(could_clash) and not self._modules.is_named(path)
-
-    def _import(self, name: str, line: int = 0) -> None:
-        if name in self._imported:
-            return
-        if len(self._stack) > _DEEPEST_IMPORT:
-            self.process.unresolved.append(Skipped(f"the import of {name}", "imports nest too deeply to follow"))
-            return
-        package = name.rpartition(".")[0]
-        if package and package not in self._imported:
-            self._import(package, line)
-            if name in self._imported:
-                return
-        module = self._finder.find(name)
-        if module is None:
-            if self._finder.is_importable(name):
-                self._imported.add(name)
-            elif self._attempts and not package:
-                raise _ImportFailedError
-            return
-        location = self._here(line) if module.kind is Kind.EXTENSION else None
-        self._imported.add(name)
-        self._stack.append(module)
-        try:
-            if module.kind is Kind.EXTENSION:
-                self._open(module.path, location, self._global_imports)
-            self._play(self._modules.events(module))
-        except _ImportFailedError:
-            self._imported.discard(name)
-            raise
-        finally:
-            self._stack.pop()
-
-    def _play(self, sequence: list[events.Event]) -> None:
-        for event in sequence:
-            if type(event) is events.Import:
-                if event.module not in self._imported:
-                    self._import(event.module, event.line)
-            else:
-                self._act(event)
-
-    def _here(self, line: int) -> Location | None:
-        return Location(self._stack[-1].path, line) if line and self._stack else None
-
-    def _act(self, event: events.Event) -> None:
-        match event:
-            case events.Attempt(body, fallback):
-                self._attempt(body, fallback)
-            case events.OpenLibrary(name, global_scope, line):
-                self._open(name, self._here(line), global_scope)
-            case events.ImportFile(path, line):
-                self._open(path, self._here(line), self._global_imports)
-            case events.AddDllDirectory(path):
-                self._loader.dll_directories.append(path)
-            case events.SetDlopenFlags(global_scope):
-                self._global_imports = global_scope or None
-            case events.Raise() if self._attempts:
-                raise _ImportFailedError
-            case events.Unresolved(why, line) if not self._attempts and self._stack[-1].path in self._prefix.owners:
-                self.process.unresolved.append(
-                    Skipped(f"a load at {self._prefix.short(self._stack[-1].path)}:{line}", why)
-                )
-
-    def _attempt(self, body: list[events.Event], fallback: list[events.Event]) -> None:
-        self._attempts += 1
-        try:
-            self._play(body)
-        except _ImportFailedError:
-            pass
-        else:
-            return
-        finally:
-            self._attempts -= 1
-        self._play(fallback)
-
-    def _open(self, path: str, location: Location | None, global_scope: bool | None) -> None:
-        mark = self._loader.mark()
-        cause = Cause(self._phase, path, tuple(module.name for module in self._stack), location, self._attempts > 0)
-        failures = self._loader.open(path, cause, global_scope=global_scope)
-        lacking = (paths.base_name(one.link.request) for one in failures if one.link and one.fault is Fault.NO_LIBRARY)
-        if not self._attempts and (name := next(filter(self._failed_attempts.__contains__, lacking), None)):
-            # This load relies on one that looked optional, so that failure is the one to report.
-            self._loader.undo(mark, forget=True)
-            self._open(*self._failed_attempts.pop(name))
-            self._open(path, location, global_scope)
-            return
-        self._tried.add(path)
-        self.process.failures += failures
-        if not _stops(failures):
-            return
-        if self._attempts:
-            if self._prefix.file(path):
-                self._failed_attempts[paths.base_name(path)] = path, location, global_scope
-            self._loader.undo(mark)
-            raise _ImportFailedError
-        if self._stopped_at is None:
-            self._stopped_at = mark.images
+        if self._loads.phase is not Phase.ON_DEMAND:
+            return False
+        return any(map(_could_clash, self.process.images[first_new:])) and not self._modules.usage.is_named(path)
 
 
-def _stops(failures: list[Failure]) -> bool:
-    return not all(map(is_expected_outside, failures))
+def _could_clash(image: Image) -> bool:
+    return bool(image.runtime or (image.binary and image.binary.objc_classes))

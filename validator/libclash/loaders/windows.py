@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
+from libclash import paths
 from libclash.binaries.model import Dependency
 from libclash.knowledge import systems
 from libclash.loaders.base import Candidate, Found, Loader
 from libclash.loaders.process import Image, Link
-from libclash.sources import paths
 
 SYSTEM32 = "C:/Windows/System32"
 
@@ -28,8 +28,10 @@ class Windows(Loader):
         self._load_graph(self.main, 0)
 
     def _python_libraries(self) -> tuple[str, ...]:
-        own = "python{}{}".format(*self.prefix.layout.python)
-        return f"{own}.dll", "python3.dll"
+        python = self.prefix.layout.python
+        if not python.is_cpython:
+            return (f"lib{python}-c.dll",)
+        return f"python3{python.version[1]}{python.abi_flags}.dll", f"python3{python.abi_flags}.dll"
 
     def load(self, name: str, *, global_scope: bool | None, caller: Image | None) -> Link:
         first_new = len(self.process.images)
@@ -69,8 +71,7 @@ class Windows(Loader):
         always_systems = name in systems.WINDOWS_SYSTEM or name.startswith(systems.WINDOWS_API_SETS)
         known_dll = always_systems and not name.startswith(("icu", "d3dcompiler", "dbg", "directml", "opengl"))
         found = Found(None) if known_dll else self.search(self._candidates(name))
-        free_threaded = name == self._python_libraries()[0].replace(".dll", "t.dll")
-        if not found.real and (self.system.promises(name) or self.system.has_in_system32(name) or free_threaded):
+        if not found.real and (self.system.promises(name) or self.system.has_in_system32(name)):
             found = Found(f"{SYSTEM32}/{name}", name, "system")
         if image := self.known.get(name):
             return self.reuse(link, image, "already loaded under this name", found)

@@ -13,10 +13,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, cast
 
+from libclash import paths
+from libclash.archives import tar_archive
 from libclash.repair import metadata, staging
 from libclash.repair.staging import Content, Link, Staged
-from libclash.sources import conda, paths, tar_store
+from libclash.sources import conda
 from libclash.sources.conda import INDEX, PATHS, CondaPackage
+from libclash.zstandard import zstd
 
 _FILES, _HAS_PREFIX = "info/files", "info/has_prefix"
 _ZSTD_LEVEL = 12
@@ -24,7 +27,7 @@ _ZSTD_LEVEL = 12
 
 def write(package: CondaPackage, staged: Staged, destination: Path) -> None:
     _update_info(package, staged)
-    if not zipfile.is_zipfile(package.path):
+    if not zipfile.is_zipfile(package.store.file()):
         with bz2.open(destination, "wb") as stream, _tar(cast(IO[bytes], stream)) as archive:
             _copy_members(package, staged, archive, archive)
         return
@@ -47,7 +50,6 @@ def _tar(stream: IO[bytes]) -> tarfile.TarFile:
 
 @contextlib.contextmanager
 def _zstd_tar(path: Path) -> Iterator[tarfile.TarFile]:
-    zstd = tar_store.zstd  # type: ignore[attr-defined]
     with zstd.open(path, "wb", level=_ZSTD_LEVEL) as stream, _tar(cast(IO[bytes], stream)) as archive:
         yield archive
 
@@ -68,7 +70,7 @@ class _Chunks(io.RawIOBase):
 
 def _copy_members(package: CondaPackage, staged: Staged, info: tarfile.TarFile, payload: tarfile.TarFile) -> None:
     contents = staged.contents
-    for original, chunks in tar_store.members(package.path):
+    for original, chunks in tar_archive.members(package.store.file()):
         name, entry = paths.member_name(package.path, original.name), copy.copy(original)
         archive = info if name == "info" or name.startswith("info/") else payload
         entry.pax_headers = {key: value for key, value in entry.pax_headers.items() if key not in ("size", "linkpath")}

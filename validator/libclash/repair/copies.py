@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from libclash import paths
 from libclash.binaries import pe_edit
 from libclash.binaries.model import Binary, Dependency
 from libclash.knowledge import runtimes
@@ -12,7 +13,6 @@ from libclash.platforms import OS, dotted
 from libclash.repair import routes
 from libclash.repair.plan import RefusedError
 from libclash.rules.scene import Scene
-from libclash.sources import paths
 from libclash.sources.package import Package
 
 

@@ -8,14 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from libclash.analysis import check, policy
-from libclash.analysis.analyse import Analysis
-from libclash.analysis.assemble import active_environment
+from libclash.analysis.analysis import Analysis
+from libclash.analysis.session import Session
 from libclash.errors import LibclashError, TargetError, UsageError
 from libclash.repair import journal, staging, trial
 from libclash.repair.plan import Case, Plan, RefusedError
 from libclash.repair.planners import PLANNERS
 from libclash.repair.trial import Mend, Trial
 from libclash.request import Request
+from libclash.resolve.sets import active_environment
 from libclash.results import Finding, Repair, RepairStatus, Report, Severity, Skipped
 from libclash.settings import Settings
 from libclash.sources.package import Form, Package
@@ -62,7 +63,7 @@ def fix(request: Request, settings: Settings, options: FixOptions) -> Report:
             if (options.in_place or options.undo or request.building) and not options.dry_run:
                 for root in {folder.resolve() for folder in _folders(request)}:
                     locks.enter_context(journal.exclusive(root))
-            return _undo(request, settings, options) if options.undo else _mend(request, settings, options)
+            return _undo(request, settings, options) if options.undo else mend(request, Session(settings), options)
     except OSError as error:
         raise LibclashError(
             f"cannot write {error.filename or 'the result'}: {error.strerror or error}."
@@ -97,7 +98,7 @@ def _undo(request: Request, settings: Settings, options: FixOptions) -> Report:
             status, why = RepairStatus.REFUSED, str(refusal)
         repairs += [Repair("undo", status, why, steps)] if steps else []
         skipped += [] if steps else [Skipped(f"the undo in {root}", "it has no record of a repair")]
-    return replace(_report(check.analyse_all(request, settings), settings, repairs, skipped), artifacts=())
+    return replace(_report(Session(settings).judge_all(request), settings, repairs, skipped), artifacts=())
 
 
 def _needed_folders(request: Request, flag: str) -> list[Path]:
@@ -118,9 +119,11 @@ def _recover(request: Request, options: FixOptions) -> Iterator[Repair]:
             raise TargetError(str(refusal)) from refusal
 
 
-def _mend(request: Request, settings: Settings, options: FixOptions) -> Report:
+def mend(request: Request, session: Session, options: FixOptions) -> Report:
+    """`fix` without its checks of the options and its lock. Enough for a caller that only writes new packages."""
+    settings = session.settings
     repairs = list(_recover(request, options)) if options.in_place or request.building else []
-    analyses = check.analyse_all(request, settings)
+    analyses = session.judge_all(request)
     jobs, skipped = list[_Job](), list[Skipped]()
     for analysis in analyses:
         for finding in _to_mend(analysis, settings):
@@ -129,7 +132,7 @@ def _mend(request: Request, settings: Settings, options: FixOptions) -> Report:
             elif flag := _flag_that_would_help(analysis, finding, options):
                 skipped.append(Skipped(f"the repair of {finding.id}", f"it needs {flag}"))
     with tempfile.TemporaryDirectory(prefix="libclash-") as scratch:
-        result = _Search(analyses, settings, options, Path(scratch)).run([job for job in jobs if job.plans])
+        result = _Search(analyses, session, options, Path(scratch)).run([job for job in jobs if job.plans])
         status = RepairStatus.PLANNED if options.dry_run else RepairStatus.DONE
         several = len({job.finding.group for job in jobs}) > 1
         repairs += [job.result(status, name_group=several) for job in jobs]
@@ -172,7 +175,7 @@ class _Search:
     """Finds the plans that work together. Usually that is each job's first, and there is one trial."""
 
     analyses: Sequence[Analysis]
-    settings: Settings
+    session: Session
     options: FixOptions
     scratch: Path
 
@@ -204,7 +207,7 @@ class _Search:
             staged = staging.stage(steps, folder, drop_certificates=self.options.drop_certificates)
             if self.options.dry_run:
                 return Trial(list(self.analyses))
-            return trial.carry_out(self.analyses, mends, staged, self.settings)
+            return trial.carry_out(self.analyses, mends, staged, self.session)
         except RefusedError:
             shutil.rmtree(folder)
             raise

@@ -6,13 +6,15 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from libclash import paths
+from libclash.archives.facts import FileFacts, sha256_of
+from libclash.install_set import Target
 from libclash.repair import metadata
 from libclash.repair.plan import member_name
 from libclash.repair.staging import Link, Staged
-from libclash.sources import conda, paths
+from libclash.sources import conda
 from libclash.sources.directory_store import DirectoryStore
 from libclash.sources.package import Layout, Package, Source
-from libclash.sources.store import Facts, content_key
 
 
 def update_records(staged: Staged) -> None:
@@ -48,11 +50,11 @@ class _StagedStore(DirectoryStore):
         files = {member: new for member, new in staged.contents.items() if isinstance(new, Path)}
         self._new = {member: Path(os.path.abspath(new)).as_posix() for member, new in files.items()}
         changes = [
-            (member, content_key(files[member]) if member in files else new) for member, new in staged.contents.items()
+            (member, sha256_of(files[member]) if member in files else new) for member, new in staged.contents.items()
         ]
         self.fingerprint = hashlib.sha256(ascii((self._below.fingerprint, changes)).encode()).hexdigest()
 
-    def facts(self, name: str) -> Facts:
+    def facts(self, name: str) -> FileFacts:
         return super().facts(self._new[name]) if name in self._new else self._below.facts(name)
 
     def chunks(self, name: str) -> Iterator[bytes]:
@@ -67,8 +69,17 @@ class _StagedStore(DirectoryStore):
 
 class Preview(Source):
     def __init__(self, source: Source, staged: Staged) -> None:
-        self.path, self.name, self.promises, self.conda = source.path, source.name, source.promises, source.conda
-        self._source, self._contents, self._store = source, staged.contents, _StagedStore(staged)
+        self.path = source.path
+        self.promises = source.promises
+        self.pythons = source.pythons
+        self.conda = source.conda
+        self._source = source
+        self._contents = staged.contents
+        self._store = _StagedStore(staged)
+        self.ref = dataclasses.replace(source.ref, sha256=self._store.fingerprint)
+
+    def layout(self, target: Target) -> Layout | None:
+        return self._source.layout(target)
 
     def packages(self, layout: Layout) -> list[Package]:
         return [self._changed(package) for package in self._source.packages(layout)]

@@ -9,19 +9,20 @@ import contextlib
 import json
 import os
 import shutil
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import filelock
+
+from libclash import paths
+from libclash.archives.facts import sha256_of
 from libclash.errors import TargetError
 from libclash.files import replacing
 from libclash.repair.plan import RefusedError
 from libclash.repair.staging import Content, Link
-from libclash.sources import paths
-from libclash.sources.store import content_key
+from libclash.sources.directory_store import LOCK_FILE, UNDO_FOLDER
 
-FOLDER = ".libclash-undo"
 _VERSION = 1
 _APPLYING, _APPLIED, _UNDOING = "applying.json", "applied.json", "undoing.json"
 
@@ -36,28 +37,28 @@ class Change(NamedTuple):
 @contextlib.contextmanager
 def exclusive(root: Path) -> Iterator[None]:
     """Keep other runs out: one would take this run's unfinished record for that of an interrupted run."""
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32":  # Windows has no lock on a folder.
-            import fcntl
-
-            stack.callback(os.close, descriptor := os.open(root, os.O_RDONLY))
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise TargetError(f"another `libclash fix` is changing {root}. Wait until it ends") from None
-            except OSError:
-                pass  # Nor have some network file systems.
+    lock = filelock.FileLock(root / LOCK_FILE, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise TargetError(f"another `libclash fix` is changing {root}. Wait until it ends") from None
+    try:
         yield
+    finally:
+        # Removed while it is held, so that no other run locks a file that is about to go.
+        with contextlib.suppress(OSError):
+            (root / LOCK_FILE).unlink()
+        lock.release()
 
 
 def _state(path: Path) -> str | None:
     if path.is_symlink():
         return "link:" + os.readlink(path)
-    return "sha256:" + content_key(path) if path.is_file() else None
+    return "sha256:" + sha256_of(path) if path.is_file() else None
 
 
 def _runs(root: Path) -> list[Path]:
-    runs = (root / FOLDER).iterdir() if (root / FOLDER).is_dir() else ()
+    runs = (root / UNDO_FOLDER).iterdir() if (root / UNDO_FOLDER).is_dir() else ()
     return sorted((run for run in runs if run.name.isdecimal()), key=lambda run: int(run.name))
 
 
@@ -92,7 +93,7 @@ def _discard(run: Path) -> None:
 
 def apply(root: Path, contents: Mapping[str, Content], *, keep: bool) -> None:
     """Without `keep`, no record is left once every file is in place."""
-    run = root / FOLDER / str(max((int(one.name) for one in _runs(root)), default=0) + 1)
+    run = root / UNDO_FOLDER / str(max((int(one.name) for one in _runs(root)), default=0) + 1)
     run.mkdir(parents=True)
     # Users are redirected before their library goes, so that the folder works at every moment.
     ordered = sorted(contents.items(), key=lambda item: not isinstance(item[1], Path))
@@ -133,7 +134,7 @@ def _require_known_states(root: Path, changes: list[Change], job: str) -> None:
         if _state(root / change.path) not in (change.before, change.after):
             raise RefusedError(
                 f"{change.path} has changed since it was mended, so {job} would mix two installations. "
-                f"Reinstall its package, and delete {root / FOLDER}"
+                f"Reinstall its package, and delete {root / UNDO_FOLDER}"
             )
 
 
@@ -165,7 +166,7 @@ def recover(root: Path) -> list[str]:
             _finish(root, run)
             finished += [change.path for change in changes]
     with contextlib.suppress(OSError):
-        (root / FOLDER).rmdir()
+        (root / UNDO_FOLDER).rmdir()
     return finished
 
 
@@ -183,7 +184,7 @@ def undo(root: Path) -> None:
         else:
             _discard(run)
     with contextlib.suppress(OSError):
-        (root / FOLDER).rmdir()
+        (root / UNDO_FOLDER).rmdir()
 
 
 def _undo_run(root: Path, journal: Path) -> None:

@@ -9,11 +9,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from libclash import paths
+from libclash.archives.facts import sha256_of
 from libclash.repair.plan import Require
 from libclash.repair.staging import Content, Link
-from libclash.sources import conda, paths
+from libclash.sources import conda
 from libclash.sources.python_metadata import record_hash
-from libclash.sources.store import content_key
 
 LOCAL_LABEL = "libclash"
 _PRIVATE = "Classifier: Private :: Do Not Upload"
@@ -46,7 +47,7 @@ def with_requirements(metadata: bytes, needs: Iterable[Require], version: str | 
 
 
 def record_row(name: str, file: Path) -> list[str]:
-    return [name, record_hash(bytes.fromhex(content_key(file))), str(file.stat().st_size)]
+    return [name, record_hash(bytes.fromhex(sha256_of(file))), str(file.stat().st_size)]
 
 
 def record_text(rows: Iterable[list[str]], newline: str = "\n") -> bytes:
@@ -79,7 +80,7 @@ def updated_paths(entries: object, contents: Mapping[str, Content]) -> list[dict
         elif isinstance(content := contents[path], Link):
             updated.append({"_path": path, "path_type": "softlink"})
         elif content:
-            hashes = {key: content_key(content) for key in ("sha256", "sha256_in_prefix") if key in entry}
+            hashes = {key: sha256_of(content) for key in ("sha256", "sha256_in_prefix") if key in entry}
             updated.append(entry | hashes | {"size_in_bytes": content.stat().st_size})
     return updated
 

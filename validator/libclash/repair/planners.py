@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from libclash import paths
 from libclash.binaries.model import Binary
 from libclash.knowledge import runtimes
 from libclash.loaders.process import Fault, Image, Link
@@ -9,7 +10,6 @@ from libclash.platforms import OS
 from libclash.repair import plan, routes, unbundle
 from libclash.repair.plan import Action, Case, Plan, Planner, Step
 from libclash.rules.scene import listing
-from libclash.sources import paths
 from libclash.sources.package import Form, Package
 from libclash.sources.prefix import Prefix
 

@@ -3,11 +3,11 @@
 import posixpath
 from collections.abc import Iterator
 
+from libclash import paths
 from libclash.binaries.model import Binary, Dependency
 from libclash.platforms import OS, dotted
 from libclash.repair.plan import AddDllDirectory, AddRpath, Redirect, RefusedError, Step
 from libclash.rules.scene import listing
-from libclash.sources import paths
 from libclash.sources.package import Package
 from libclash.sources.prefix import Prefix
 

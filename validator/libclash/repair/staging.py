@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from libclash import paths
+from libclash.archives import tar_archive
 from libclash.binaries.edits import EditError, Edits
 from libclash.binaries.rewrite import rewrite
 from libclash.repair import plan, python_code
 from libclash.repair.plan import Action, RefusedError, Require, Step
-from libclash.sources import paths, tar_store
+from libclash.sources.archive_store import ArchiveStore, Container
 from libclash.sources.package import Package
 from libclash.sources.store import Store
 
@@ -89,8 +91,9 @@ def _extract(target: Staged, actions: dict[str, dict[Action, None]]) -> dict[str
 
 def extract(store: Store, files: dict[str, Path]) -> None:
     pending = dict(files)
-    if isinstance(store, tar_store.TarStore) and len(pending) > 1:  # Each single read starts from the beginning.
-        for entry, chunks in tar_store.members(store.path):
+    if isinstance(store, ArchiveStore) and store.container is Container.TAR and len(pending) > 1:
+        # Each single read would start from the beginning.
+        for entry, chunks in tar_archive.members(store.file()):
             if entry.isfile() and (file := pending.pop(paths.member_name(store.path, entry.name), None)):
                 _save(file, chunks)
     for member, file in pending.items():

@@ -9,17 +9,19 @@ from pathlib import Path
 
 from libclash import progress
 from libclash.analysis import policy
-from libclash.analysis.analyse import Analysis, analyse
+from libclash.analysis.analysis import Analysis
+from libclash.analysis.session import Session
 from libclash.errors import UsageError
 from libclash.files import replacing
+from libclash.install_set import PackageRef
 from libclash.repair import conda_writer, folder, journal, wheel_writer
 from libclash.repair.plan import Plan, RefusedError
 from libclash.repair.staging import Staged
 from libclash.results import Finding, Severity
 from libclash.settings import Settings
+from libclash.sources.archive_store import ArchiveStore, Container
 from libclash.sources.conda import CondaPackage
 from libclash.sources.package import Source
-from libclash.sources.tar_store import TarStore
 from libclash.sources.wheel import Wheel
 
 
@@ -69,21 +71,22 @@ class Trial:
 
 
 def carry_out(
-    analyses: Sequence[Analysis], mends: Sequence[Mend], staged: dict[Path, Staged], settings: Settings
+    analyses: Sequence[Analysis], mends: Sequence[Mend], staged: dict[Path, Staged], session: Session
 ) -> Trial:
     """Refuse if the result still has a finding that it was to mend, or has a new one."""
-    trial, rebuilt = Trial([]), dict[Path, Source]()
+    trial = Trial([])
+    rebuilt: dict[PackageRef, PackageRef] = {}
     sources = {source.path: source for analysis in analyses for source in analysis.assembly.named}
     for origin, changes in staged.items():
         with progress.task(f"Rewriting {origin.name}"):
-            rebuilt[origin] = _rebuild(sources[origin], changes, trial)
+            rebuilt[sources[origin].ref] = session.reader.add(_rebuild(sources[origin], changes, trial)).ref
     for before in analyses:
         after = before
-        if any(source.path in rebuilt for source in before.assembly.named):
+        if any(source.ref in rebuilt for source in before.assembly.named):
             request = replace(before.scene.request, orders=tuple(one.imports for one in before.orders if one.imports))
-            after = analyse(before.assembly.substituted(rebuilt), request, settings)
+            after = session.judge(before.assembly.install_set.replacing(rebuilt), request)
             after = replace(after, absent=before.absent)
-            _require_better(before, after, [mend.finding for mend in mends if mend.before is before], settings)
+            _require_better(before, after, [mend.finding for mend in mends if mend.before is before], session.settings)
         trial.analyses.append(after)
     return trial
 
@@ -93,12 +96,12 @@ def _rebuild(source: Source, staged: Staged, trial: Trial) -> Source:
         name = wheel_writer.file_name(source, staged.requires)
         trial.archives[source] = (scratch := staged.place(name)), name
         wheel_writer.write(source, staged.contents, scratch, staged.requires)
-        with source.store.kept_open():
-            return Wheel(scratch, source.store)
+        with source.store.zip.kept_open():
+            return Wheel.from_file(scratch, source)
     if isinstance(source, CondaPackage):
         trial.archives[source] = (scratch := staged.place(source.path.name)), source.path.name
         conda_writer.write(source, staged, scratch)
-        return CondaPackage(scratch, TarStore(scratch))
+        return CondaPackage(ArchiveStore.from_file(scratch, Container.TAR))
     folder.update_records(staged)
     trial.folders.append(staged)
     return folder.Preview(source, staged)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from libclash import paths
+from libclash.imports.usage import sources_mentioning
 from libclash.knowledge import runtimes
 from libclash.platforms import OS
 from libclash.repair import copies, python_code, routes
 from libclash.repair.copies import Copy, Use
 from libclash.repair.plan import Case, DropLine, LinkTo, Plan, RefusedError, Remove, Renumber, Require, Step
 from libclash.rules.scene import Scene, listing
-from libclash.sources import paths
 from libclash.sources.package import Form, Package
 
 _LOAD_ORDER = ".load-order-"
@@ -172,6 +173,6 @@ def _removal(scene: Scene, copy: Copy, survivor: Copy, foreign: list[Use]) -> It
 
 def _require_not_opened(scene: Scene, package: Package, path: str) -> None:
     name = paths.base_name(path)
-    for source in scene.modules.sources_mentioning(package, name):
-        if line := python_code.line_that_opens(package.store.read(package.files[source]), name):
+    for source in sources_mentioning(package, name):
+        if line := python_code.line_that_opens(package.store.python_source(package.files[source]), name):
             raise RefusedError(f"Python code opens {name} by path, at {scene.prefix.short(source)}:{line}")

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from libclash import paths
+from libclash.archives.facts import CHUNK
 from libclash.repair import metadata
 from libclash.repair.deflate import Deflated, deflate
 from libclash.repair.plan import Require
 from libclash.repair.staging import Content
-from libclash.sources import paths
 from libclash.sources.python_metadata import record_hash
-from libclash.sources.store import CHUNK
 from libclash.sources.wheel import Wheel
 
 
@@ -34,7 +34,7 @@ def write(wheel: Wheel, changes: Mapping[str, Content], destination: Path, needs
         ThreadPoolExecutor(2) as pool,
         destination.open("wb", buffering=CHUNK) as output,
         zipfile.ZipFile(output, "w") as archive,
-        store.kept_open(),
+        store.zip.kept_open(),
     ):
         if needs:
             files[fields] = Path(folder, "METADATA")
@@ -42,7 +42,7 @@ def write(wheel: Wheel, changes: Mapping[str, Content], destination: Path, needs
             files[fields].write_bytes(metadata.with_requirements(store.read(fields), needs, version))
         # Changed members are deflated while the others are being copied.
         deflating = {name: pool.submit(deflate, files[name], Path(folder, str(i))) for i, name in enumerate(files)}
-        for original in store.entries:
+        for original in store.zip.entries:
             if (name := paths.member_name(wheel.path, original.filename)) in void:
                 continue
             entry = _entry_like(original, _renamed(wheel, original.filename) if needs else original.filename)
@@ -50,10 +50,10 @@ def write(wheel: Wheel, changes: Mapping[str, Content], destination: Path, needs
                 _add_deflated(archive, entry, deflated := deflating[name].result())
                 rows.append([entry.filename, record_hash(deflated.sha256), str(deflated.size)])
                 continue
-            if store.members.get(name) is original:
+            if store.zip.members.get(name) is original:
                 rows.append([entry.filename, record_hash(store.facts(name).sha256), str(entry.file_size)])
-            _add_raw(archive, entry, store.raw_chunks(original))
-        like = store.members.get(record) or store.members[fields]
+            _add_raw(archive, entry, store.zip.raw_chunks(original))
+        like = store.zip.members.get(record) or store.zip.members[fields]
         entry = _entry_like(like, _renamed(wheel, record) if needs else record)
         Path(folder, "RECORD").write_bytes(metadata.record_text([*rows, [entry.filename, "", ""]]))
         _add_deflated(archive, entry, deflate(Path(folder, "RECORD"), Path(folder, "deflated")))

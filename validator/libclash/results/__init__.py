@@ -1,7 +1,17 @@
 """What the commands return. The JSON report is these classes field for field, so their names are a contract."""
 
 from libclash.results.baseline import Change, ChangeKind, Comparison, FindingKey, ShippedBinary
-from libclash.results.findings import BundledRuntime, Finding, Load, Location, Order, Severity, Skipped, Verdict
+from libclash.results.findings import (
+    BundledRuntime,
+    Finding,
+    JudgedPackage,
+    Load,
+    Location,
+    Order,
+    Severity,
+    Skipped,
+    Verdict,
+)
 from libclash.results.repairs import Repair, RepairStatus
 from libclash.results.report import SCHEMA, Report
 from libclash.results.runs import Blame, Diagnosis, Outcome, Run
@@ -16,6 +26,7 @@ __all__ = [
     "Diagnosis",
     "Finding",
     "FindingKey",
+    "JudgedPackage",
     "Load",
     "Location",
     "Order",

@@ -83,6 +83,20 @@ class Order:
 
 
 @dataclass(frozen=True)
+class JudgedPackage:
+    """A package that was in a judged set."""
+
+    group: str
+    kind: str
+    """`pip` or `conda`."""
+    name: str
+    version: str
+    build: str | None
+    sha256: str | None
+    """Of the package file. None for an installed package whose record does not give it."""
+
+
+@dataclass(frozen=True)
 class BundledRuntime:
     group: str
     package: str

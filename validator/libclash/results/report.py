@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from libclash.results.baseline import Comparison, FindingKey, ShippedBinary
-from libclash.results.findings import BundledRuntime, Finding, Order, Skipped
+from libclash.results.findings import BundledRuntime, Finding, JudgedPackage, Order, Skipped
 from libclash.results.repairs import Repair
 from libclash.results.runs import Run
 
@@ -29,6 +29,7 @@ class Report:
     artifacts: tuple[str, ...] | None = None
     binaries: tuple[ShippedBinary, ...] | None = None
     baseline: Comparison | None = None
+    packages: tuple[JudgedPackage, ...] | None = None
 
     def is_known(self, finding: Finding) -> bool:
         """Whether the baseline has this finding too."""

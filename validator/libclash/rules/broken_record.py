@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from libclash import paths
 from libclash.results import Severity
 from libclash.rules.scene import Judgement, Scene, listing
-from libclash.sources import paths
 from libclash.sources.package import Form, Package
 
 RULE = "broken-record"

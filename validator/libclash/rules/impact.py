@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from libclash import paths
 from libclash.loaders.process import Cause, Failure, Phase, Process
 from libclash.request import Imports
 from libclash.results import Location, Severity, Verdict
 from libclash.rules.scene import Scene, listing, spell
-from libclash.sources import paths
 from libclash.sources.package import Form, Package
 
 Key = TypeVar("Key", bound=Hashable)
@@ -70,7 +70,7 @@ def is_required(scene: Scene, cause: Cause) -> bool:
     # A conda package's libraries and programs are its interface. Plugins lie deeper.
     layout = scene.prefix.layout
     public = owner.is_conda and paths.parent(cause.target) in (layout.library_folder, layout.script_folder)
-    return public or scene.modules.is_required(cause.target)
+    return public or scene.modules.usage.is_required(cause.target)
 
 
 def of_failures(scene: Scene, key_of: Callable[[Failure], Key | None]) -> Iterator[tuple[Key, Impact]]:

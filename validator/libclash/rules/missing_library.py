@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from libclash import paths
 from libclash.knowledge import runtimes
 from libclash.loaders.process import Failure, Fault, Link
 from libclash.loaders.simulation import is_expected_outside
@@ -10,7 +11,6 @@ from libclash.results import Severity, Verdict
 from libclash.rules import impact as impacts
 from libclash.rules.impact import Impact
 from libclash.rules.scene import Judgement, Scene, listing
-from libclash.sources import paths
 from libclash.sources.package import Form, Package
 
 RULE = "missing-library"

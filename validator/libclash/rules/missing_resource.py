@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from libclash import paths
 from libclash.results import Severity
 from libclash.rules import impact as impacts
 from libclash.rules.scene import Judgement, Scene, listing
-from libclash.sources import paths
 
 RULE = "missing-resource"
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from libclash import paths
 from libclash.knowledge import runtimes
 from libclash.loaders.process import Failure, Fault, Phase
 from libclash.results import Severity, Verdict
 from libclash.rules import impact as impacts
 from libclash.rules.scene import Judgement, Scene, listing
 from libclash.rules.shadowed_library import culprit
-from libclash.sources import paths
 
 RULE = "missing-symbol"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from packaging.utils import canonicalize_name
 
+from libclash import paths
 from libclash.binaries.model import Binary, Native
 from libclash.imports.modules import Modules
 from libclash.knowledge import runtimes
@@ -13,7 +14,6 @@ from libclash.loaders.process import Image, Phase, Process
 from libclash.loaders.system import System
 from libclash.request import Imports, Request
 from libclash.results import Finding, Location, Severity, Verdict
-from libclash.sources import paths
 from libclash.sources.package import Form, Package
 from libclash.sources.prefix import Prefix
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from libclash import paths
 from libclash.binaries.model import Native
 from libclash.loaders.process import Fault
 from libclash.results import Severity
 from libclash.rules import impact as impacts
 from libclash.rules.scene import Judgement, Scene, listing
-from libclash.sources import paths
 from libclash.sources.package import Form, Package
 
 RULE = "wrong-architecture"

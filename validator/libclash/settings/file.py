@@ -1,24 +1,27 @@
 """Reading `libclash.toml`, or `[tool.libclash]` in `pyproject.toml`."""
 
-import dataclasses
-import enum
 import tomllib
-import types
-import typing
 from pathlib import Path
 from typing import Any
+
+import msgspec
+from msgspec import inspect
 
 from libclash.errors import UsageError, suggestion
 from libclash.files import decode_text
 from libclash.settings import FORMAT_VERSION, Settings
+from libclash.validation import explain_misfit
+
+_FILE_NAMES = ("libclash.toml", "recipe/libclash.toml", "pyproject.toml")
 
 
 def find(start: Path) -> Settings:
-    """Use the nearest settings at or above `start`, up to the root of its repository."""
+    """Return the nearest settings at or above `start`, up to the root of its repository."""
     for folder in (start.absolute(), *start.absolute().parents):
-        for name in ("libclash.toml", "recipe/libclash.toml", "pyproject.toml"):
-            if (folder / name).is_file() and (table := _table(folder / name)) is not None:
-                return _settings(table, folder / name)
+        for path in (folder / name for name in _FILE_NAMES):
+            table = _table(path) if path.is_file() else None
+            if table is not None:
+                return _settings(table, path)
         if (folder / ".git").exists():
             break
     return Settings()
@@ -29,65 +32,74 @@ def load(path: Path) -> Settings:
 
 
 def _table(path: Path) -> Any:
+    """Return libclash's part of a TOML file, or None for a pyproject.toml that has none."""
     try:
-        document = {key.lower(): value for key, value in tomllib.loads(decode_text(path.read_bytes())).items()}
+        document = _with_lower_keys(tomllib.loads(decode_text(path.read_bytes())))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
     tools = document.get("tool")
-    nested = {key.lower(): value for key, value in tools.items()}.get("libclash") if isinstance(tools, dict) else None
-    return nested if nested is not None or path.name == "pyproject.toml" else document
+    nested = _with_lower_keys(tools).get("libclash") if isinstance(tools, dict) else None
+    if nested is not None or path.name == "pyproject.toml":
+        return nested
+    return document
+
+
+def _with_lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in table.items()}
 
 
 def _settings(table: Any, path: Path) -> Settings:
-    version = table.get("version") if isinstance(table, dict) else None
+    if not isinstance(table, dict):
+        raise UsageError(f"{path}: 'tool.libclash' must be a table")
+    version = table.get("version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise UsageError(f"{path} is in settings format {version}, which needs a newer libclash")
     try:
-        return typing.cast(Settings, _convert(table, Settings, ""))
+        return msgspec.convert(_tidied(table, inspect.type_info(Settings), ""), Settings)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path}: {explain_misfit(error).replace('_', '-')}") from None
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
 
 
-def _convert(value: Any, kind: Any, key: str) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union):
-        return _convert(value, arguments[0], key)
-    if origin is tuple:
-        return tuple(_convert(item, arguments[0], key) for item in (value if isinstance(value, list) else [value]))
-    if origin is dict or dataclasses.is_dataclass(kind):
-        if not isinstance(value, dict):
-            raise UsageError(f"'{key or 'tool.libclash'}' must be a table")
-        if origin is dict:
-            return {name: _convert(item, arguments[1], f"{key}.{name}") for name, item in value.items()}
-        return _record(value, kind, f"{key}." if key else "")
-    if issubclass(kind, enum.Enum):
-        choices = [member.value for member in kind]
-        if str(value).strip().lower() not in choices:
-            raise UsageError(
-                f"'{key}' must be one of {', '.join(choices)}, not {value!r}.{suggestion(str(value), choices)}"
-            )
-        return kind(value.strip().lower())
-    if type(value) is kind or (kind is float and type(value) is int):
-        return kind(value)
-    wanted = {str: "a string in quotes", bool: "true or false", int: "a whole number", float: "a number"}[kind]
-    raise UsageError(f"'{key}' must be {wanted}, not {value!r}")
+def _tidied(value: Any, expected: inspect.Type, key: str) -> Any:
+    """Respell a value as people type it into the form that msgspec checks: any case, dashes, one item for a list."""
+    match expected:
+        case inspect.UnionType(types):
+            return _tidied(value, types[0], key)
+        case inspect.VarTupleType(item_type):
+            items = value if isinstance(value, list) else [value]
+            return [_tidied(item, item_type, key) for item in items]
+        case inspect.DictType() if isinstance(value, dict):
+            return {name: _tidied(item, expected.value_type, f"{key}.{name}") for name, item in value.items()}
+        case inspect.DataclassType() if isinstance(value, dict):
+            return _tidied_table(value, expected, f"{key}." if key else "")
+        case inspect.EnumType(choices):
+            return _choice(value, [member.value for member in choices], key)
+    return value
 
 
-def _record(table: dict[str, Any], kind: Any, where: str) -> Any:
-    hints, values = typing.get_type_hints(kind), {}
+def _tidied_table(table: dict[str, Any], expected: inspect.DataclassType, where: str) -> dict[str, Any]:
+    fields = {field.name: field for field in expected.fields}
+    tidied = {}
     for key, value in table.items():
         name = key.strip().lower().replace("-", "_")
-        if name not in hints:
-            raise UsageError(
-                f"unknown setting '{where}{key}'.{suggestion(key, (one.replace('_', '-') for one in hints))}"
-            )
-        if name in values:
+        if name not in fields:
+            hint = suggestion(key, (known.replace("_", "-") for known in fields))
+            raise UsageError(f"unknown setting '{where}{key}'.{hint}")
+        if name in tidied:
             raise UsageError(f"'{where}{key}' is set twice")
-        values[name] = _convert(value, hints[name], where + key)
-    for field in dataclasses.fields(kind):
-        required = field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
-        if required and not str(values.get(field.name, "")).strip():
-            raise UsageError(f"'{where}{field.name.replace('_', '-')}' is required")
-    return kind(**values)
+        tidied[name] = _tidied(value, fields[name].type, where + key)
+    for name, field in fields.items():
+        if field.required and not str(tidied.get(name, "")).strip():
+            raise UsageError(f"'{where}{name.replace('_', '-')}' is required")
+    return tidied
+
+
+def _choice(value: Any, choices: list[str], key: str) -> str:
+    word = str(value).strip().lower()
+    if word not in choices:
+        raise UsageError(f"'{key}' must be one of {', '.join(choices)}, not {value!r}.{suggestion(word, choices)}")
+    return word

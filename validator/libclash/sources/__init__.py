@@ -1,1 +1,1 @@
-"""Wheels, conda packages, directories and archives -> Prefix. Nothing is extracted to look at it."""
+"""Wheels, conda packages, environments and loose files -> Packages, overlaid into a Prefix."""

@@ -3,79 +3,127 @@
 import json
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
+from libclash import paths
 from libclash.errors import TargetError
-from libclash.files import decode_text
-from libclash.platforms import PLATFORMS, Version, leading_version
-from libclash.sources import paths
+from libclash.install_set import PackageKind, PackageRef
+from libclash.platforms import PLATFORMS, leading_version
+from libclash.pythons import Implementation, Interpreter, PythonRange
+from libclash.sources.archive_store import ArchiveStore
 from libclash.sources.package import Form, Layout, Package, Promises, Source
-from libclash.sources.tar_store import TarStore
 
-INDEX, PATHS = "info/index.json", "info/paths.json"
+INDEX = "info/index.json"
+PATHS = "info/paths.json"
+RUN_EXPORTS = "info/run_exports.json"
 _SYSTEM_FLOOR = re.compile(r"__(?:osx|glibc) *>=([\d.]+)")
-_EXACT_PYTHON = re.compile(r"python_abi 3\.(\d{1,2})|python (?:>=)?3\.(\d{1,2})(?:\.\*|[\w.]*,<3\.(\d{1,2}))")
+_PYTHON_ABI = re.compile(r"python_abi 3\.(\d{1,2})\S* ?(\S*)")
+_PYTHON_PIN = re.compile(r"python (?:>=)?3\.(\d{1,2})(?:\.\*|[\w.]*,<3\.(\d{1,2}))")
+_SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 
 
 def parse_json(data: bytes, where: str) -> dict[str, Any]:
-    try:
-        document = json.loads(decode_text(data))
-    except (ValueError, RecursionError) as error:
-        raise TargetError(f"{where} is not valid JSON ({error})") from error
+    document = _parse_any_json(data, where)
     if not isinstance(document, dict):
         raise TargetError(f"{where} does not hold a JSON object")
     return document
 
 
+def _parse_any_json(data: bytes, where: str) -> object:
+    try:
+        return json.loads(data.decode("utf-8-sig", "replace"))
+    except (ValueError, RecursionError) as error:
+        raise TargetError(f"{where} is not valid JSON ({error})") from error
+
+
 def list_of(kind: type, value: object) -> list[Any]:
-    """The items of a JSON list that have the right type."""
-    return [item for item in value if isinstance(item, kind)] if isinstance(value, list) else []
+    """Return the items of a JSON list that have the right type."""
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, kind)]
+
+
+def specs_in(record: dict[str, Any], key: str) -> tuple[str, ...]:
+    return tuple(list_of(str, record.get(key)))
+
+
+def run_exports_of(document: object) -> dict[str, tuple[str, ...]]:
+    """Return the specs by their kind. Old packages hold a plain list, which means `weak`."""
+    by_kind = document if isinstance(document, dict) else {"weak": document}
+    return {kind: specs_in(by_kind, kind) for kind in by_kind if specs_in(by_kind, kind)}
 
 
 def promises_of(record: dict[str, Any]) -> Promises:
     platform = PLATFORMS.get(str(record.get("subdir")))
-    floors = (_SYSTEM_FLOOR.match(spec) for spec in list_of(str, record.get("depends")))
-    version = max((leading_version(floor[1]) for floor in floors if floor), default=None)
-    return {platform: (*version, 0)[:2] if version else None} if platform else {}
+    if platform is None:
+        return {}
+    floors = filter(None, map(_SYSTEM_FLOOR.match, specs_in(record, "depends")))
+    version = max((leading_version(floor[1]) for floor in floors), default=None)
+    if not version:
+        return {platform: None}
+    return {platform: (*version, 0)[:2]}
 
 
 def is_relocated(entry: dict[str, Any]) -> bool:
-    """mamba leaves the placeholder out of its record, so that only the two hashes tell."""
-    return bool(entry.get("prefix_placeholder")) or entry.get("sha256_in_prefix", entry.get("sha256")) != entry.get(
-        "sha256"
-    )
+    """Whether the installer writes the prefix into this file."""
+    if entry.get("prefix_placeholder"):
+        return True
+    # mamba leaves the placeholder out of its record, so that only the two hashes tell.
+    original = entry.get("sha256")
+    return bool(entry.get("sha256_in_prefix", original) != original)
 
 
 def recorded_hashes(entries: Iterable[dict[str, Any]], *, installed: bool) -> dict[str, bytes | None]:
     recorded: dict[str, bytes | None] = {}
     for entry in entries:
-        path, digest = str(entry.get("_path")), entry.get("sha256")
-        if installed and is_relocated(entry):
-            digest = entry.get("sha256_in_prefix")
-        if entry.get("path_type") != "directory" and not path.endswith(".pyc"):
-            valid = entry.get("path_type") != "softlink" and re.fullmatch(r"[0-9a-fA-F]{64}", str(digest))
-            recorded[path] = bytes.fromhex(str(digest)) if valid else None
+        path = str(entry.get("_path"))
+        if entry.get("path_type") == "directory" or path.endswith(".pyc"):
+            continue
+        digest = str(entry.get("sha256_in_prefix" if installed and is_relocated(entry) else "sha256"))
+        has_hash = entry.get("path_type") != "softlink" and _SHA256.fullmatch(digest)
+        recorded[path] = bytes.fromhex(digest) if has_hash else None
     return recorded
 
 
-def _built_for(record: dict[str, Any]) -> Version | None:
+def interpreter_of(version: str, build: str) -> Interpreter:
+    """Return the Python that a `python` or `python_abi` package of this version and build string stands for."""
+    major_and_minor = leading_version(version)[:2]
+    for implementation in (Implementation.PYPY, Implementation.GRAALPY):
+        if implementation.value in build:
+            return Interpreter(major_and_minor, implementation)
+    return Interpreter(major_and_minor, free_threaded=bool(re.search(r"cp3\d+t", build)))
+
+
+def pythons_of(record: dict[str, Any]) -> tuple[PythonRange, ...]:
+    """Return the one Python that a package is built for, if its record names one."""
     if record.get("name") == "python":
-        return leading_version(str(record.get("version")))[:2] or None
-    for spec in list_of(str, record.get("depends")):
-        if (found := _EXACT_PYTHON.match(spec)) and (not found[3] or int(found[3]) == int(found[2]) + 1):
-            return 3, int(found[1] or found[2])
-    return None
+        python = interpreter_of(str(record.get("version")), str(record.get("build")))
+        return (PythonRange(python),) if len(python.version) == 2 else ()
+    depends = specs_in(record, "depends")
+    for abi in filter(None, map(_PYTHON_ABI.match, depends)):
+        return (PythonRange(interpreter_of(f"3.{abi[1]}", abi[2])),)
+    for pin in filter(None, map(_PYTHON_PIN.match, depends)):
+        minor = int(pin[1])
+        if pin[2] is None or int(pin[2]) == minor + 1:
+            return (PythonRange(Interpreter((3, minor)), any_threading=True, any_implementation=True),)
+    return ()
 
 
 class CondaPackage(Source):
     conda = True
 
-    def __init__(self, path: Path, store: TarStore) -> None:
-        self.path, self.store = path, store
-        self.index = parse_json(store.read(INDEX), f"{path}: {INDEX}")
-        self.name, self.version = str(self.index.get("name", path.name)), str(self.index.get("version", ""))
-        self.promises, self.python = promises_of(self.index), _built_for(self.index)
+    def __init__(self, store: ArchiveStore) -> None:
+        self.path = store.path
+        self.store = store
+        if INDEX not in store.names:
+            raise TargetError(f"{self.path} is not a conda package: it has no {INDEX}")
+        self.index = parse_json(store.read(INDEX), f"{self.path}: {INDEX}")
+        name = str(self.index.get("name", self.path.name))
+        self.version = str(self.index.get("version", ""))
+        self.build = str(self.index.get("build", ""))
+        self.ref = PackageRef(PackageKind.CONDA, name, str(self.path), self.version, self.build, store.sha256)
+        self.promises = promises_of(self.index)
+        self.pythons = pythons_of(self.index)
 
     def installed_path(self, member: str, layout: Layout) -> str:
         if self.index.get("noarch") != "python":
@@ -85,12 +133,7 @@ class CondaPackage(Source):
         return member if folder is None else paths.join(folder, rest)
 
     def packages(self, layout: Layout) -> list[Package]:
-        recorded = None
-        if PATHS in self.store.names:
-            entries = list_of(dict, parse_json(self.store.read(PATHS), f"{self.path}: {PATHS}").get("paths"))
-            hashes = recorded_hashes(entries, installed=False)
-            recorded = {self.installed_path(name, layout): digest for name, digest in hashes.items()}
-        payload = (name for name in self.store.names if not name.startswith("info/"))
+        files = [name for name in self.store.names if not name.startswith("info/")]
         links = {name: target for name, target in self.store.links.items() if not name.startswith("info/")}
         package = Package(
             self.name,
@@ -98,11 +141,28 @@ class CondaPackage(Source):
             "conda",
             Form.CONDA,
             self.store,
-            files={self.installed_path(name, layout): name for name in payload},
+            files={self.installed_path(name, layout): name for name in files},
             links={self.installed_path(name, layout): target for name, target in links.items()},
-            recorded=recorded,
+            recorded=self._recorded(layout),
             manifest=PATHS,
-            requires=tuple(list_of(str, self.index.get("depends"))),
+            build=self.build,
+            sha256=self.store.sha256,
+            requires=specs_in(self.index, "depends"),
+            constrains=specs_in(self.index, "constrains"),
+            run_exports=self._run_exports(),
             promises=self.promises,
+            pythons=self.pythons,
         )
         return [package]
+
+    def _recorded(self, layout: Layout) -> dict[str, bytes | None] | None:
+        if PATHS not in self.store.names:
+            return None
+        document = parse_json(self.store.read(PATHS), f"{self.path}: {PATHS}")
+        hashes = recorded_hashes(list_of(dict, document.get("paths")), installed=False)
+        return {self.installed_path(name, layout): digest for name, digest in hashes.items()}
+
+    def _run_exports(self) -> dict[str, tuple[str, ...]]:
+        if RUN_EXPORTS not in self.store.names:
+            return {}
+        return run_exports_of(_parse_any_json(self.store.read(RUN_EXPORTS), f"{self.path}: {RUN_EXPORTS}"))

@@ -6,16 +6,34 @@ import os
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from libclash import binaries, cache, progress
+from libclash import binaries, paths, progress
+from libclash.archives.facts import CHUNK, FileFacts, facts_table
 from libclash.errors import TargetError
-from libclash.sources import paths
-from libclash.sources.store import CHUNK, Facts, Store, map_by_size
+from libclash.sources.store import Store
+from libclash.threads import map_by_size
 
-_NEVER_LOADED = ("__pycache__", ".git", ".libclash-undo")
-Stamp = tuple[int, int, int, int]
+UNDO_FOLDER = ".libclash-undo"
+LOCK_FILE = ".libclash-lock"
+_NEVER_LOADED = ("__pycache__", ".git", UNDO_FOLDER)
 _SETTLED_NANOSECONDS = 2_000_000_000
 """A file changed more recently could change again within one tick of a coarse clock, unseen."""
+
+
+class _Stamp(NamedTuple):
+    size: int
+    inode: int
+    modified: int
+    changed: int
+
+
+class _KnownFile(NamedTuple):
+    stamp: _Stamp
+    facts: FileFacts
+
+
+_STORED = facts_table("folder", dict[str, _KnownFile])
 
 
 class DirectoryStore(Store):
@@ -23,14 +41,15 @@ class DirectoryStore(Store):
         self.path = path
         self.fingerprint = ""
         self._root = os.path.realpath(path)
-        cached = cache.load("directory " + self._root)
-        self._remembered: dict[str, tuple[Stamp, Facts]] = cached if isinstance(cached, dict) else {}
-        self._current: dict[str, tuple[Stamp, Facts]] = {}
-        self._learned = False
+        self._from_last_run = _STORED.load(self._root) or {}
+        self._current: dict[str, _KnownFile] = {}
+        self._has_news = False
 
     def walk(self, skip: Collection[str] = ()) -> tuple[list[str], dict[str, str]]:
-        """List the regular files and the links, without following any."""
-        files, links, pending = [], {}, [""]
+        """Return the regular files, and the links with their targets. No link is followed."""
+        files: list[str] = []
+        links: dict[str, str] = {}
+        pending = [""]
         while pending:
             folder = pending.pop()
             try:
@@ -39,7 +58,7 @@ class DirectoryStore(Store):
                         name = paths.join(folder, entry.name)
                         if entry.is_symlink():
                             links[name] = os.readlink(entry).replace(os.sep, "/")
-                        elif entry.is_file():
+                        elif entry.is_file() and entry.name != LOCK_FILE:
                             files.append(name)
                         elif entry.is_dir() and entry.name not in _NEVER_LOADED and name not in skip:
                             pending.append(name)
@@ -50,52 +69,61 @@ class DirectoryStore(Store):
     def _on_disk(self, name: str) -> str:
         return name if paths.is_absolute(name) else f"{self._root}/{name}"
 
-    def _stamp(self, name: str) -> Stamp:
+    def _stamp(self, name: str) -> _Stamp:
         try:
             status = os.stat(self._on_disk(name))
         except OSError as error:
             raise TargetError(f"cannot read {error.filename}: {error.strerror}") from error
-        return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+        # Windows can give an inode number of 128 bits, and the cache holds 64.
+        return _Stamp(status.st_size, status.st_ino % (1 << 64), status.st_mtime_ns, status.st_ctime_ns)
 
     def identity(self, name: str) -> tuple[int, int]:
-        """Equal for hard links to one file."""
+        """Return a value that is equal for hard links to one file."""
         status = os.stat(self._on_disk(name))
         return status.st_dev, status.st_ino
 
     def prefetch(self, names: list[str], others: Collection[str] = ()) -> None:
-        """Read the files that will be needed, in parallel. They, and the `others` by name, make the fingerprint."""
+        """Read files in parallel. Their content, and the mere names of the `others`, make the fingerprint."""
         stamps = {name: self._stamp(name) for name in names}
         changed = [name for name, stamp in stamps.items() if not self._recall(name, stamp)]
-        with progress.task(f"Reading {self.path}", sum(stamps[name][0] for name in changed)) as advance:
-            map_by_size(lambda name: advance(self._learn(name, stamps[name]).size), changed, lambda n: stamps[n][0])
+        total_size = sum(stamps[name].size for name in changed)
+        with progress.task(f"Reading {self.path}", total_size) as advance:
+
+            def learn(name: str) -> None:
+                advance(self._learn(name, stamps[name]).size)
+
+            map_by_size(learn, changed, lambda name: stamps[name].size)
         digest = hashlib.sha256("\0".join([self._root, *names, *others]).encode("utf-8", "surrogatepass"))
-        digest.update(b"".join(self._current[name][1].sha256 for name in names))
+        digest.update(b"".join(self._current[name].facts.sha256 for name in names))
         self.fingerprint = digest.hexdigest()
 
-    def _recall(self, name: str, stamp: Stamp) -> Facts | None:
-        known = self._remembered.get(name)
-        if known is None or known[0] != stamp:
+    def _recall(self, name: str, stamp: _Stamp) -> FileFacts | None:
+        known = self._from_last_run.get(name)
+        if known is None or known.stamp != stamp:
             return None
         self._current[name] = known
-        return known[1]
+        return known.facts
 
-    def _learn(self, name: str, stamp: Stamp) -> Facts:
+    def _learn(self, name: str, stamp: _Stamp) -> FileFacts:
         try:
             with open(self._on_disk(name), "rb", buffering=0) as stream:
-                first = stream.read(min(CHUNK, stamp[0]))
+                first = stream.read(min(CHUNK, stamp.size))
                 digest = hashlib.sha256(first)
-                while len(first) < stamp[0] and (chunk := stream.read(CHUNK)):
-                    digest.update(chunk)
-                native = binaries.parse(stream, stamp[0]) if binaries.looks_native(first) else None
+                if len(first) < stamp.size:
+                    for chunk in iter(functools.partial(stream.read, CHUNK), b""):
+                        digest.update(chunk)
+                native = binaries.parse(stream, stamp.size) if binaries.looks_native(first) else None
         except OSError as error:
             raise TargetError(f"cannot read {self._on_disk(name)}: {error.strerror}") from error
-        facts = Facts(stamp[0], digest.digest(), native or binaries.not_native(name, first))
-        self._current[name], self._learned = (stamp, facts), True
+        facts = FileFacts(stamp.size, digest.digest(), native or binaries.not_native(name, first))
+        self._current[name] = _KnownFile(stamp, facts)
+        self._has_news = True
         return facts
 
-    def facts(self, name: str) -> Facts:
-        if known := self._current.get(name):
-            return known[1]
+    def facts(self, name: str) -> FileFacts:
+        known = self._current.get(name)
+        if known is not None:
+            return known.facts
         stamp = self._stamp(name)
         return self._recall(name, stamp) or self._learn(name, stamp)
 
@@ -104,8 +132,13 @@ class DirectoryStore(Store):
             yield from iter(functools.partial(stream.read, CHUNK), b"")
 
     def save(self) -> None:
-        if self._learned:
-            settled = time.time_ns() - _SETTLED_NANOSECONDS
-            keep = {name: known for name, known in self._current.items() if max(known[0][2:]) < settled}
-            cache.store("directory " + self._root, keep)
-            self._learned = False
+        if not self._has_news:
+            return
+        cutoff = time.time_ns() - _SETTLED_NANOSECONDS
+        settled = {
+            name: known
+            for name, known in self._current.items()
+            if known.stamp.modified < cutoff and known.stamp.changed < cutoff
+        }
+        _STORED.store(self._root, settled)
+        self._has_news = False

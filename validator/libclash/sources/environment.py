@@ -4,26 +4,31 @@ import collections
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from packaging.utils import canonicalize_name
-
-from libclash.platforms import PLATFORMS, Platform, Version, host_platform
-from libclash.sources import conda, paths, python_metadata
+from libclash import paths
+from libclash.install_set import PackageKind, PackageRef, Target
+from libclash.platforms import PLATFORMS, Platform, host_platform
+from libclash.pythons import Interpreter, PythonRange
+from libclash.sources import conda, python_metadata, python_names, wheel_tags
 from libclash.sources.directory_store import DirectoryStore
-from libclash.sources.package import Form, Layout, Package, Promises, Source
+from libclash.sources.package import Form, Layout, Package, Source, dist_info_title
 
-_NOT_INSTALLED = ("pkgs", "envs", "conda-bld")
-_SITE_PATTERNS = ("lib/python3.*/site-packages", "Lib/site-packages", "lib/site-packages")
-_PYTHON_IN_NAME = re.compile(r"(?:\.cpython-|\.cp|^python)3(\d{1,2})(?:t?-.*\.(?:so|pyd)|\.dll)$")
+NOT_INSTALLED = ("pkgs", "envs", "conda-bld")
+"""The folders of a conda base environment that are no part of it."""
+_SITE_PATTERNS = ("lib/python3.*/site-packages", "lib/pypy3.*/site-packages", "Lib/site-packages", "lib/site-packages")
+_EXTENSION_NAME = re.compile(r"\.(so|pyd)$")
+_LIBRARY_NAME = re.compile(r"\.(so|dylib|dll)\b")
 
 
 def _site_packages(root: Path) -> str | None:
+    """Return the path of site-packages within `root`: empty if that is `root` itself, and None if there is none."""
     found = [site for pattern in _SITE_PATTERNS for site in root.glob(pattern) if not site.parent.is_symlink()]
     if found:
-        return max(found, key=lambda site: len(os.listdir(site))).relative_to(root).as_posix()
+        fullest = max(found, key=lambda site: len(os.listdir(site)))
+        return fullest.relative_to(root).as_posix()
     return "" if any(root.glob("*.dist-info")) else None
 
 
@@ -33,107 +38,144 @@ def is_environment(root: Path) -> bool:
 
 class Environment(Source):
     def __init__(self, path: Path, *, building: bool = False) -> None:
-        self.path, self.name, self._building = path, "the environment", building
+        self.path = path
+        kind = PackageKind.BUILD_PREFIX if building else PackageKind.ENVIRONMENT
+        self.ref = PackageRef(kind, "the environment", str(path))
         self.store = DirectoryStore(path)
         self.conda = (path / "conda-meta").is_dir()
+        self._building = building
         self._site = _site_packages(path)
-        names, self._links = self.store.walk(_NOT_INSTALLED if self.conda else ())
-        self._records = {
+        names, self._links = self.store.walk(NOT_INSTALLED if self.conda else ())
+        self._conda_records = {
             name: conda.parse_json((path / name).read_bytes(), str(path / name))
             for name in names
             if paths.parent(name) == "conda-meta" and name.endswith(".json")
         }
         self._names = [name for name in names if not name.startswith("conda-meta/")]
+        self._present = set(self._names)
         python_code = [name for name in self._names if self._is_python_code(name)]
         self.store.prefetch(python_code, others=[*self._names, *map(str, self._links.items())])
-        self.python = self._find_python(python_code)
-        self.promises = dict.fromkeys(self._find_platform(python_code))
+        python = self._find_python(python_code)
+        self.pythons = (PythonRange(python),) if python else ()
+        platform = self._find_platform(python_code)
+        self.promises = {platform: None} if platform else {}
 
     def _is_python_code(self, name: str) -> bool:
+        """Whether a file lies in site-packages or in the standard library beside it."""
         return self._site is not None and paths.is_within(name, paths.parent(self._site))
 
-    def _find_python(self, names: list[str]) -> Version | None:
-        if in_site := re.search(r"python3\.(\d{1,2})", self._site or ""):
-            return 3, int(in_site[1])
-        candidates = (_PYTHON_IN_NAME.search(paths.base_name(name)) for name in (*names, *self._names))
-        return next(((3, int(found[1])) for found in candidates if found), None)
+    def _find_python(self, python_code: list[str]) -> Interpreter | None:
+        by_folder = python_names.python_of_site_packages(self._site or "")
+        if by_folder:
+            return by_folder
+        for name in (*python_code, *self._names):
+            by_file = python_names.python_of_file(paths.base_name(name))
+            if by_file:
+                return by_file
+        return None
 
-    def _find_platform(self, names: list[str]) -> list[Platform]:
-        """Return the platform that most packages or binaries are for, or none if nothing tells."""
-        subdirs = (PLATFORMS.get(str(record.get("subdir"))) for record in self._records.values())
-        votes = collections.Counter(filter(None, subdirs))
-        for candidates, pattern in ((names, r"\.(so|pyd)$"), (self._names, r"\.(so|dylib|dll)\b")):
-            if not votes:
-                natives = (self.store.facts(name).native for name in candidates if re.search(pattern, name))
-                votes.update(platform for native in natives if native for platform in native.platforms())
-        return sorted(votes, key=lambda platform: (votes[platform], platform == host_platform()))[-1:]
+    def _find_platform(self, python_code: list[str]) -> Platform | None:
+        """Return the platform that most packages or binaries are for, or None if nothing tells."""
+        subdirs = (str(record.get("subdir")) for record in self._conda_records.values())
+        votes = collections.Counter(PLATFORMS[subdir] for subdir in subdirs if subdir in PLATFORMS)
+        if not votes:
+            votes.update(self._platforms_of(filter(_EXTENSION_NAME.search, python_code)))
+        if not votes:
+            votes.update(self._platforms_of(filter(_LIBRARY_NAME.search, self._names)))
+        return max(votes, key=lambda platform: (votes[platform], platform == host_platform()), default=None)
 
-    def layout(self, platform: Platform, python: Version) -> Layout:
-        usual = Layout.usual(platform, python, conda=self.conda).site_packages
-        return Layout(platform, python, usual if self._site is None else self._site, self.conda, self.path)
+    def _platforms_of(self, names: Iterable[str]) -> Iterator[Platform]:
+        for name in names:
+            native = self.store.facts(name).native
+            if native:
+                yield from native.platforms()
+
+    def layout(self, target: Target) -> Layout:
+        site = self._site
+        if site is None:
+            site = Layout.usual(target.platform, target.python, conda=self.conda).site_packages
+        return Layout(target.platform, target.python, site, self.conda, self.path)
 
     def packages(self, layout: Layout) -> list[Package]:
-        present = set(self._names)
-        packages = [self._conda_package(name, record, present) for name, record in self._records.items()]
+        packages = [self._conda_package(manifest, record) for manifest, record in self._conda_records.items()]
         if self._building:
             for package in packages:
                 package.judged = False
         else:
             from_conda = {path for package in packages for path in package.files}
-            packages += self._pip_packages(layout, present, from_conda)
+            packages += self._pip_packages(layout, from_conda)
+        return [*packages, self._remainder(packages)]
+
+    def _remainder(self, packages: list[Package]) -> Package:
+        """Return the files that no record lists. In a build prefix, they are the package that is being built."""
         owned = {path for package in packages for path in (*package.files, *package.links)}
         files = {name: name for name in self._names if name not in owned}
         links = {name: target for name, target in self._links.items() if name not in owned}
-        if self._building:
-            name, version = os.environ.get("PKG_NAME", "the package being built"), os.environ.get("PKG_VERSION", "")
-            return [*packages, Package(name, version, "conda", Form.BUILDING, self.store, files, links)]
-        return [*packages, Package("unowned files", "", "", Form.INSTALLED, self.store, files, links)]
+        if not self._building:
+            return Package("unowned files", "", "", Form.INSTALLED, self.store, files, links)
+        name = os.environ.get("PKG_NAME", "the package being built")
+        return Package(name, os.environ.get("PKG_VERSION", ""), "conda", Form.BUILDING, self.store, files, links)
 
-    def _installed(self, title: tuple[str, str, str], recorded: dict[str, bytes | None], present: set[str]) -> Package:
-        files = {path: path for path in recorded if path in present}
+    def _installed(self, name: str, version: str, installer: str, recorded: dict[str, bytes | None]) -> Package:
+        files = {path: path for path in recorded if path in self._present}
         links = {path: self._links[path] for path in recorded if path in self._links}
-        return Package(*title, Form.INSTALLED, self.store, files, links, recorded)
+        return Package(name, version, installer, Form.INSTALLED, self.store, files, links, recorded)
 
-    def _conda_package(self, manifest: str, record: dict[str, Any], present: set[str]) -> Package:
+    def _conda_package(self, manifest: str, record: dict[str, Any]) -> Package:
         paths_data = record.get("paths_data")
-        entries = conda.list_of(dict, paths_data.get("paths") if isinstance(paths_data, dict) else None)
+        entries = conda.list_of(dict, paths_data.get("paths")) if isinstance(paths_data, dict) else []
         hashes = conda.recorded_hashes(entries, installed=True)
         # For noarch packages, conda keeps the paths of the archive in paths_data and the installed ones in `files`.
         listed = [name.replace("\\", "/") for name in conda.list_of(str, record.get("files"))] or list(hashes)
         recorded = {name: hashes.get(name) for name in listed if not name.endswith(".pyc")}
-        package = self._installed((str(record.get("name")), str(record.get("version", "")), "conda"), recorded, present)
-        package.manifest, package.promises = manifest, conda.promises_of(record)
+        package = self._installed(str(record.get("name")), str(record.get("version", "")), "conda", recorded)
+        package.manifest = manifest
+        package.build = str(record.get("build", ""))
+        package.sha256 = str(record["sha256"]) if record.get("sha256") else None
+        package.promises = conda.promises_of(record)
+        package.pythons = conda.pythons_of(record)
         package.relocated = frozenset(str(entry.get("_path")) for entry in entries if conda.is_relocated(entry))
-        package.requires = tuple(conda.list_of(str, record.get("depends")))
+        package.requires = conda.specs_in(record, "depends")
+        package.constrains = conda.specs_in(record, "constrains")
+        if record.get("run_exports") is not None:
+            package.run_exports = conda.run_exports_of(record["run_exports"])
         return package
 
-    def _pip_packages(self, layout: Layout, present: set[str], from_conda: set[str]) -> Iterator[Package]:
-        site = layout.site_packages
-        for manifest in self._names:
-            folder = paths.parent(manifest)
-            if not manifest.endswith(".dist-info/RECORD") or paths.parent(folder) != site or manifest in from_conda:
-                continue
-            texts = {
-                name: self.store.read(f"{folder}/{name}") if f"{folder}/{name}" in present else b""
-                for name in ("METADATA", "WHEEL", "INSTALLER", "RECORD")
-            }
-            name, _, version = paths.base_name(folder).removesuffix(".dist-info").rpartition("-")
-            installer = texts["INSTALLER"].decode("utf-8", "replace").strip()[:40] or "pip"
-            rows = python_metadata.record_rows(texts["RECORD"])
-            recorded = {place: digest for path, digest in rows if (place := _placed(site, path))}
-            package = self._installed((canonicalize_name(name), version, installer), recorded, present)
-            package.manifest, package.promises = manifest, _wheel_promises(texts["WHEEL"])
-            package.requires = python_metadata.requirements(python_metadata.fields(texts["METADATA"]), layout)
-            yield package
+    def _pip_packages(self, layout: Layout, from_conda: set[str]) -> Iterator[Package]:
+        for name in self._names:
+            if name.endswith(".dist-info/RECORD") and name not in from_conda:
+                dist_info = paths.parent(name)
+                if paths.parent(dist_info) == layout.site_packages:
+                    yield self._pip_package(dist_info, layout)
+
+    def _pip_package(self, dist_info: str, layout: Layout) -> Package:
+        def read(file_name: str) -> bytes:
+            name = f"{dist_info}/{file_name}"
+            return self.store.read(name) if name in self._present else b""
+
+        recorded = {}
+        for listed_path, digest in python_metadata.record_rows(read("RECORD")):
+            path = _path_in_prefix(layout.site_packages, listed_path)
+            if path:
+                recorded[path] = digest
+        name, version = dist_info_title(dist_info)
+        installer = read("INSTALLER").decode("utf-8", "replace").strip()[:40] or "pip"
+        package = self._installed(name, version, installer, recorded)
+        package.manifest = f"{dist_info}/RECORD"
+        tags = python_metadata.wheel_file_tags(read("WHEEL"))
+        package.promises = wheel_tags.promises_of(tags)
+        package.pythons = wheel_tags.pythons_of(tags)
+        requires_dist = python_metadata.metadata(read("METADATA")).get("requires_dist", ())
+        package.requires = python_metadata.requirements(requires_dist, layout.target)
+        return package
 
 
-def _placed(site: str, path: str) -> str | None:
-    if "./" not in path and not paths.is_absolute(path):
-        return f"{site}/{path}" if site else path
-    place = posixpath.normpath(paths.join(site, path))
-    return None if paths.is_absolute(path) or paths.leaves_tree(place) else place
-
-
-def _wheel_promises(wheel_file: bytes) -> Promises:
-    tags = python_metadata.fields(wheel_file).get("tag", ())
-    return python_metadata.promises_of(one for tag in tags for one in tag.rpartition("-")[2].split("."))
+def _path_in_prefix(site_packages: str, listed_path: str) -> str | None:
+    """Return where a row of RECORD points, or None if that is outside the environment."""
+    if paths.is_absolute(listed_path):
+        return None
+    path = paths.join(site_packages, listed_path)
+    if "./" not in listed_path:
+        return path
+    path = posixpath.normpath(path)
+    return None if paths.leaves_tree(path) else path

@@ -2,47 +2,65 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from libclash.binaries.model import Binary
-from libclash.sources import paths
+from libclash import paths
+from libclash.binaries.model import Binary, Native
+from libclash.install_set import PackageKind, PackageRef
+from libclash.pythons import PythonRange
 from libclash.sources.directory_store import DirectoryStore
 from libclash.sources.package import Form, Layout, Package, Source
+from libclash.sources.python_names import python_of_file
 from libclash.sources.store import Store
 
 _ORIGIN = re.compile(r"^(\$ORIGIN|\$\{ORIGIN\}|@loader_path|@executable_path)(?=/|$)")
-_EXTENSION_TAG = re.compile(r"\.(?:cpython-|cp)3(\d{1,2})t?-[\w-]+\.(?:so|pyd)$")
+
+
+def _pythons_named(files: Iterable[str]) -> tuple[PythonRange, ...]:
+    """Return the Python that the extension modules are named for, if they agree."""
+    modules = (paths.base_name(name) for name in files if name.endswith((".so", ".pyd")))
+    pythons = set(filter(None, map(python_of_file, modules)))
+    return (PythonRange(pythons.pop()),) if len(pythons) == 1 else ()
 
 
 class LooseTree(Source):
     """The files go into a folder named after the target, so that two targets never share a path."""
 
-    def __init__(self, path: Path, store: Store, names: list[str], links: dict[str, str]) -> None:
-        self.path, self.name, self.store = path, path.resolve().name, store
-        self._names, self._links = names, links
-        self._natives = {name: native for name in names if (native := store.facts(name).native)}
+    def __init__(self, store: Store, names: list[str], links: dict[str, str]) -> None:
+        self.path = store.path
+        self.ref = PackageRef(PackageKind.LOOSE, self.path.resolve().name, str(self.path))
+        self.store = store
+        self._names = names
+        self._links = links
+        self._natives: dict[str, Native] = {}
+        for name in names:
+            native = store.facts(name).native
+            if native:
+                self._natives[name] = native
         self.promises = {platform: None for native in self._natives.values() for platform in native.platforms()}
-        pythons = {int(found[1]) for name in self._natives if (found := _EXTENSION_TAG.search(name))}
-        self.python = (3, *pythons) if len(pythons) == 1 else None
+        self.pythons = _pythons_named(self._natives)
 
     def _is_for_another_platform(self, name: str, layout: Layout) -> bool:
         """A jar holds a copy of its library for each platform, and each is judged in its own group."""
-        platforms = self._natives[name].platforms() if name in self._natives else []
-        return bool(platforms) and layout.platform not in platforms and len(self.promises) > 1
+        if name not in self._natives or len(self.promises) <= 1:
+            return False
+        platforms = self._natives[name].platforms()
+        return bool(platforms) and layout.platform not in platforms
 
     def _import_root(self) -> str | None:
-        """The folder above the outermost Python package that holds an extension module."""
+        """Return the folder above the outermost Python package that holds an extension module."""
         names = set(self._names)
         for name, native in self._natives.items():
             importable = paths.base_name(name).partition(".")[0].isidentifier()
-            if importable and any(binary.is_extension for binary in native.slices):
-                folder = paths.parent(name)
-                while paths.join(folder, "__init__.py") in names:
-                    if not folder:
-                        return ""
-                    folder = paths.parent(folder)
-                return paths.join(self.name, folder).rstrip("/")
+            if not importable or not any(binary.is_extension for binary in native.slices):
+                continue
+            folder = paths.parent(name)
+            while paths.join(folder, "__init__.py") in names:
+                if not folder:
+                    return ""
+                folder = paths.parent(folder)
+            return paths.join(self.name, folder).rstrip("/")
         return None
 
     def packages(self, layout: Layout) -> list[Package]:
@@ -56,27 +74,36 @@ class OneBinary(Source):
     """A binary where it lies. The files in the folders that it searches are context."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.name, self._file = path, path.name, path.resolve()
-        native = DirectoryStore(self._file.parent).facts(self._file.name).native
-        self.promises = dict.fromkeys(native.platforms() if native else ())
-        self.python = (3, int(found[1])) if (found := _EXTENSION_TAG.search(path.name)) else None
-        searched = (folder for binary in (native.slices if native else ()) for folder in self._searched(binary))
+        self.path = path
+        self.ref = PackageRef(PackageKind.LOOSE, path.name, str(path))
+        self._file = path.resolve()
+        native = DirectoryStore(self._file.parent).facts(self._file.name).native or Native()
+        self.promises = dict.fromkeys(native.platforms())
+        self.pythons = _pythons_named([path.name])
+        searched = (folder for binary in native.slices for folder in self._searched(binary))
         self._folders = sorted({self._file.parent, *filter(Path.is_dir, searched)})
         self._root = Path(os.path.commonpath(self._folders))
         self.store = DirectoryStore(self._root)
 
     def _searched(self, binary: Binary) -> Iterator[Path]:
+        """Yield the folders that the binary names relative to itself."""
         requested = (paths.parent(dependency.name) for dependency in binary.dependencies)
         for folder in (*binary.rpaths, *(binary.runpaths or ()), *requested):
             if _ORIGIN.match(folder):
                 yield Path(os.path.normpath(str(self._file.parent) + _ORIGIN.sub("", folder)))
 
     def packages(self, layout: Layout) -> list[Package]:
-        beside = {entry.relative_to(self._root).as_posix(): entry for one in self._folders for entry in one.iterdir()}
-        links = {name: os.readlink(entry) for name, entry in beside.items() if entry.is_symlink()}
-        own = self._file.relative_to(self._root).as_posix()
-        others = {name: name for name, entry in beside.items() if name not in (own, *links) and entry.is_file()}
+        own_name = self._file.relative_to(self._root).as_posix()
+        others: dict[str, str] = {}
+        links: dict[str, str] = {}
+        for folder in self._folders:
+            for entry in folder.iterdir():
+                name = entry.relative_to(self._root).as_posix()
+                if entry.is_symlink():
+                    links[name] = os.readlink(entry)
+                elif entry.is_file() and name != own_name:
+                    others[name] = name
         return [
             Package(f"files beside {self.name}", "", "", Form.LOOSE, self.store, others, links, judged=False),
-            Package(self.name, "", "", Form.LOOSE, self.store, {own: own}),
+            Package(self.name, "", "", Form.LOOSE, self.store, {own_name: own_name}),
         ]

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from libclash import paths
 from libclash.binaries.model import Native
-from libclash.platforms import OS, Platform, Version, dotted
-from libclash.sources import paths
+from libclash.install_set import PackageRef, Target
+from libclash.platforms import OS, Platform, Version
+from libclash.pythons import Interpreter, PythonRange
 from libclash.sources.store import Store
 
 Promises = Mapping[Platform, Version | None]
@@ -23,20 +25,25 @@ _REQUIREMENT_NAME = re.compile(r"(?!__)[\w.-]+")
 @dataclass(frozen=True)
 class Layout:
     platform: Platform
-    python: Version
+    python: Interpreter
     site_packages: str
     conda: bool = False
     root: Path | None = None
     """The folder on disk, for an installed environment."""
 
     @classmethod
-    def usual(cls, platform: Platform, python: Version, *, conda: bool) -> "Layout":
-        library = "Lib" if platform.os is OS.WINDOWS else f"lib/python{dotted(python)}"
+    def usual(cls, platform: Platform, python: Interpreter, *, conda: bool) -> "Layout":
+        """Return the layout of a new environment."""
+        library = "Lib" if platform.os is OS.WINDOWS else f"lib/{python.program_name}"
         return cls(platform, python, f"{library}/site-packages", conda)
 
     @property
+    def target(self) -> Target:
+        return Target(self.platform, self.python)
+
+    @property
     def group(self) -> str:
-        return f"{self.platform}/py{dotted(self.python)}"
+        return self.target.group
 
     @property
     def library_folder(self) -> str:
@@ -72,14 +79,27 @@ class Package:
     """Path in the prefix -> the SHA-256 that RECORD, paths.json or conda-meta gives, if it gives one."""
     manifest: str = ""
     """The name of that record, for messages."""
+    build: str = ""
+    sha256: str | None = None
+    """Of the package file, where that is known."""
     relocated: frozenset[str] = frozenset()
     """The files in which the installer has replaced conda's prefix placeholder."""
     requires: tuple[str, ...] = ()
+    """conda's `depends`, or the pip requirements that apply to this platform and Python."""
+    constrains: tuple[str, ...] = ()
+    """conda specs that must hold if their package is installed."""
+    run_exports: Mapping[str, tuple[str, ...]] | None = None
+    """The specs that packages built against it inherit, by kind (`weak`, `strong`, ...). None where it is unknown."""
     promises: Promises = field(default_factory=dict)
+    pythons: tuple[PythonRange, ...] = ()
+    """The Pythons that it claims to work with. Empty for any."""
     import_root: str | None = None
     """For a loose tree of Python modules, its entry in sys.path."""
     judged: bool = True
     """False for what is only context: a fetched dependency, or the host environment of a build."""
+
+    mentions: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
+    """Its Python files by a word that they hold, for the words that have been searched for."""
 
     def __str__(self) -> str:
         title = f"{self.name} {self.version}".strip()
@@ -95,38 +115,88 @@ class Package:
 
     @functools.cached_property
     def requirement_names(self) -> list[str]:
-        """Without conda's virtual packages."""
-        return [canonicalize_name(found[0]) for spec in self.requires if (found := _REQUIREMENT_NAME.match(spec))]
+        """The names in `requires`, without conda's virtual packages."""
+        matches = map(_REQUIREMENT_NAME.match, self.requires)
+        return [canonicalize_name(match[0]) for match in matches if match]
 
     @functools.cached_property
     def distributions(self) -> dict[str, str]:
         """The Python distributions in it, with their versions. A conda package's own name may differ from them."""
-        folders = (paths.base_name(paths.parent(path)) for path in self.files if path.endswith(".dist-info/METADATA"))
-        named = (folder.removesuffix(".dist-info").rpartition("-") for folder in folders)
-        return {canonicalize_name(name): version for name, _, version in named}
+        versions: dict[str, str] = {}
+        for path in self.files:
+            if path.endswith(".dist-info/METADATA"):
+                name, version = dist_info_title(paths.parent(path))
+                versions[name] = version
+        return versions
+
+    @functools.cached_property
+    def _natives_by_folder(self) -> dict[str, list[tuple[str, Native]]]:
+        return {}
 
     def natives(self, within: str = "") -> Iterator[tuple[str, Native]]:
-        for path, name in self.files.items():
-            if paths.is_within(path, within) and (native := self.store.facts(name).native):
-                yield path, native
+        """Yield its native files below a folder, with their paths in the prefix."""
+        if within not in self._natives_by_folder:
+            found = []
+            for path, name in self.files.items():
+                native = self.store.facts(name).native if paths.is_within(path, within) else None
+                if native:
+                    found.append((path, native))
+            self._natives_by_folder[within] = found
+        return iter(self._natives_by_folder[within])
+
+
+def dist_info_title(folder: str) -> tuple[str, str]:
+    """Return the name and the version that a .dist-info folder is called after."""
+    name, _, version = paths.base_name(folder).removesuffix(".dist-info").rpartition("-")
+    return canonicalize_name(name), version
 
 
 class Source(abc.ABC):
     """One target, read but not yet placed."""
 
+    ref: PackageRef
     path: Path
-    name: str
+    """A fetched package may not be there yet: `ArchiveStore.file` makes sure."""
     promises: Promises
     """Empty when it suits any platform."""
-    python: Version | None = None
-    """The one Python that it is built for, or its oldest if `later_pythons`."""
-    later_pythons: bool = False
+    pythons: tuple[PythonRange, ...] = ()
+    """Empty when it suits any Python."""
     conda: bool = False
 
-    def suits(self, platform: Platform | None, python: Version | None = None) -> bool:
-        if platform and self.promises and platform not in self.promises:
-            return False
-        return not python or not self.python or python == self.python or (self.later_pythons and python > self.python)
+    @property
+    def name(self) -> str:
+        return self.ref.name
+
+    @property
+    def only_python(self) -> Interpreter | None:
+        """The one Python that it is built for, if there is only one."""
+        if len(self.pythons) == 1 and not self.pythons[0].later_versions:
+            return self.pythons[0].oldest
+        return None
+
+    def suits_platform(self, platform: Platform) -> bool:
+        return not self.promises or platform in self.promises
+
+    def suits_python(self, python: Interpreter) -> bool:
+        return not self.pythons or any(admitted.admits(python) for admitted in self.pythons)
+
+    def layout(self, target: Target) -> Layout | None:
+        """Return the layout that it sets for everything installed with it, as an environment does."""
+        return None
 
     @abc.abstractmethod
-    def packages(self, layout: Layout) -> list[Package]: ...
+    def packages(self, layout: Layout) -> list[Package]:
+        """Return its packages, with each file in its installed place. An environment holds many."""
+
+    @functools.cached_property
+    def _placements(self) -> dict[tuple[Layout, bool], list[Package]]:
+        return {}
+
+    def placed(self, layout: Layout, *, named: bool = True) -> list[Package]:
+        """Return `packages`, made once for all the sets that hold this source. Only named ones are judged."""
+        if (layout, named) not in self._placements:
+            packages = self.packages(layout)
+            for package in packages:
+                package.judged &= named
+            self._placements[layout, named] = packages
+        return self._placements[layout, named]

@@ -6,21 +6,23 @@ import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 
+from libclash import paths
+from libclash.archives.facts import FileFacts
 from libclash.binaries.model import Binary, Native
-from libclash.platforms import OS, dotted
-from libclash.sources import paths
+from libclash.platforms import OS
 from libclash.sources.directory_store import DirectoryStore
 from libclash.sources.package import Form, Layout, Package
-from libclash.sources.store import Facts, Store
+from libclash.sources.store import Store
 
 _NOWHERE = "/$PREFIX"
 """Where a prefix that is not on disk pretends to be."""
 
 
 class Prefix:
-    def __init__(self, layout: Layout, packages: list[Package], *, on_host: bool) -> None:
-        self.layout, self.packages = layout, packages
-        self.host = DirectoryStore(Path("/")) if on_host else None
+    def __init__(self, layout: Layout, packages: list[Package], host: DirectoryStore | None) -> None:
+        self.layout = layout
+        self.packages = packages
+        self.host = host
         """This machine's own files, if the prefix is judged as running here."""
         self.root = Path(os.path.realpath(layout.root)).as_posix() if layout.root else _NOWHERE
         self.owners: dict[str, Package] = {}
@@ -35,7 +37,8 @@ class Prefix:
                 self._place(path, package)
 
     def _place(self, path: str, package: Package) -> None:
-        if (earlier := self.owners.get(path)) is not None:
+        earlier = self.owners.get(path)
+        if earlier is not None:
             self.shared_paths.setdefault(path, [earlier]).append(package)
             if earlier.form is package.form is Form.INSTALLED and not _holds_as_recorded(package, path):
                 return
@@ -47,9 +50,11 @@ class Prefix:
             self.links[path] = package.links[path]
 
     def _list(self, path: str) -> None:
+        """Enter a new path in its folder, making the folders above it as needed."""
         while True:
             path, _, name = path.rpartition("/")
-            if (siblings := self.folders.get(path)) is not None:
+            siblings = self.folders.get(path)
+            if siblings is not None:
                 siblings.append(name)
                 return
             self.folders[path] = [name]
@@ -94,8 +99,10 @@ class Prefix:
 
     def listdir(self, path: str) -> list[str] | None:
         real = self.real(path)
-        if real is None or not paths.is_absolute(real):
-            return None if real is None else self.folders.get(real)
+        if real is None:
+            return None
+        if not paths.is_absolute(real):
+            return self.folders.get(real)
         try:
             return sorted(os.listdir(real))
         except OSError:
@@ -116,13 +123,17 @@ class Prefix:
         owner = self.owners[real]
         return owner.store, owner.files[real]
 
-    def facts(self, real: str) -> Facts:
+    def facts(self, real: str) -> FileFacts:
         store, name = self._stored(real)
         return store.facts(name)
 
     def read(self, real: str) -> bytes:
         store, name = self._stored(real)
         return store.read(name)
+
+    def python_source(self, real: str) -> bytes:
+        store, name = self._stored(real)
+        return store.python_source(name)
 
     def identity(self, real: str) -> object:
         """Equal for two paths exactly when a loader takes them for one file."""
@@ -135,7 +146,8 @@ class Prefix:
     def binary(self, real: str) -> Binary | None:
         """The slice of a file that this platform would load."""
         if real not in self._binaries:
-            native, platform = self.native(real), self.layout.platform
+            native = self.native(real)
+            platform = self.layout.platform
             self._binaries[real] = native.slice_for(platform.os, platform.machine) if native else None
         return self._binaries[real]
 
@@ -143,8 +155,9 @@ class Prefix:
     def interpreter(self) -> str | None:
         """The real Python program, if the prefix has one or links to one."""
         names = ("python.exe",) if self.layout.platform.os is OS.WINDOWS else ("bin/python3", "bin/python")
-        for name in (f"bin/python{dotted(self.layout.python)}", *names):
-            if (real := self.file(name)) and self.binary(real):
+        for name in (f"bin/{self.layout.python.program_name}", *names):
+            real = self.file(name)
+            if real and self.binary(real):
                 return real
         return None
 
@@ -169,7 +182,7 @@ class Prefix:
 
     def save_facts(self) -> None:
         for store in {self.host, *(package.store for package in self.packages)}:
-            if isinstance(store, DirectoryStore):
+            if store is not None:
                 store.save()
 
 

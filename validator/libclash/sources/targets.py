@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from libclash import binaries
+from libclash import binaries, paths
+from libclash.archives.tar_archive import is_tarball
 from libclash.errors import TargetError
-from libclash.sources import conda, paths
+from libclash.sources import conda
+from libclash.sources.archive_store import ArchiveStore, Container
 from libclash.sources.directory_store import DirectoryStore
 from libclash.sources.environment import Environment, is_environment
 from libclash.sources.loose import LooseTree, OneBinary
 from libclash.sources.package import Source
-from libclash.sources.tar_store import TarStore, is_tarball
 from libclash.sources.wheel import Wheel
-from libclash.sources.zip_store import ZipStore
 
 _PACKAGE_SUFFIXES = (".whl", ".conda")
 
@@ -43,7 +43,7 @@ def _open_directory(path: Path) -> Source:
     store = DirectoryStore(path)
     names, links = store.walk()
     store.prefetch(names)
-    return LooseTree(path, store, names, links)
+    return LooseTree(store, names, links)
 
 
 def _open_file(path: Path) -> Source:
@@ -53,21 +53,18 @@ def _open_file(path: Path) -> Source:
     if not head:
         raise TargetError(f"{path} is empty")
     if suffix == ".whl":
-        return Wheel(path)
+        return Wheel.from_file(path)
     if suffix == ".conda" and not head.startswith(b"PK"):
         raise TargetError(f"{path} is not a conda package: a .conda file is a zip archive")
     if suffix == ".conda" or is_tarball(head):
-        tarball = TarStore(path)
-        if conda.INDEX in tarball.names:
-            return conda.CondaPackage(path, tarball)
-        if suffix == ".conda":
-            raise TargetError(f"{path} is not a conda package: it has no {conda.INDEX}")
-        return LooseTree(path, tarball, tarball.names, tarball.links)
+        tarball = ArchiveStore.from_file(path, Container.TAR)
+        if suffix == ".conda" or conda.INDEX in tarball.names:
+            return conda.CondaPackage(tarball)
+        return LooseTree(tarball, list(tarball.names), tarball.links)
     if head.startswith(b"PK"):
-        archive = ZipStore(path)
-        links = archive.links()
-        paths.check_links(path, links, archive.members)
-        return LooseTree(path, archive, [name for name in archive.members if name not in links], links)
+        archive = ArchiveStore.from_file(path, Container.ZIP)
+        paths.check_links(path, archive.links, archive.names)
+        return LooseTree(archive, [name for name in archive.names if name not in archive.links], archive.links)
     if binaries.looks_native(head):
         return OneBinary(path)
     raise TargetError(f"{path} is not a wheel, a conda package, an archive or a native binary")

@@ -1,0 +1,114 @@
+"""The Session, through which every command judges its sets of packages."""
+
+import functools
+from pathlib import Path
+
+from libclash import progress
+from libclash.analysis import policy
+from libclash.analysis.analysis import Analysis, require_modules
+from libclash.analysis.assembly import Assembly
+from libclash.errors import UsageError
+from libclash.imports.modules import Modules
+from libclash.imports.reuse import EventMemory
+from libclash.install_set import InstallSet
+from libclash.loaders.base import Machine, SymbolMemo
+from libclash.loaders.orders import Survey
+from libclash.loaders.system import System
+from libclash.platforms import host_platform
+from libclash.request import Imports, Request, SystemChoice
+from libclash.resolve import sets
+from libclash.resolve.reader import PackageReader
+from libclash.results import Skipped
+from libclash.rules import RULES
+from libclash.rules.scene import Scene
+from libclash.settings import Settings
+from libclash.sources.directory_store import DirectoryStore
+from libclash.sources.prefix import Prefix
+
+
+class Session:
+    """Judges InstallSets, and remembers its work, so that a set which differs by one package costs about one package.
+
+    It remembers the packages that it has read, the load events of their modules, and the symbols that binaries share.
+    So it does not see a file change: after changing one, make a new Session.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        policy.validate(settings)
+        self.settings = settings
+        self.reader = PackageReader()
+        self._events = EventMemory()
+        self._symbols: SymbolMemo = {}
+
+    def judge_all(self, *requests: Request) -> list[Analysis]:
+        """Judge every set that the requests name."""
+        analyses = [
+            self.judge(install_set, request) for request in requests for install_set in self.install_sets(request)
+        ]
+        require_modules(analyses)
+        return analyses
+
+    def install_sets(self, request: Request) -> list[InstallSet]:
+        return list(sets.install_sets(request, self.reader))
+
+    def assemble(self, install_set: InstallSet) -> Assembly:
+        """Read a set's packages, fetching those whose facts are not in the cache."""
+        return Assembly.read(install_set, self.reader)
+
+    def prefix(self, assembly: Assembly, system: SystemChoice | None = None) -> Prefix:
+        """Overlay the packages. If they can run here, this machine's libraries are visible unless `system` says no."""
+        platform = assembly.layout.platform
+        runs_here = platform == host_platform()
+        if system is SystemChoice.HOST and not runs_here:
+            raise UsageError(f"--system host needs a {platform} machine, and this is {host_platform()}")
+        on_host = runs_here and system is not SystemChoice.TAG
+        return Prefix(assembly.layout, assembly.packages(), self._host_files if on_host else None)
+
+    @functools.cached_property
+    def _host_files(self) -> DirectoryStore:
+        return DirectoryStore(Path("/"))
+
+    def judge(self, install_set: InstallSet, request: Request) -> Analysis:
+        """Simulate a set's orders and run the rules.
+
+        The request gives the orders and the system, and the words for the commands that remedies print.
+        """
+        assembly = self.assemble(install_set)
+        prefix = self.prefix(assembly, request.system)
+        with progress.task(f"Simulating {prefix.layout.group}"):
+            modules = Modules(prefix, self._events, question=str(request.orders))
+            modules.read_ahead()
+            analysis = self._analyse(assembly, request, modules)
+        modules.save()
+        prefix.save_facts()
+        return analysis
+
+    def _analyse(self, assembly: Assembly, request: Request, modules: Modules) -> Analysis:
+        prefix = modules.prefix
+        system = System(prefix.layout.platform, prefix.host is not None, frozenset(self.settings.outside_libraries))
+        survey = Survey(Machine(prefix, system, self._symbols), modules)
+        absent = _absent_modules(request.orders, modules)
+        chosen = request.orders or survey.default_orders()
+        orders = [survey.simulate(order) for order in dict.fromkeys(chosen) if order not in absent]
+        processes = list(dict.fromkeys([*orders, *survey.leftovers()]))
+        natives = {path: native for package in survey.judged for path, native in survey.natives(package).items()}
+        scene = Scene(request, prefix, system, modules, processes, natives)
+        judgements = tuple(judgement for rule in RULES.values() for judgement in rule(scene))
+        if natives and not orders and not request.orders:
+            # With no module to import, the one order is the process that loads the libraries together.
+            orders = processes[-1:]
+        skipped = [*assembly.skipped, *survey.skipped]
+        for process in orders:
+            skipped += process.unresolved
+        if not scene.binaries and not natives:
+            skipped.append(Skipped(f"native code for {prefix.layout.group}", "the targets hold none"))
+        return Analysis(assembly, scene, tuple(orders), judgements, tuple(dict.fromkeys(skipped)), absent)
+
+
+def _absent_modules(orders: tuple[Imports, ...], modules: Modules) -> dict[Imports, str]:
+    absent = {}
+    for order in orders:
+        for name in order:
+            if not modules.finder.find(name) and not modules.finder.is_standard(name):
+                absent[order] = name
+    return absent

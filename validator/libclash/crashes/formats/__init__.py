@@ -1,0 +1,30 @@
+"""One parser a format. Each finds its own reports in any text, and ignores the rest."""
+
+import bisect
+
+from libclash.crashes.formats import backtrace, faulthandler, gdb, hs_err, ips, lldb, macos, sanitizer
+from libclash.crashes.model import Crash, file_name
+
+_FORMATS = (lldb, gdb, macos, ips, hs_err, sanitizer, backtrace, faulthandler)
+
+
+def parse(text: str) -> list[Crash]:
+    # The patterns start with a line feed, which is several times faster to look for than a line's start.
+    text = f"\n{text}\n"
+    crashes = [crash for parser in _FORMATS for crash in parser.parse(text)]
+    for crash in crashes:
+        _place_frames(crash)
+    return sorted(crashes, key=lambda crash: crash.position)
+
+
+def _place_frames(crash: Crash) -> None:
+    """Give each frame the file that holds its address: frames may show a bundle id, a cut name or none."""
+    spans = sorted((it.start, it.end, it.path) for it in crash.images if it.start and it.end)
+    if not spans:
+        return
+    starts = [start for start, _, _ in spans]
+    for frame in (frame for thread in crash.threads for frame in thread.frames):
+        if frame.address and (at := bisect.bisect_right(starts, frame.address)) and frame.address <= spans[at - 1][1]:
+            frame.path = frame.path or spans[at - 1][2]
+            if not frame.module or "..." in frame.module or frame.module.startswith(("org.", "com.", "io.", "net.")):
+                frame.module = file_name(frame.path)

@@ -1,0 +1,41 @@
+"""What the parsers share."""
+
+import abc
+import re
+
+from libclash.crashes.cleaning import FENCE
+from libclash.crashes.model import Crash, Frame
+
+_PROSE = re.compile(r"(?:\b[A-Za-z']{1,20},? ){5}[a-z]")
+
+
+class Reader(abc.ABC):
+    """Goes through a text that may hold several reports."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.crashes: list[Crash] = []
+        self.end = 0
+        self.begin(0)
+
+    @abc.abstractmethod
+    def begin(self, position: int) -> None:
+        """Start the next crash."""
+
+
+def parts_reports(text: str, start: int, end: int) -> bool:
+    """Whether what lies between two stacks suggests that they come from different runs."""
+    gap = text[start : min(end, start + 2000)]
+    return FENCE in gap or bool(_PROSE.search(gap))
+
+
+def located(line: str, module: str, address: int | None, place: str) -> Frame:
+    """A frame from Apple's `symbol + offset`, `0xBASE + offset` or `module + offset`."""
+    symbol, plus, tail = place.rpartition(" + ")
+    digits = tail.partition(" ")[0]
+    if not plus or not digits.isdecimal() or len(digits) > 20 or address is None:
+        return Frame(line, module, (symbol or place).partition(" at ")[0].strip(), address)
+    origin = address - int(digits)
+    if symbol.startswith("0x") or symbol == module:
+        return Frame(line, module, "", address, base=origin)
+    return Frame(line, module, symbol, address, start=None if "[inlined]" in place else origin)

@@ -1,0 +1,93 @@
+"""lldb sessions."""
+
+import re
+
+from libclash.crashes.formats.common import Reader, located, parts_reports
+from libclash.crashes.model import Crash, Frame, Image, Signal, Thread, signal_in
+
+_LINE = re.compile(
+    r"\n[ \t*-]{0,12}+(?:"
+    r"frame #(?P<index>\d{1,6}):\s{1,8}(?:0x(?P<address>[0-9a-f]{1,16})[ \t]*(?:\n(?![ \t*]*(?:frame|thread) #))?)?"
+    r"(?P<place>.*)"
+    r"|thread #(?P<thread>\d+)(?P<state>.*(?:\n(?![ \t*]*(?:frame|thread) #).{0,80}(?:EXC_|SIG).*)?)"
+    r"|Process \d+ (?P<launch>launched|exited)"
+    r"|\[ *(?P<image>\d{1,5})\] +[0-9A-F-]{8,50}\s+(?:0x(?P<base>[0-9a-f]{1,16})\s+)?(?P<path>.+)"
+    r"|(?P<instruction>>? *0x[0-9a-f]+ <\+\d+>:.*))"
+)
+
+
+def parse(text: str) -> list[Crash]:
+    if "frame #" not in text and "stop reason" not in text:
+        return []
+    reader = _Reader(text)
+    for found in _LINE.finditer(text):
+        reader.read(found)
+    return [crash for crash in reader.crashes if crash.threads]
+
+
+class _Reader(Reader):
+    last_image = last_frame = 0
+
+    def begin(self, position: int) -> None:
+        self.crash = Crash(position, in_debugger=True)
+        self.crashes.append(self.crash)
+        self.thread: Thread | None = None
+        self.number = self.header = ""
+        self.seen: dict[tuple[str, int], int | None] = {}
+        self.selected_fault = ""
+
+    def read(self, found: re.Match[str]) -> None:
+        if found["index"]:
+            if found["address"] or "`" in found["place"]:  # PyTorch prints "frame #0:" under its exceptions.
+                self.frame(found)
+        elif found["thread"]:
+            self.thread_header(found)
+        elif found["launch"]:
+            self.begin(found.start())
+        elif found["image"]:
+            if int(found["image"]) <= self.last_image:
+                self.crash.images.clear()
+            self.last_image = int(found["image"])
+            path = found["path"].partition(" (0x")[0].strip()
+            self.crash.images.append(Image(found[0].strip(), path, int(found["base"] or "0", 16) or None))
+        elif "->" in found[0]:
+            self.crash.notes.append(found[0].strip())
+        self.end = found.end()
+
+    def thread_header(self, found: re.Match[str]) -> None:
+        signal = signal_in(found["state"].partition("reason")[2])
+        selected_fault = found["thread"] if signal and "*" in found[0][:8] else ""
+        another_fault = selected_fault and self.selected_fault not in ("", selected_fault)
+        if self.crash.threads and (another_fault or parts_reports(self.text, self.end, found.start())):
+            self.begin(found.start())
+        self.selected_fault = selected_fault or self.selected_fault
+        self.open(Thread(crashed=bool(signal)), found["thread"], found[0].strip(), found.start())
+
+    def open(self, thread: Thread, number: str, header: str, position: int) -> None:
+        if not self.crash.threads:
+            self.crash.position = position
+        self.thread, self.number, self.header, self.last_frame = thread, number, header, -1
+        self.crash.threads.append(thread)
+        reason = header.partition("reason")[2]
+        if reason and self.crash.signal in (None, Signal.STOPPED):
+            self.crash.signal, self.crash.headline = signal_in(reason) or Signal.STOPPED, header
+
+    def frame(self, found: re.Match[str]) -> None:
+        index, address = int(found["index"]), int(found["address"], 16) if found["address"] else None
+        if self.thread is None or index <= self.last_frame:
+            # Frames without their header: taken for the crashed thread, of a run of their own.
+            self.begin(found.start())
+            self.open(Thread(crashed=True), "", "", found.start())
+        assert self.thread
+        if self.seen.setdefault((self.number, index), address) != address:
+            thread, number, header = self.crash.threads.pop(), self.number, self.header
+            self.begin(found.start())
+            self.open(thread, number, header, found.start())
+        self.last_frame = index
+        module, tick, place = found["place"].partition("`")
+        line = found[0].strip()
+        if tick:
+            self.thread.frames.append(located(line, module.strip(), address, place))
+        else:
+            module, _, symbol = module.strip().partition(" ")
+            self.thread.frames.append(located(line, module, address, symbol) if symbol else Frame(line, module))

@@ -1,0 +1,95 @@
+"""How a package's own Python code uses one of its native files: not at all, perhaps, or always."""
+
+import functools
+import re
+from collections.abc import Callable
+
+from libclash import paths
+from libclash.archives.texts import is_in_test_suite
+from libclash.imports import outline
+from libclash.imports.events import Event, Import, ImportFile, OpenLibrary
+from libclash.imports.finder import Finder, Module
+from libclash.knowledge.runtimes import stem
+from libclash.sources.package import Package
+
+_NOT_FOR_USERS = re.compile(r"/(tests?|testing|examples?|demos?|benchmarks?)/")
+_OPENING_CALLS = ("CDLL(", "LoadLibrary(", "load_library(", "dlopen(")
+
+
+def sources_mentioning(package: Package, word: str) -> list[str]:
+    """Return the package's Python files, its test suite aside, whose code holds `word`."""
+    if word not in package.mentions:
+        needle = word.encode()
+        package.mentions[word] = [path for path, source in _python_sources(package) if needle in source]
+    return package.mentions[word]
+
+
+@functools.lru_cache(maxsize=2)
+def _python_sources(package: Package) -> list[tuple[str, bytes]]:
+    """The questions about one package come together, so its source is kept for the next."""
+    sources = []
+    for path, name in package.files.items():
+        is_code = path.endswith(".py") and not is_in_test_suite(name)
+        if is_code and package.store.facts(name).size <= outline.LARGEST_SOURCE:
+            sources.append((path, package.store.python_source(name)))
+    return sources
+
+
+def _word_for(path: str) -> str:
+    """Return what source must spell to load a file, whichever prefix and suffix it adds."""
+    file_name = paths.base_name(path)
+    return file_name[: len(stem(file_name))].removeprefix("lib")
+
+
+class Usage:
+    def __init__(self, finder: Finder, events_of: Callable[[Module], list[Event]]) -> None:
+        self._finder = finder
+        self._prefix = finder.prefix
+        self._events_of = events_of
+        self._named: dict[str, bool] = {}
+        self._loaders: dict[str, str | None] = {}
+
+    def is_named(self, path: str) -> bool:
+        """Whether the package has a string that names the file, and code that opens libraries."""
+        if path not in self._named:
+            owner = self._prefix.owners[path]
+            word = _word_for(path)
+            spelling = re.compile(rf"""["'/](lib)?{re.escape(word)}(["']|\.(so|dylib|dll|\d|\{{|%))""".encode())
+            sources = map(self._prefix.python_source, sources_mentioning(owner, word))
+            names_it = any(map(spelling.search, sources))
+            self._named[path] = names_it and any(sources_mentioning(owner, call) for call in _OPENING_CALLS)
+        return self._named[path]
+
+    def is_required(self, path: str) -> bool:
+        return self.loader_of(path) is not None
+
+    def loader_of(self, path: str) -> str | None:
+        """Return a module of the file's own package, tests aside, that loads it unconditionally."""
+        if path not in self._loaders:
+            self._loaders[path] = self._find_loader(path)
+        return self._loaders[path]
+
+    def _find_loader(self, path: str) -> str | None:
+        owner = self._prefix.owners.get(path)
+        if owner is None:
+            return None
+        import_name = self._finder.name_of(path)
+        for source in sources_mentioning(owner, _word_for(path)):
+            name = None if _NOT_FOR_USERS.search(source) else self._finder.name_of(source)
+            module = self._finder.find(name) if name else None
+            if module and self._loads(module, path, import_name):
+                return module.name
+        return None
+
+    def _loads(self, module: Module, path: str, import_name: str | None) -> bool:
+        for event in self._events_of(module):
+            match event:
+                case Import(imported, _, guarded) if imported == import_name:
+                    # A submodule that explains the failure is the front of an optional part.
+                    is_front_of_a_part = guarded and not module.folders and "." in module.name
+                    return not is_front_of_a_part
+                case OpenLibrary(opened) | ImportFile(opened) if opened in (path, paths.base_name(path)):
+                    return True
+                case Import(imported) if not self._finder.is_importable(imported.partition(".")[0]):
+                    return False  # The module is for those who install something more.
+        return False

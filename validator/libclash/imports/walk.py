@@ -1,0 +1,175 @@
+"""Following an import order through the modules' events, as one Python process would.
+
+The walk decides which files are opened, in which order, and what a failure does to the imports under way. It hands each
+of these to a NativeSide, and knows nothing of how loaders work.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from libclash.imports import events
+from libclash.imports.events import Event
+from libclash.imports.finder import Kind, Module
+from libclash.imports.modules import Modules
+from libclash.results import Location, Skipped
+
+_DEEPEST_IMPORT = 400
+
+
+@dataclass(frozen=True)
+class Opening:
+    """Python asks the loader for a file."""
+
+    path: str
+    global_scope: bool | None
+    """None when the call gives neither RTLD_GLOBAL nor RTLD_LOCAL."""
+    modules: tuple[str, ...]
+    """The imports under way, outermost first."""
+    location: Location | None
+    optional: bool
+    """Python code would go on without it."""
+
+
+class NativeSide(Protocol):
+    def open(self, opening: Opening) -> bool:
+        """Load a file, and return whether that worked."""
+
+    def add_dll_directory(self, path: str) -> None: ...
+
+
+@dataclass
+class _Frame:
+    """Events that are being played: those of a module, or those of an Attempt."""
+
+    remaining: Iterator[Event]
+    module: Module | None = None
+    attempt: events.Attempt | None = None
+
+
+class ImportWalk:
+    """It keeps its own stack, since real packages nest imports deeper than Python's recursion limit would let it."""
+
+    def __init__(self, modules: Modules, native_side: NativeSide) -> None:
+        self.unresolved: list[Skipped] = []
+        self._modules = modules
+        self._finder = modules.finder
+        self._native_side = native_side
+        self._imported: set[str] = set()
+        self._frames: list[_Frame] = []
+        self._under_way: list[Module] = []
+        self._attempts = 0
+        self._global_imports: bool | None = None
+
+    def start_python(self) -> None:
+        """Run what .pth files and sitecustomize do. Python survives their failures."""
+        for module, sequence in self._modules.startup:
+            self._under_way = [module]
+            self._play(events.Attempt(sequence))
+        self._under_way = []
+
+    def import_module(self, name: str, *, optional: bool = False) -> None:
+        statement = events.Import(name, 0)
+        self._play(events.Attempt([statement]) if optional else statement)
+
+    def _play(self, first: Event) -> None:
+        self._frames.append(_Frame(iter([first])))
+        while self._frames:
+            frame = self._frames[-1]
+            for event in frame.remaining:
+                # Nearly every event is an import that has already happened.
+                if type(event) is not events.Import or event.module not in self._imported:
+                    self._act(event)
+                    break
+            else:
+                self._leave()
+
+    def _leave(self) -> _Frame:
+        frame = self._frames.pop()
+        if frame.module:
+            self._under_way.pop()
+        if frame.attempt:
+            self._attempts -= 1
+        return frame
+
+    def _fail(self) -> None:
+        """Unwind to the nearest Attempt, and play its fallback. With none, go on, so as to find what else is wrong."""
+        while self._attempts:
+            frame = self._leave()
+            if frame.module:
+                self._imported.discard(frame.module.name)
+            if frame.attempt:
+                self._frames.append(_Frame(iter(frame.attempt.fallback)))
+                return
+
+    def _act(self, event: Event) -> None:
+        match event:
+            case events.Import():
+                self._import(event)
+            case events.Attempt(body):
+                self._attempts += 1
+                self._frames.append(_Frame(iter(body), attempt=event))
+            case events.OpenLibrary(name, global_scope, line):
+                self._open(name, global_scope, self._here(line))
+            case events.ImportFile(path, line):
+                self._open(path, self._global_imports, self._here(line))
+            case events.AddDllDirectory(path):
+                self._native_side.add_dll_directory(path)
+            case events.SetDlopenFlags(global_scope):
+                self._global_imports = global_scope or None
+            case events.Raise():
+                self._fail()
+            case events.Unresolved(why, line):
+                self._note_unresolved(why, line)
+
+    def _import(self, statement: events.Import) -> None:
+        """Import the outermost of a name's packages that is not imported yet, and then come back for the rest."""
+        name = self._first_step(statement.module)
+        if name != statement.module:
+            self._frames.append(_Frame(iter([statement])))
+        self._imported.add(name)
+        if len(self._under_way) > _DEEPEST_IMPORT:
+            self.unresolved.append(Skipped(f"the import of {name}", "imports nest too deeply to follow"))
+            return
+        module = self._finder.find(name)
+        if module is not None:
+            self._enter(module, statement.line)
+        elif "." not in name and not self._finder.is_importable(name):
+            self._miss(name, is_only_a_step=name != statement.module)
+
+    def _first_step(self, name: str) -> str:
+        while True:
+            package = name.rpartition(".")[0]
+            if not package or package in self._imported:
+                return name
+            name = package
+
+    def _miss(self, name: str, *, is_only_a_step: bool) -> None:
+        """A top-level module is absent. An absent submodule proves less: its package may make it at run time."""
+        self._imported.discard(name)
+        if is_only_a_step:
+            self._leave()
+        self._fail()
+
+    def _enter(self, module: Module, line: int) -> None:
+        location = self._here(line)
+        self._under_way.append(module)
+        self._frames.append(_Frame(iter(self._modules.events(module)), module=module))
+        if module.kind is Kind.EXTENSION:
+            self._open(module.path, self._global_imports, location)
+
+    def _open(self, path: str, global_scope: bool | None, location: Location | None) -> None:
+        under_way = tuple(module.name for module in self._under_way)
+        if not self._native_side.open(Opening(path, global_scope, under_way, location, self._attempts > 0)):
+            self._fail()
+
+    def _here(self, line: int) -> Location | None:
+        if not line or not self._under_way:
+            return None
+        return Location(self._under_way[-1].path, line)
+
+    def _note_unresolved(self, why: str, line: int) -> None:
+        prefix = self._modules.prefix
+        path = self._under_way[-1].path
+        if not self._attempts and path in prefix.owners:
+            self.unresolved.append(Skipped(f"a load at {prefix.short(path)}:{line}", why))

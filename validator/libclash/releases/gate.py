@@ -1,0 +1,136 @@
+"""`gate`: build, check, mend if the settings ask, run, and give one verdict."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from libclash.analysis import policy
+from libclash.analysis.session import Session
+from libclash.build.build import BuildOptions, compile_packages, is_buildable
+from libclash.build.conda_packages import DEFAULT_CHANNEL
+from libclash.errors import FetchError, UsageError
+from libclash.releases import baseline, release, shipped
+from libclash.releases.release import Trial
+from libclash.request import Request
+from libclash.results import Outcome, RepairStatus, Report, Run, Skipped
+from libclash.running.smoke import SmokeOptions, smoke
+from libclash.settings import Settings
+
+_MENDED_FOLDER = "mended"
+
+
+@dataclass(frozen=True)
+class GateOptions:
+    build: BuildOptions
+    """Its output folder also takes the mended packages."""
+    smoke: SmokeOptions
+    baseline: tuple[str, ...] = ()
+    graph: bool = False
+
+
+def gate(request: Request, settings: Settings, options: GateOptions) -> Report:
+    session = Session(settings)
+    given = baseline.read(options.baseline) if options.baseline else None
+    requests, artifacts, unbuilt = _build(request, options.build, given)
+    trials = release.examine(requests, session)
+    last = baseline.establish(given, trials, session) if given else None
+
+    repairs, unmended = None, list[Skipped]()
+    if settings.gate.fix:
+        mending = _mend(trials, session, options.build.output / _MENDED_FOLDER)
+        repairs, unmended = mending.repairs, list(mending.skipped)
+        if any(repair.status is RepairStatus.DONE for repair in repairs or ()):
+            mended = release.originals(trials, [Path(path) for path in mending.artifacts or ()])
+            trials = release.examine(release.with_mended(trials, mended), session)
+            artifacts = [*(path for path in artifacts if path not in mended), *dict.fromkeys(mended.values())]
+
+    checked = release.report(trials, settings, graph=options.graph)
+    runs, unrun = _run(trials, session, options.smoke) if settings.gate.smoke else (None, [])
+    report = replace(
+        checked,
+        command="gate",
+        skipped=tuple(dict.fromkeys([*unbuilt, *checked.skipped, *unmended, *unrun])),
+        runs=runs,
+        repairs=repairs,
+        artifacts=tuple(map(str, artifacts)),
+        binaries=shipped.binaries(trials),
+    )
+    if last:
+        if last.trials and _failures(runs):
+            last = replace(last, report=replace(last.report, runs=_run(last.trials, session, options.smoke)[0]))
+        report = baseline.compared(report, last)
+    return replace(report, passed=_passes(report, settings))
+
+
+def _build(
+    request: Request, options: BuildOptions, given: baseline.Given | None
+) -> tuple[list[Request], list[Path], list[Skipped]]:
+    """Return the requests that judge the release, what was built, and what could not be."""
+    recipes = [] if request.building else [target for target in request.targets if is_buildable(target)]
+    if not recipes:
+        if options != BuildOptions(options.output):
+            raise UsageError("the options for building need a recipe or a project among the targets")
+        return [request], [], []
+    for source in given.sources if given else ():
+        if source.path.resolve().is_relative_to(options.output.resolve()):
+            raise UsageError(f"the build could overwrite the baseline {source.path}. Choose another folder with -o.")
+    partners = replace(request, targets=tuple(target for target in request.targets if target not in recipes))
+    artifacts: list[Path] = []
+    skipped: list[Skipped] = []
+    for recipe in recipes:
+        built = compile_packages(recipe, partners, options)
+        artifacts += built.artifacts
+        skipped += built.skipped
+    if not artifacts:
+        raise UsageError("; ".join(["nothing was built", *(f"{one.what}: {one.why}" for one in skipped)]))
+    wheels = [path for path in artifacts if path.suffix == ".whl"]
+    requests = [replace(partners, targets=(*wheels, *partners.targets))] if wheels else []
+    # A recipe's variants and outputs may exclude each other, so each is judged with what it requires and no more.
+    channels = (str(options.output), *(request.channels or [DEFAULT_CHANNEL]))
+    requests += [
+        replace(partners, targets=(path, *partners.targets), channels=channels)
+        for path in artifacts
+        if path not in wheels
+    ]
+    return requests, artifacts, skipped
+
+
+def _mend(trials: Sequence[Trial], session: Session, output: Path) -> Report:
+    from libclash.repair.fix import FixOptions, mend  # Slow to import, and most gates do not mend.
+
+    reports = [mend(trial.request, session, FixOptions(output=output)) for trial in trials]
+    return Report(
+        "fix",
+        all(report.passed for report in reports),
+        tuple(one for report in reports for one in report.skipped),
+        repairs=tuple(dict.fromkeys(one for report in reports for one in report.repairs or ())),
+        artifacts=tuple(one for report in reports for one in report.artifacts or ()),
+    )
+
+
+def _run(trials: Sequence[Trial], session: Session, options: SmokeOptions) -> tuple[tuple[Run, ...], list[Skipped]]:
+    runs: list[Run] = []
+    skipped: list[Skipped] = []
+    for trial in trials:
+        try:
+            report = smoke(trial.request, session, options)
+        except FetchError as error:
+            if not trial.skipped:
+                raise
+            skipped.append(Skipped("the smoke runs", str(error)))  # The requirements that the check did without.
+            continue
+        runs += report.runs or ()
+        skipped += report.skipped
+    return tuple(runs), skipped
+
+
+def _failures(runs: Iterable[Run] | None) -> set[int]:
+    return {position for position, run in enumerate(runs or ()) if run.outcome is not Outcome.PASSED}
+
+
+def _passes(report: Report, settings: Settings) -> bool:
+    new = [finding for finding in report.findings or () if not report.is_known(finding)]
+    known = {key.id for key in report.baseline.known} if report.baseline else set()
+    refused = {repair.finding for repair in report.repairs or () if repair.status is RepairStatus.REFUSED}
+    failures = _failures(report.runs).difference(report.baseline.known_runs if report.baseline else ())
+    return policy.passes(new, report.skipped, settings) and not failures and refused <= known

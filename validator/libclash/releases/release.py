@@ -1,0 +1,106 @@
+"""The packages at the gate, analysed with their dependencies and partners."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from libclash.analysis import check
+from libclash.analysis.analysis import Analysis, require_modules
+from libclash.analysis.session import Session
+from libclash.errors import FetchError
+from libclash.platforms import Platform
+from libclash.request import Request
+from libclash.resolve import conda, pip
+from libclash.results import Report, Skipped
+from libclash.settings import Settings
+from libclash.sources import targets
+from libclash.sources.package import Source
+
+_LOCAL_VERSION = re.compile(r"\+[^-]*")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One request and its analyses. A release has several when its conda packages may exclude each other."""
+
+    request: Request
+    analyses: list[Analysis]
+    skipped: tuple[Skipped, ...] = ()
+
+    @property
+    def named(self) -> list[Source]:
+        """What the targets and the specs name."""
+        return [source for analysis in self.analyses for source in analysis.assembly.named]
+
+    @property
+    def given(self) -> list[Source]:
+        """What the targets name."""
+        paths = set(targets.expand(self.request.targets))
+        return [source for source in self.named if source.path in paths]
+
+    def without(self, names: Collection[str]) -> Request:
+        """The request, less the targets and specs for these packages."""
+        dropped = {source.path for source in self.named if canonicalize_name(source.name) in names}
+        return replace(
+            self.request,
+            targets=tuple(path for path in targets.expand(self.request.targets) if path not in dropped),
+            pip=tuple(spec for spec in self.request.pip if pip.spec_name(spec) not in names),
+            conda=tuple(spec for spec in self.request.conda if canonicalize_name(conda.spec_name(spec)) not in names),
+        )
+
+
+def examine(requests: Iterable[Request], session: Session) -> list[Trial]:
+    trials = [_examine(request, session) for request in dict.fromkeys(requests)]
+    require_modules([analysis for trial in trials for analysis in trial.analyses])
+    return trials
+
+
+def _examine(request: Request, session: Session) -> Trial:
+    try:
+        return _analysed(replace(request, deps=True), session)
+    except FetchError as error:
+        if request.deps:
+            raise
+        # If a partner was the cause, this fails too. The targets can still be judged without their own requirements.
+        return replace(_analysed(request, session), skipped=(Skipped("the requirements of the targets", str(error)),))
+
+
+def _analysed(request: Request, session: Session) -> Trial:
+    return Trial(request, [session.judge(install_set, request) for install_set in session.install_sets(request)])
+
+
+def report(trials: Sequence[Trial], settings: Settings, *, graph: bool = False) -> Report:
+    checked = check.report([analysis for trial in trials for analysis in trial.analyses], settings, graph=graph)
+    return replace(
+        checked,
+        skipped=(*(one for trial in trials for one in trial.skipped), *checked.skipped),
+        orders=tuple(dict.fromkeys(checked.orders or ())),
+        runtimes=checked.runtimes and tuple(dict.fromkeys(checked.runtimes)),
+    )
+
+
+def originals(trials: Sequence[Trial], mended: Sequence[Path]) -> dict[Path, Path]:
+    """Each file that was mended -> the file that takes its place."""
+    builds = {_build_of(targets.open_target(path)): path for path in mended}
+    assemblies = (analysis.assembly for trial in trials for analysis in trial.analyses)
+    sources = (source for assembly in assemblies for source in (*assembly.named, *assembly.dependencies))
+    return {source.path: builds[_build_of(source)] for source in sources if _build_of(source) in builds}
+
+
+def _build_of(source: Source) -> tuple[str, frozenset[Platform]]:
+    """A mended wheel may gain a local version, and conda packages for different platforms may share a file name."""
+    return _LOCAL_VERSION.sub("", source.path.name), frozenset(source.promises)
+
+
+def with_mended(trials: Sequence[Trial], mended: Mapping[Path, Path]) -> Iterator[Request]:
+    """The same requests, with the mended files as targets in the place of their originals."""
+    for trial in trials:
+        given = {source.path for source in trial.given}
+        dependencies = (one for analysis in trial.analyses for one in analysis.assembly.dependencies)
+        fetched = [one for one in (*trial.named, *dependencies) if one.path in mended and one.path not in given]
+        request = trial.without({canonicalize_name(source.name) for source in fetched})
+        paths = (mended.get(path, path) for path in (*request.targets, *(source.path for source in fetched)))
+        yield replace(request, targets=tuple(dict.fromkeys(paths)))

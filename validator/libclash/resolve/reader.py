@@ -1,0 +1,69 @@
+"""PackageRefs and paths -> Sources. Each package is read once, and not even fetched if its facts are in the cache."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+from libclash.errors import FetchError
+from libclash.install_set import PackageKind, PackageRef
+from libclash.resolve import download
+from libclash.sources.archive_store import ArchiveStore, Container
+from libclash.sources.conda import CondaPackage
+from libclash.sources.package import Source
+from libclash.sources.targets import open_target
+from libclash.sources.wheel import Wheel
+from libclash.threads import map_by_size
+
+
+class PackageReader:
+    """It takes files and folders to stay as they are for as long as it lives."""
+
+    def __init__(self) -> None:
+        self._by_ref: dict[PackageRef, Source] = {}
+        self._by_path: dict[tuple[Path, bool], Source] = {}
+
+    def open_path(self, path: Path, *, building: bool = False) -> Source:
+        """Read a target that the user named. Its `ref` can go into an InstallSet."""
+        if (path, building) not in self._by_path:
+            self._by_path[path, building] = self.add(open_target(path, building=building))
+        return self._by_path[path, building]
+
+    def add(self, source: Source) -> Source:
+        """Let a source that was read elsewhere answer to its `ref`."""
+        self._by_ref[source.ref] = source
+        return source
+
+    def open_all(self, refs: Sequence[PackageRef]) -> list[Source]:
+        unread = [ref for ref in dict.fromkeys(refs) if ref not in self._by_ref and not self._recall(ref)]
+        files = dict(zip(unread, download.download(unread), strict=True))
+        sources = map_by_size(lambda ref: _open_file(ref, files[ref]), unread, lambda ref: _size(files[ref]))
+        for source in sources:
+            self.add(source)
+        return [self._by_ref[ref] for ref in refs]
+
+    def _recall(self, ref: PackageRef) -> bool:
+        """Open a remote package from its cached facts. Return whether they were there."""
+        if not ref.is_remote or ref.sha256 is None:
+            return False
+        is_wheel = ref.kind is PackageKind.PIP
+        container = Container.ZIP if is_wheel else Container.TAR
+        fetch = functools.partial(download.download_one, ref)
+        store = ArchiveStore.from_cache(download.place_in_cache(ref), container, ref.sha256, fetch)
+        if store is None:
+            return False
+        source = Wheel(store) if is_wheel else CondaPackage(store)
+        source.ref = ref
+        self.add(source)
+        return True
+
+
+def _open_file(ref: PackageRef, path: Path) -> Source:
+    source = open_target(path, building=ref.kind is PackageKind.BUILD_PREFIX)
+    if ref.sha256 not in (None, source.ref.sha256):
+        raise FetchError(f"{path} does not have the hash that is recorded for it")
+    source.ref = ref
+    return source
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0

@@ -1,0 +1,173 @@
+"""A request -> the environments that this machine can run, made, with the predictions for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from libclash.analysis import check
+from libclash.analysis.analysis import Analysis, require_modules
+from libclash.analysis.assembly import Assembly
+from libclash.analysis.session import Session
+from libclash.envs import install, make
+from libclash.errors import FetchError, LibclashError
+from libclash.platforms import OS, Platform, dotted, host_os_version, host_platform
+from libclash.request import Imports, Request
+from libclash.results import Skipped, Verdict
+from libclash.running import matrix
+from libclash.sources.conda import CondaPackage
+from libclash.sources.environment import Environment
+from libclash.sources.wheel import Wheel
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    environment: make.Installed
+    analysis: Analysis
+    orders_given: bool
+
+    def predictions(self) -> dict[Imports, Verdict]:
+        orders = (process for process in self.analysis.orders if process.imports)
+        return {process.imports: check.predict(self.analysis, process).verdict for process in orders}
+
+
+@dataclass
+class Subjects:
+    ready: list[Subject] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    broken: bool = False
+    """An environment of the matrix could not be solved or installed."""
+
+
+def prepare(request: Request, session: Session) -> Subjects:
+    subjects = Subjects()
+    rows = matrix.expand(request, session.settings.smoke)
+    names: list[str] = []
+    analyses: list[Analysis] = []
+    for name, row in (rows or {"": request}).items():
+        try:
+            assemblies = _runnable(name, replace(row, needs_python=True), session, subjects.skipped)
+        except FetchError as error:
+            if not rows:
+                raise
+            _give_up(name, error, subjects)
+            continue
+        names += _names(name, assemblies)
+        analyses += [session.judge(assembly.install_set, row) for assembly in assemblies]
+    require_modules(analyses)
+    for name, analysis in zip(names, _with_common_orders(analyses, session), strict=True):
+        assembly = analysis.assembly
+        try:
+            environment = make.make(assembly.layout, (*assembly.dependencies, *assembly.named))
+        except FetchError as error:
+            if len(analyses) == 1 and not rows:
+                raise
+            _give_up(name, error, subjects)
+            continue
+        subjects.ready.append(Subject(name, environment, analysis, bool(request.orders)))
+        subjects.skipped += assembly.skipped
+        for order, module in analysis.absent.items():
+            subjects.skipped.append(
+                Skipped(f"the order {','.join(order)} in {name}", f"nothing there provides {module}")
+            )
+    return subjects
+
+
+def _give_up(name: str, error: LibclashError, subjects: Subjects) -> None:
+    subjects.skipped.append(Skipped(f"the environment {name}", str(error)))
+    subjects.broken = True
+
+
+def _with_common_orders(analyses: list[Analysis], session: Session) -> Iterator[Analysis]:
+    """An order that `check` picks in one environment is run in all that have its modules, so that they compare."""
+    picked = dict.fromkeys(process.imports for analysis in analyses for process in analysis.orders if process.imports)
+    for analysis in analyses:
+        possible = tuple(order for order in picked if all(map(analysis.scene.modules.finder.find, order)))
+        if analysis.scene.request.orders or set(possible) <= {process.imports for process in analysis.orders}:
+            yield analysis
+        else:
+            yield session.judge(analysis.assembly.install_set, replace(analysis.scene.request, orders=possible))
+
+
+def _runnable(name: str, request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:
+    """The targets are looked at first, so that nothing is fetched for a platform that cannot run here."""
+
+    def skip(group: object, why: str) -> list[Assembly]:
+        skipped.append(Skipped(f"the environment {name} ({group})" if name else f"the runs for {group}", why))
+        return []
+
+    if request.platform and request.platform != host_platform():
+        return skip(request.platform, _foreign(request.platform))
+    if (request.pip or request.conda) and not (request.targets or request.building):
+        return _assemblies(request, session)
+    local = replace(request, pip=(), conda=(), deps=False)
+    usable = []
+    for assembly in _assemblies(replace(local, python=None, platform=None) if name else local, session):
+        if obstacle := _obstacle(assembly, skipped):
+            skip(assembly.layout.group, obstacle)
+        else:
+            usable.append(assembly)
+    if not usable or (usable[0].layout.root and request == local):
+        return usable
+    sources = {source.path: source for assembly in usable for source in assembly.named if make.is_usable(source)}
+    if name and request.python and not any(source.suits_python(request.python) for source in sources.values()):
+        return skip(request.python.label, "no target is built for this Python")
+    return _with_requirements(replace(request, targets=tuple(sources), platform=host_platform()), session, skipped)
+
+
+def _with_requirements(request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:
+    """A new environment gets the requirements of its packages even without --deps, if they can be had."""
+    if request.deps or matrix.names_a_prefix(request):
+        return _assemblies(request, session)
+    try:
+        return _assemblies(replace(request, deps=True), session)
+    except FetchError as error:
+        assemblies = _assemblies(request, session)
+        if any(one.layout.conda for one in assemblies) and not request.conda:
+            raise  # Without them there is no Python.
+        skipped.append(Skipped("the requirements of the targets", str(error)))
+        return assemblies
+
+
+def _assemblies(request: Request, session: Session) -> list[Assembly]:
+    return [session.assemble(install_set) for install_set in session.install_sets(request)]
+
+
+def _foreign(platform: Platform) -> str:
+    return f"this machine is {host_platform()} and cannot run {platform} code"
+
+
+def _obstacle(assembly: Assembly, skipped: list[Skipped]) -> str | None:
+    layout, version = assembly.layout, host_os_version()
+    if layout.platform != host_platform():
+        return _foreign(layout.platform)
+    for source in assembly.named:
+        needed = source.promises.get(layout.platform)
+        if isinstance(source, Wheel | CondaPackage) and needed and version and needed[:2] > (*version, 0)[:2]:
+            system = "macOS" if layout.platform.os is OS.MACOS else "glibc"
+            return f"{source.path.name} needs {system} {dotted(needed)}, and this machine has {dotted(version)}"
+    if layout.root and layout.site_packages and not install.interpreter(layout.root):
+        return f"{layout.root} has no Python interpreter"
+    unusable = [source for source in assembly.named if not make.is_usable(source)]
+    why = "only wheels, conda packages, environments and folders of modules can be run"
+    if len(unusable) == len(assembly.named):
+        return why
+    skipped += [Skipped(str(source.path), why) for source in unusable]
+    return None
+
+
+def _names(row: str, assemblies: list[Assembly]) -> list[str]:
+    """The name in the matrix, the path of the prefix, or the platform and Python; then whatever tells them apart."""
+    names = []
+    for assembly in assemblies:
+        prefix = next((str(one.path) for one in assembly.named if isinstance(one, Environment)), None)
+        python = f"/{assembly.layout.python.label}" if len({one.layout.python for one in assemblies}) > 1 else ""
+        names.append(row + python if row else prefix or assembly.layout.group)
+    everywhere = (
+        set.intersection(*({one.path for one in assembly.named} for assembly in assemblies)) if names else set()
+    )
+    return [
+        f"{name} with {', '.join(str(one.path) for one in assembly.named if one.path not in everywhere)}"
+        if names.count(name) > 1
+        else name
+        for name, assembly in zip(names, assemblies, strict=True)
+    ]

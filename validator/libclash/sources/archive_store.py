@@ -1,0 +1,114 @@
+"""A package file, served from its facts. The file itself is only opened for what they lack, as by `fix`."""
+
+import enum
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from libclash.archives import tar_archive
+from libclash.archives.facts import STORED, FileFacts, PackageFacts, sha256_of
+from libclash.archives.zip_archive import ZipArchive, ZipScan
+from libclash.sources.store import Store
+
+
+class Container(enum.StrEnum):
+    ZIP = "zip"
+    TAR = "tar"
+    """A tarball, or the two in a `.conda` file."""
+
+
+class ArchiveStore(Store):
+    def __init__(
+        self,
+        path: Path,
+        container: Container,
+        sha256: str,
+        facts: PackageFacts,
+        fetch: Callable[[], Path] | None = None,
+    ) -> None:
+        """`fetch` downloads the file to `path`, if it may not be there."""
+        self.path = path
+        self.container = container
+        self.sha256 = sha256
+        self.fingerprint = sha256
+        self.names = facts.files.keys()
+        self.links = facts.links
+        self.repeated = facts.repeated
+        self._facts = facts
+        self._fetch = fetch
+        self._scan: ZipScan | None = None
+
+    @classmethod
+    def from_cache(
+        cls, path: Path, container: Container, sha256: str, fetch: Callable[[], Path] | None = None
+    ) -> "ArchiveStore | None":
+        facts = STORED.load(f"{container} {sha256}")
+        return None if facts is None else cls(path, container, sha256, facts, fetch)
+
+    @classmethod
+    def from_file(cls, path: Path, container: Container, original: "ArchiveStore | None" = None) -> "ArchiveStore":
+        """A zip member that `original` stores in the very same bytes takes its facts from there."""
+        sha256 = sha256_of(path)
+        cached = cls.from_cache(path, container, sha256)
+        if cached is not None:
+            return cached
+        if container is Container.TAR:
+            store = cls(path, container, sha256, tar_archive.scan(path))
+            store._remember()
+            return store
+        archive = ZipArchive(path)
+        scan = ZipScan(archive, functools.partial(_facts_if_copied, archive, original))
+        store = cls(path, container, sha256, scan.facts)
+        store.zip = archive
+        store._scan = scan
+        if not scan.pending:
+            store.save()
+        return store
+
+    def file(self) -> Path:
+        """Return the path of the package file, downloading it first if only its facts were at hand."""
+        if self._fetch is not None:
+            self.path = self._fetch()
+            self._fetch = None
+        return self.path
+
+    @functools.cached_property
+    def zip(self) -> ZipArchive:
+        return ZipArchive(self.file())
+
+    @property
+    def is_still_reading(self) -> bool:
+        return self._scan is not None
+
+    def facts(self, name: str) -> FileFacts:
+        if self._scan is not None and name in self._scan.pending:
+            self.save()
+        return self._facts.files[name]
+
+    def save(self) -> None:
+        if self._scan is not None:
+            self._scan.finish()
+            self._scan = None
+            self._remember()
+
+    def _remember(self) -> None:
+        STORED.store(f"{self.container} {self.sha256}", self._facts)
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        # Python source is kept without its prose, so only the file has its true bytes.
+        kept = None if name.endswith(".py") else self._facts.texts.get(name)
+        if kept is not None:
+            return iter([kept])
+        if self.container is Container.ZIP:
+            return self.zip.chunks(name)
+        return tar_archive.chunks(self.file(), name)
+
+    def python_source(self, name: str) -> bytes:
+        kept = self._facts.texts.get(name)
+        return super().python_source(name) if kept is None else kept
+
+
+def _facts_if_copied(archive: ZipArchive, original: ArchiveStore | None, name: str) -> FileFacts | None:
+    if original is not None and archive.has_same_bytes(name, original.zip):
+        return original.facts(name)
+    return None
