@@ -22,7 +22,11 @@ def triage(file: str, format_name: str) -> None:
     """
     from libclash.crashes.triage import triage_bytes, triage_file
 
-    result = triage_bytes(sys.stdin.buffer.read(), "standard input") if file == "-" else triage_file(Path(file))
+    if file == "-":
+        data = sys.stdin.buffer.read()
+        result = triage_bytes(data, "standard input")
+    else:
+        result = triage_file(Path(file))
     if format_name == "json":
         print(json.dumps(result.to_json(), indent=2))
     elif format_name == "markdown":

@@ -3,7 +3,7 @@
 import re
 
 from libclash.crashes import environment, libraries
-from libclash.crashes.model import Frame, Verdict
+from libclash.crashes.model import CrashVerdict, Frame
 from libclash.crashes.stacks import ASK_FOR_A_STACK
 from libclash.results.triage import Category, Triage
 
@@ -31,7 +31,7 @@ _LONGEST_LINE = 400
 _MOST_LINES = 8
 
 
-def advise(verdict: Verdict, text: str) -> Triage:
+def advise(verdict: CrashVerdict, text: str) -> Triage:
     lines = dict.fromkeys(" ".join(line.split()) for line in verdict.evidence if line.strip())
     evidence = tuple(map(_shortened, lines))[:_MOST_LINES]
     text = environment.sample(text)
@@ -40,7 +40,8 @@ def advise(verdict: Verdict, text: str) -> Triage:
     project = frame = probe = None
     commands: list[str] = []
     if verdict.category is Category.UPSTREAM:
-        project, frame = _project(verdict, evidence), _own_frame(verdict.frames)
+        project = _project(verdict, evidence)
+        frame = _own_frame(verdict.frames)
         step = "Report it to the project that owns this code, with the evidence and a small reproducer."
         if probe := libraries.probe_for("\n".join(clues)):
             step += " A kernel probe exercises the same operation:"
@@ -81,7 +82,7 @@ def _own_frame(frames: tuple[Frame, ...]) -> str | None:
     return _shortened((own or named)[0]) if named else None
 
 
-def _project(verdict: Verdict, evidence: tuple[str, ...]) -> str | None:
+def _project(verdict: CrashVerdict, evidence: tuple[str, ...]) -> str | None:
     if not verdict.frames:
         known = libraries.project_of("\n".join(evidence))
         return known.name if known else None

@@ -25,15 +25,19 @@ _FENCE_MARK = re.compile(r"`{3,}+(?:[a-z+-]{1,20}\s*$)?|^\s*~{3,4}[a-z]{0,20}\s*
 def clean(text: str) -> str:
     """Return the report's own lines. Every code fence becomes FENCE, since it often parts two reports."""
     if '{"' in text:
-        text = "\n".join(_logged(line) if line.startswith('{"') else line for line in text.split("\n"))
+        text = "\n".join(map(_logged_text, text.split("\n")))
     # A terminal may have cut the lines before they got their prefixes, or after.
-    lines = _unwrap(_characters(text).split("\n"))
+    lines = _unwrap(_plain_characters(text).split("\n"))
     bare = prefixes.strip(lines)
-    return "\n".join(bare if bare == lines else _unwrap(bare))
+    if bare != lines:
+        bare = _unwrap(bare)
+    return "\n".join(bare)
 
 
-def _logged(line: str) -> str:
-    """The text of a JSON log record."""
+def _logged_text(line: str) -> str:
+    """Return the text of a JSON log record, or the line itself if it is not one."""
+    if not line.startswith('{"'):
+        return line
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
@@ -44,7 +48,8 @@ def _logged(line: str) -> str:
     return "\n".join(str(value).removesuffix("\n") for value in texts)
 
 
-def _characters(text: str) -> str:
+def _plain_characters(text: str) -> str:
+    """Return the text without colour, HTML, escapes and typographic look-alikes."""
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
     if not text.isascii():
         for characters, plain in _LOOKALIKES.items():
@@ -52,16 +57,24 @@ def _characters(text: str) -> str:
                 text = text.replace(character, plain)
     text = _COLOUR.sub("", text)
     if _ANY_REMAINS.search(text):
-        text = "\n".join(_COLOUR_REMAINS.sub("", it) if _ANY_REMAINS.search(it) else it for it in text.split("\n"))
-    text = _ENTITY.sub(lambda found: html.unescape(found[0]).replace("\u00a0", " "), _TAG.sub("\n", text))
+        text = "\n".join(map(_without_colour_remains, text.split("\n")))
+    text = _TAG.sub("\n", text)
+    text = _ENTITY.sub(lambda found: html.unescape(found[0]).replace("\u00a0", " "), text)
     if "\\" in text:
-        text = "\n".join(_unescape(line) if "\\" in line else line for line in text.split("\n"))
+        text = "\n".join(map(_unescape, text.split("\n")))
     return text
+
+
+def _without_colour_remains(line: str) -> str:
+    if not _ANY_REMAINS.search(line):  # Much faster than the full pattern.
+        return line
+    return _COLOUR_REMAINS.sub("", line)
 
 
 def _unescape(line: str) -> str:
     """Open up a message that sits in a Python repr or a JSON string."""
-    if '"imageOffset"' in line and '\\"imageOffset' not in line:
+    is_ips_json = '"imageOffset"' in line and '\\"imageOffset' not in line
+    if "\\" not in line or is_ips_json:
         return line
     if "\\n" in line and not _PLAIN_WINDOWS_PATH.search(line):
         line = "\\".join(_ESCAPED_NEWLINE.sub("\n", part).replace("\\t", "\t") for part in line.split("\\\\"))
@@ -69,7 +82,7 @@ def _unescape(line: str) -> str:
 
 
 def _unwrap(lines: list[str]) -> list[str]:
-    """Each fenced or unfenced block has a width of its own."""
+    """Return the lines with their cuts rejoined. Each fenced or unfenced block has a width of its own."""
     whole: list[str] = []
     block: list[str] = []
     for line in lines:
@@ -77,8 +90,11 @@ def _unwrap(lines: list[str]) -> list[str]:
             block.append(line)
             continue
         first, *rest = _FENCE_MARK.split(line)
-        block += [first] if first.strip() else []
+        if first.strip():
+            block.append(first)
         for part in rest:
             whole += [*wrapping.unwrap(block), FENCE]
-            block = [part] if part.strip() else []
+            block = []
+            if part.strip():
+                block.append(part)
     return whole + wrapping.unwrap(block)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
 from libclash.crashes.libraries import is_openmp, openmp_family
-from libclash.crashes.model import Crash, Frame, Image
+from libclash.crashes.model import Crash, Frame, LoadedImage
 from libclash.knowledge import runtimes
 
 _MIB = 1 << 20
@@ -18,11 +18,11 @@ _REPEATS_IN_ONE_LIBRARY = re.compile(
     r"omp_outlined|_omp_fn|anonymous|lambda|\$_|OUTLINED|unnamed|\.cold|operator|block"
 )
 
-Placed = TypeVar("Placed", Frame, Image)
+Placed = TypeVar("Placed", Frame, LoadedImage)
 
 
 def of_openmp(crash: Crash) -> tuple[str, ...]:
-    """The lines that show two OpenMP runtimes, or none. Sleeping threads count: they can show the split too."""
+    """Return the lines that show two OpenMP runtimes, or none. Sleeping threads can show the split too."""
     threads = sorted(crash.threads, key=lambda thread: not thread.crashed)
     frames = [frame for thread in threads for frame in thread.frames if is_openmp(frame)]
     images = [image for image in crash.images if openmp_family(image.path)]
@@ -36,7 +36,7 @@ def of_openmp(crash: Crash) -> tuple[str, ...]:
 
 
 def of_library(module: str, stack: list[Frame]) -> tuple[str, ...]:
-    """The lines that show one stack running through two copies of a shared library, or none."""
+    """Return the lines that show one stack running through two copies of a shared library, or none."""
     if not module.startswith(("lib", "Qt")):
         return ()  # Extension modules of unrelated packages often share a name.
     frames = [frame for frame in stack if frame.module == module]
@@ -49,22 +49,31 @@ def _normal(path: str) -> str:
 
 
 def _differing(items: Iterable[Placed], key: Callable[[Placed], Hashable]) -> tuple[str, ...]:
-    first: dict[Hashable, str] = {}
+    """Return the lines of the first two items whose keys are known and differ, or none."""
+    line_by_key: dict[Hashable, str] = {}
     for item in items:
-        if (value := key(item)) not in (None, ""):
-            first.setdefault(value, item.line)
-            if len(first) == 2:
-                return tuple(first.values())
+        value = key(item)
+        if value in (None, ""):
+            continue
+        line_by_key.setdefault(value, item.line)
+        if len(line_by_key) == 2:
+            return tuple(line_by_key.values())
     return ()
 
 
 def _by_file(frames: list[Frame]) -> tuple[str, ...]:
-    # AddressSanitizer rounds addresses and offsets differently.
-    bases = _differing(frames, lambda it: it.base if it.address is None or not it.base else round(it.base / _PAGE))
-    return bases or _differing(frames, lambda frame: _normal(frame.path))
+    return _differing(frames, _load_page) or _differing(frames, lambda frame: _normal(frame.path))
+
+
+def _load_page(frame: Frame) -> int | None:
+    """Return the page at which the frame's module was loaded: AddressSanitizer's offsets are off by a few bytes."""
+    if frame.address is None or not frame.base:
+        return frame.base
+    return round(frame.base / _PAGE)
 
 
 def _by_function(frames: list[Frame], apart: Callable[[int], bool]) -> tuple[str, ...]:
+    """Return two lines that show one function at two addresses, or none."""
     first: dict[str, tuple[int, str]] = {}
     for frame in frames:
         if frame.start is not None:
@@ -75,12 +84,18 @@ def _by_function(frames: list[Frame], apart: Callable[[int], bool]) -> tuple[str
 
 
 def _by_spread(frames: list[Frame]) -> tuple[str, ...]:
+    """Return two lines whose addresses lie further apart than one copy of the runtime spans, or none."""
     placed = [(frame.address, frame) for frame in frames if frame.address and frame.base is None and frame.module]
-    if not placed or not (family := openmp_family(placed[0][1].module)) or family.key not in _LARGEST_SPAN:
+    if not placed:
         return ()
-    low = high = placed[0][0]
+    first_address, first_frame = placed[0]
+    family = openmp_family(first_frame.module)
+    if family is None or family.key not in _LARGEST_SPAN:
+        return ()
+    low = high = first_address
     for address, frame in placed:
-        low, high = min(low, address), max(high, address)
+        low = min(low, address)
+        high = max(high, address)
         if high - low > _LARGEST_SPAN[family.key]:
-            return placed[0][1].line, frame.line
+            return first_frame.line, frame.line
     return ()

@@ -8,7 +8,8 @@ from packaging.utils import canonicalize_name
 from libclash.crashes.libraries import PROJECTS
 
 # Names and versions are held to characters that are safe in a shell command.
-_NAME, _VERSION = r"[A-Za-z][\w.-]{0,60}+", r"\d[\w.+]{0,40}+"
+_NAME = r"[A-Za-z][\w.-]{0,60}+"
+_VERSION = r"\d[\w.+]{0,40}+"
 _LISTED = re.compile(
     rf"\n[ \t-]{{0,8}}+(?P<name>{_NAME})(?:==(?P<frozen>{_VERSION})(?=\s)|=(?P<exported>{_VERSION})=(?P<of>\w+)"
     rf"|[ \t]++(?P<version>{_VERSION})(?:[ \t]++(?P<build>\w++)(?:[ \t]++(?P<channel>[\w/:.-]++))?)?[ \t]*+(?=\n))",
@@ -36,7 +37,8 @@ def listed_packages(text: str) -> dict[str, str]:
     """The option that selects each package of a `pip list`, `pip freeze` or `conda list`."""
     options: dict[str, str] = {}
     for found in _LISTED.finditer(f"\n{text}\n"):
-        name, version = canonicalize_name(found["name"]), found["frozen"] or found["exported"] or found["version"]
+        name = canonicalize_name(found["name"])
+        version = found["frozen"] or found["exported"] or found["version"]
         build = found["build"] or found["of"]
         if "." not in version:
             continue

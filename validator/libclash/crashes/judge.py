@@ -6,7 +6,7 @@ import re
 from libclash.crashes import stacks
 from libclash.crashes.cleaning import FENCE
 from libclash.crashes.libraries import is_system
-from libclash.crashes.model import Crash, Message, Verdict, Weight, signal_in, unknown
+from libclash.crashes.model import Crash, CrashVerdict, Message, Weight, signal_in, unknown
 from libclash.crashes.paste import Paste
 from libclash.knowledge.runtimes import stem
 from libclash.results.triage import Category, Confidence
@@ -44,7 +44,7 @@ _MOST_BARE_STACKS = 200
 _MOST_CRASHES_COMPARED = 20
 
 
-def judge(paste: Paste, crashes: list[Crash], messages: list[Message]) -> list[Verdict]:
+def judge(paste: Paste, crashes: list[Crash], messages: list[Message]) -> list[CrashVerdict]:
     """Every verdict that the paste supports, the leading one first."""
     for crash in [crash for crash in crashes if crash.signal is None and crash.stacks][-_MOST_BARE_STACKS:]:
         _borrow_signal(paste.text, crash)
@@ -61,12 +61,12 @@ def judge(paste: Paste, crashes: list[Crash], messages: list[Message]) -> list[V
     return sorted(ranked, key=_precedence, reverse=True)
 
 
-def _precedence(verdict: Verdict) -> tuple[Weight, bool, int]:
+def _precedence(verdict: CrashVerdict) -> tuple[Weight, bool, int]:
     rank = _RANK[verdict.cause] if verdict.weight is Weight.STATED else 0
     return verdict.weight, verdict.category is Category.PACKAGING, -rank
 
 
-def _completeness(verdict: Verdict) -> tuple[bool, bool]:
+def _completeness(verdict: CrashVerdict) -> tuple[bool, bool]:
     return verdict.library is not None, verdict.confidence is Confidence.HIGH
 
 
@@ -84,7 +84,7 @@ def _outlived(text: str, message: Message) -> bool:
     return bool(_WENT_ON.search(text[message.position : message.position + _SAME_RUN].partition(FENCE)[0]))
 
 
-def _from_message(text: str, message: Message) -> Verdict:
+def _from_message(text: str, message: Message) -> CrashVerdict:
     if message.warning or _outlived(text, message):
         summary = "A library did not load, but the program only warned of it and went on."
         return unknown(summary, *message.lines, weight=Weight.NOTHING)
@@ -94,10 +94,10 @@ def _from_message(text: str, message: Message) -> Verdict:
     weight = Weight.HINT if message.in_prose else Weight.STATED
     sure = Confidence.HIGH if message.raised or message.library else Confidence.MEDIUM
     summary = message.summary or SUMMARIES[message.cause]
-    return Verdict(category, message.cause, weight, sure, summary, message.lines, message.library)
+    return CrashVerdict(category, message.cause, weight, sure, summary, message.lines, message.library)
 
 
-def _with_stack(verdict: Verdict, judged: list[tuple[Crash, Verdict]]) -> Verdict:
+def _with_stack(verdict: CrashVerdict, judged: list[tuple[Crash, CrashVerdict]]) -> CrashVerdict:
     """A GPU message names no library, but the stack of the abort that follows it does."""
     for crash, other in judged[:_MOST_CRASHES_COMPARED]:
         if other.frames and other.cause in ("gpu-kernel", "unknown"):
@@ -108,7 +108,7 @@ def _with_stack(verdict: Verdict, judged: list[tuple[Crash, Verdict]]) -> Verdic
     return verdict
 
 
-def _objective_c(paste: Paste, messages: list[Message], crashes: list[Crash]) -> list[Verdict]:
+def _objective_c(paste: Paste, messages: list[Message], crashes: list[Crash]) -> list[CrashVerdict]:
     """Duplicate classes are mostly harmless, so they count only if the failure involves one of their libraries."""
     if not messages:
         return []
@@ -129,10 +129,12 @@ def _objective_c(paste: Paste, messages: list[Message], crashes: list[Crash]) ->
             involved += [(frame.line, "") for frame in tops if "Qt" in frame.module]
         involved += [(line, "") for line in failures if any(len(name) > 4 and name in line for name in message.names)]
         if involved:
-            cause, (line, module) = message.cause, involved[0]
-            evidence, library = (*message.lines, line), module or message.library
+            cause = message.cause
+            (line, module) = involved[0]
+            evidence = (*message.lines, line)
+            library = module or message.library
             return [
-                Verdict(
+                CrashVerdict(
                     Category.PACKAGING, cause, Weight.STATED, Confidence.MEDIUM, SUMMARIES[cause], evidence, library
                 )
             ]
@@ -140,7 +142,7 @@ def _objective_c(paste: Paste, messages: list[Message], crashes: list[Crash]) ->
     return [unknown(summary, *messages[0].lines, weight=Weight.NOTHING)]
 
 
-def _nothing(text: str) -> Verdict:
+def _nothing(text: str) -> CrashVerdict:
     tail = text[-_SAME_RUN:]
     if found := _LAST_WORDS.search(tail):
         line = tail[tail.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0]

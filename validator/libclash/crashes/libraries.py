@@ -37,7 +37,7 @@ _OPENMP_INSIDE = re.compile(r"(?:\w+ )?_*kmp[c_]")
 
 
 @dataclass(frozen=True)
-class Project:
+class UpstreamProject:
     name: str
     packages: tuple[str, ...]
     """The names it is installed under."""
@@ -46,26 +46,26 @@ class Project:
 
 
 PROJECTS = (
-    Project("MLX (ml-explore/mlx)", ("mlx", "mlx-metal"), r"libmlx|mlx::|/mlx/|\[METAL\] |\[metal::"),
-    Project(
+    UpstreamProject("MLX (ml-explore/mlx)", ("mlx", "mlx-metal"), r"libmlx|mlx::|/mlx/|\[METAL\] |\[metal::"),
+    UpstreamProject(
         "PyTorch (pytorch/pytorch)", ("torch", "pytorch"), r"libtorch(?!v|a)|libc10|torch_cpu|\bat::|/torch/|fbgemm"
     ),
-    Project("OpenBLAS (OpenMathLib/OpenBLAS)", ("libopenblas",), r"openblas|gotoblas|\b[sdcz]gemm_kernel"),
-    Project("NumPy (numpy/numpy)", ("numpy",), r"_multiarray_umath|_umath_linalg|/numpy/"),
-    Project("TensorFlow (tensorflow/tensorflow)", ("tensorflow",), r"tensorflow"),
-    Project("JAX (jax-ml/jax)", ("jaxlib", "jax"), r"xla_extension|jaxlib"),
-    Project("ONNX Runtime (microsoft/onnxruntime)", ("onnxruntime",), r"onnxruntime"),
-    Project("llama.cpp (ggml-org/llama.cpp)", ("llama-cpp-python",), r"libllama|ggml"),
-    Project("Apache Arrow (apache/arrow)", ("pyarrow",), r"libarrow|\barrow::"),
-    Project("OpenCV (opencv/opencv)", ("opencv-python", "opencv-python-headless", "opencv"), r"opencv|\bcv2\b"),
-    Project("Faiss (facebookresearch/faiss)", ("faiss-cpu", "faiss"), r"faiss"),
-    Project("XGBoost (dmlc/xgboost)", ("xgboost",), r"xgboost"),
-    Project("LightGBM", ("lightgbm",), r"lightgbm"),
-    Project("scikit-learn (scikit-learn/scikit-learn)", ("scikit-learn",), r"/sklearn/|scikit_learn"),
-    Project("RocksDB (facebook/rocksdb)", (), r"rocksdb"),
-    Project("Qt", ("pyqt5", "pyqt6", "pyside6", "pyqt"), r"\b(?:lib)?Qt\d?(?:Core|Gui|Widgets)"),
-    Project("Intel MKL", ("mkl",), r"libmkl_|\bmkl_"),
-    Project("tensorlet", ("tensorlet",), r"tensorlet"),
+    UpstreamProject("OpenBLAS (OpenMathLib/OpenBLAS)", ("libopenblas",), r"openblas|gotoblas|\b[sdcz]gemm_kernel"),
+    UpstreamProject("NumPy (numpy/numpy)", ("numpy",), r"_multiarray_umath|_umath_linalg|/numpy/"),
+    UpstreamProject("TensorFlow (tensorflow/tensorflow)", ("tensorflow",), r"tensorflow"),
+    UpstreamProject("JAX (jax-ml/jax)", ("jaxlib", "jax"), r"xla_extension|jaxlib"),
+    UpstreamProject("ONNX Runtime (microsoft/onnxruntime)", ("onnxruntime",), r"onnxruntime"),
+    UpstreamProject("llama.cpp (ggml-org/llama.cpp)", ("llama-cpp-python",), r"libllama|ggml"),
+    UpstreamProject("Apache Arrow (apache/arrow)", ("pyarrow",), r"libarrow|\barrow::"),
+    UpstreamProject("OpenCV (opencv/opencv)", ("opencv-python", "opencv-python-headless", "opencv"), r"opencv|\bcv2\b"),
+    UpstreamProject("Faiss (facebookresearch/faiss)", ("faiss-cpu", "faiss"), r"faiss"),
+    UpstreamProject("XGBoost (dmlc/xgboost)", ("xgboost",), r"xgboost"),
+    UpstreamProject("LightGBM", ("lightgbm",), r"lightgbm"),
+    UpstreamProject("scikit-learn (scikit-learn/scikit-learn)", ("scikit-learn",), r"/sklearn/|scikit_learn"),
+    UpstreamProject("RocksDB (facebook/rocksdb)", (), r"rocksdb"),
+    UpstreamProject("Qt", ("pyqt5", "pyqt6", "pyside6", "pyqt"), r"\b(?:lib)?Qt\d?(?:Core|Gui|Widgets)"),
+    UpstreamProject("Intel MKL", ("mkl",), r"libmkl_|\bmkl_"),
+    UpstreamProject("tensorlet", ("tensorlet",), r"tensorlet"),
 )
 
 # Each `smoke --kernels` probe, with the patterns that must all occur in the crashed thread or its message.
@@ -108,7 +108,7 @@ def is_openmp(frame: Frame) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def project_of(text: str) -> Project | None:
+def project_of(text: str) -> UpstreamProject | None:
     return next((project for project in PROJECTS if re.search(project.signs, text)), None)
 
 

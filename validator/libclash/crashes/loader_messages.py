@@ -182,7 +182,8 @@ def _dyld_fragments(paste: Paste) -> Iterator[Message]:
 def _windows(paste: Paste) -> Iterator[Message]:
     for number, cause in _WINDOWS_ERRORS.items():
         for hit in paste.find(f"WinError {number}]", f"[Error {number}]", f"error 0x{int(number):x}"):
-            before, after = hit.before(500).rpartition("Traceback")[2], hit.after(500).partition("Traceback")[0]
+            before = hit.before(500).rpartition("Traceback")[2]
+            after = hit.after(500).partition("Traceback")[0]
             if re.match(r"[0-9a-f]", after) or re.search("_execute_child|CreateProcess", before):
                 continue
             named = _WINDOWS_FILE.search(after.replace("\n", "")) if "errorloading" in squeeze(after) else None

@@ -57,7 +57,7 @@ class Thread:
 
 
 @dataclass(frozen=True, slots=True)
-class Image:
+class LoadedImage:
     line: str
     path: str
     start: int | None = None
@@ -72,7 +72,7 @@ class Crash:
     signal: Signal | None = None
     headline: str = ""
     threads: list[Thread] = field(default_factory=list)
-    images: list[Image] = field(default_factory=list)
+    images: list[LoadedImage] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What the report says beside the frames: the faulting instruction, a library's last words."""
     python: list[Frame] = field(default_factory=list)
@@ -83,7 +83,8 @@ class Crash:
     @property
     def stacks(self) -> list[list[Frame]]:
         """The frames of each thread that faulted, the longest first."""
-        return sorted((it.frames for it in self.threads if it.crashed and it.frames), key=len, reverse=True)
+        faulted = [thread.frames for thread in self.threads if thread.crashed and thread.frames]
+        return sorted(faulted, key=len, reverse=True)
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class Weight(enum.IntEnum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CrashVerdict:
     category: Category
     cause: str
     weight: Weight
@@ -129,5 +130,5 @@ class Verdict:
     ask: str = ""
 
 
-def unknown(summary: str, *evidence: str, ask: str = "", weight: Weight = Weight.INCONCLUSIVE) -> Verdict:
-    return Verdict(Category.UNKNOWN, "unknown", weight, Confidence.LOW, summary, evidence, ask=ask)
+def unknown(summary: str, *evidence: str, ask: str = "", weight: Weight = Weight.INCONCLUSIVE) -> CrashVerdict:
+    return CrashVerdict(Category.UNKNOWN, "unknown", weight, Confidence.LOW, summary, evidence, ask=ask)

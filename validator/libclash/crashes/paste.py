@@ -21,7 +21,9 @@ _WITH_SPACES = re.compile(r"[^\n'\"():,]{0,200}?/[^\s/'\"(),]+(?=\s*(?:\n|$|[,'\
 
 
 @dataclass(frozen=True)
-class Hit:
+class Occurrence:
+    """Where a phrase stands in the paste. The text around it ends at a code fence."""
+
     text: str
     start: int
     end: int
@@ -61,30 +63,35 @@ class Paste:
         self._squeezed = b"".join(chunks)
         self._starts = [0, *itertools.accumulate(map(len, chunks))]
 
-    def find(self, *phrases: str) -> list[Hit]:
+    def find(self, *phrases: str) -> list[Occurrence]:
+        """Return where the phrases occur, in the order of the text."""
         hits = []
         for phrase in phrases:
             needle = squeeze(phrase).encode()
             for at in self._occurrences(needle):
-                hits.append(Hit(self.text, self._position(at), self._position(at + len(needle) - 1) + 1))
+                hits.append(Occurrence(self.text, self._position(at), self._position(at + len(needle) - 1) + 1))
         return sorted(hits, key=lambda hit: hit.start)
 
     def _occurrences(self, needle: bytes) -> list[int]:
+        """Return offsets into the index: all of them, or the first and last of a flood."""
         found: list[int] = []
-        low, high = 0, len(self._squeezed)
+        low = 0
         while len(found) < MOST_HITS // 2:
-            if (at := self._squeezed.find(needle, low)) < 0:
+            at = self._squeezed.find(needle, low)
+            if at < 0:
                 return found
             found.append(at)
             low = at + len(needle)
-        while (at := self._squeezed.rfind(needle, low, high)) >= 0:
-            if len(found) == MOST_HITS:
-                self.crowded = True
-                break
-            found.append(high := at)
+        at = self._squeezed.rfind(needle, low)
+        while at >= 0 and len(found) < MOST_HITS:
+            found.append(at)
+            at = self._squeezed.rfind(needle, low, at)
+        if at >= 0:
+            self.crowded = True
         return found
 
     def _position(self, squeezed: int) -> int:
+        """Return the offset into the text for an offset into the index."""
         chunk = bisect.bisect_right(self._starts, squeezed) - 1
         solid = (at for at in range(chunk * _CHUNK, len(self.text)) if self.text[at] not in " \t\n")
         return next(itertools.islice(solid, squeezed - self._starts[chunk], None))
@@ -95,7 +102,7 @@ def squeeze(text: str) -> str:
 
 
 def last_file(text: str) -> str | None:
-    """The name of the file that `text` ends with."""
+    """Return the name of the file that `text` ends with."""
     text = text.rstrip(" \t\n:'\"`*")
     word = _last_word(text)
     rest = text[: len(text) - len(word)]
@@ -108,19 +115,30 @@ def last_file(text: str) -> str | None:
 
 
 def first_file(text: str) -> str | None:
-    """The name of the file that `text` starts with."""
+    """Return the name of the file that `text` starts with, even if its path is wrapped or holds spaces."""
     found = _NEXT_WORD.match(text)
     assert found
-    word, rest = found[1], text[found.end() :]
-    while rest.startswith("\n") and not _NEXT_FIELD.match(rest, 1):
-        if _WHOLE_NAME.search(word) and not (".so" in word and _NAME_GOES_ON.match(rest, 1)):
+    word = found[1]
+    rest = text[found.end() :]
+    while _continues_on_next_line(word, rest):
+        more = re.match(r"\n([^\s'\"(),`]+)", rest)
+        if not more:
             break
-        if not (more := re.match(r"[^\s'\"(),`]+", rest[1:])):
-            break
-        word, rest = word + more[0], rest[1 + more.end() :]
-    if rest.startswith(" ") and "/" in word and not _WHOLE_NAME.search(word) and (more := _WITH_SPACES.match(rest)):
-        word += more[0]
+        word += more[1]
+        rest = rest[more.end() :]
+    if rest.startswith(" ") and "/" in word and not _WHOLE_NAME.search(word):
+        more = _WITH_SPACES.match(rest)
+        if more:
+            word += more[0]
     return file_name(word.rstrip(":.;*")) or None
+
+
+def _continues_on_next_line(path: str, rest: str) -> bool:
+    if not rest.startswith("\n") or _NEXT_FIELD.match(rest, 1):
+        return False
+    if not _WHOLE_NAME.search(path):
+        return True
+    return ".so" in path and bool(_NAME_GOES_ON.match(rest, 1))
 
 
 def _last_word(text: str) -> str:

@@ -32,25 +32,35 @@ _FEWEST_REPEATS = 3
 
 
 def strip(lines: list[str]) -> list[str]:
-    lines = [_without(found, line) if (found := KNOWN.match(line)) else line for line in lines]
-    if own := _learn(lines):
-        lines = [line[found.end() :] if (found := own.match(line)) else line for line in lines]
-    return lines
+    """Return the lines without the well-known prefixes, and without one that the program itself repeats."""
+    lines = list(map(_without_known_prefix, lines))
+    own_prefix = _learn(lines)
+    if own_prefix is None:
+        return lines
+    return [own_prefix.sub("", line, count=1) for line in lines]
 
 
-def _without(prefix: re.Match[str], line: str) -> str:
+def _without_known_prefix(line: str) -> str:
+    prefix = KNOWN.match(line)
+    if not prefix:
+        return line
     rest = line[prefix.end() :]
-    level = _LEVEL.search(prefix[0]) if "[" in prefix[0] else None
-    return f"{level[1].upper()}: {rest}" if level else rest
+    level = _LEVEL.search(prefix[0])
+    if level:
+        return f"{level[1].upper()}: {rest}"
+    return rest
 
 
 def _learn(lines: list[str]) -> re.Pattern[str] | None:
-    """A prefix of a program's own: whatever repeatedly stands before the lines of a report, numbers aside."""
-    sample = lines if len(lines) <= 2 * _LINES_SAMPLED else lines[:_LINES_SAMPLED] + lines[-_LINES_SAMPLED:]
-    leads = (found[1].rstrip(" \t*#").lstrip() for line in sample if (found := _PREFIXED_RECORD.match(line)))
+    """Return a pattern for whatever repeatedly stands before the lines of a report, numbers aside."""
+    sample = lines
+    if len(lines) > 2 * _LINES_SAMPLED:
+        sample = lines[:_LINES_SAMPLED] + lines[-_LINES_SAMPLED:]
+    records = filter(None, map(_PREFIXED_RECORD.match, sample))
+    leads = (record[1].rstrip(" \t*#").lstrip() for record in records)
     shapes = Counter(r"\d+".join(map(re.escape, re.split(r"\d+", lead))) for lead in leads if lead.strip("{},"))
     for shape, _ in shapes.most_common(3):
-        pattern = re.compile(rf"\s*{shape} ?")
+        pattern = re.compile(rf"\A\s*{shape} ?")
         if sum(1 for line in sample if pattern.match(line)) >= _FEWEST_REPEATS:
             return pattern
     return None

@@ -5,7 +5,7 @@ import re
 
 from libclash.crashes import copies
 from libclash.crashes.libraries import is_openmp, is_system, openmp_family
-from libclash.crashes.model import Crash, Frame, Signal, Verdict, Weight, file_name, unknown
+from libclash.crashes.model import Crash, CrashVerdict, Frame, Signal, Weight, file_name, unknown
 from libclash.results.triage import Category, Confidence
 
 _SIGNAL_RETURN = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn")
@@ -35,7 +35,7 @@ ASK_FOR_A_STACK = (
 )
 
 
-def judge(crash: Crash) -> Verdict:
+def judge(crash: Crash) -> CrashVerdict:
     if crash.signal is Signal.STOPPED:
         return unknown("The process was stopped from outside; it did not fault.", crash.headline)
     stacks = [_below_handlers(stack) for stack in crash.stacks]
@@ -54,15 +54,16 @@ def _below_handlers(stack: list[Frame]) -> list[Frame]:
     return stack[returns[-1] + 1 :] or stack if returns else stack
 
 
-def _judge_stack(crash: Crash, stack: list[Frame]) -> Verdict:
+def _judge_stack(crash: Crash, stack: list[Frame]) -> CrashVerdict:
     depth = next((at for at, frame in enumerate(stack) if not is_system(frame)), len(stack))
-    above, own = stack[:depth], stack[depth:]
+    above = stack[:depth]
+    own = stack[depth:]
     lines = (crash.headline, stack[0].line, *(frame.line for frame in own[:1]))
 
-    def blame(category: Category, cause: str, sure: Confidence, summary: str, *more: str) -> Verdict:
+    def blame(category: Category, cause: str, sure: Confidence, summary: str, *more: str) -> CrashVerdict:
         weight = Weight.HINT if sure is Confidence.LOW else Weight.STACK
         library = own[0].module or None if own else None
-        return Verdict(category, cause, weight, sure, summary, (*lines, *more), library, tuple(own[:60]))
+        return CrashVerdict(category, cause, weight, sure, summary, (*lines, *more), library, tuple(own[:60]))
 
     if _WAITING.fullmatch(stack[0].symbol):
         return unknown("The thread shown is only waiting; the one that crashed is not in the text.", *lines[:2])
@@ -110,17 +111,17 @@ def _matching(pattern: re.Pattern[str], frames: list[Frame]) -> Frame | None:
     return next((frame for frame in frames if pattern.search(frame.symbol)), None)
 
 
-def _handled(crash: Crash, probe: Frame) -> Verdict:
+def _handled(crash: Crash, probe: Frame) -> CrashVerdict:
     summary = "This signal is raised on purpose and handled, as the JVM and OpenSSL do at start-up. It is not a crash."
     ask = "Ask the reporter to continue past this signal, and to send the backtrace of the one that ends the process."
     return unknown(summary, crash.headline, probe.line, ask=ask)
 
 
-def _trapped(crash: Crash, trap: str) -> Verdict | None:
+def _trapped(crash: Crash, trap: str) -> CrashVerdict | None:
     if "BUG IN CLIENT OF" not in trap:
         return None
     summary = "A system library stopped the process because the program misused it."
-    return Verdict(Category.UPSTREAM, "unknown", Weight.HINT, Confidence.MEDIUM, summary, (crash.headline, trap))
+    return CrashVerdict(Category.UPSTREAM, "unknown", Weight.HINT, Confidence.MEDIUM, summary, (crash.headline, trap))
 
 
 def _illegal_instruction(frames: list[Frame]) -> tuple[Category, str]:
@@ -129,19 +130,19 @@ def _illegal_instruction(frames: list[Frame]) -> tuple[Category, str]:
     return Category.PACKAGING, "Ordinary code ran an instruction that this CPU lacks: it was built for a newer one."
 
 
-def _in_openmp(crash: Crash, own: list[Frame], lines: tuple[str, ...]) -> Verdict | None:
+def _in_openmp(crash: Crash, own: list[Frame], lines: tuple[str, ...]) -> CrashVerdict | None:
     """None if the runtime is as much to blame as any other library would be."""
     library = own[0].module or None
     if both := copies.of_openmp(crash):
         summary = "The fault is inside an OpenMP runtime, and the process holds two of them."
         evidence = (*lines, *both)
-        return Verdict(
+        return CrashVerdict(
             Category.PACKAGING, "duplicate-runtime", Weight.STATED, Confidence.HIGH, summary, evidence, library
         )
     if start := next((it for it in own[:_STACK_SHOWN] if "kmp_register_library_startup" in it.symbol), None):
         summary = "An OpenMP runtime aborted at the point where it looks for another copy of itself."
         evidence = (*lines, start.line)
-        return Verdict(
+        return CrashVerdict(
             Category.PACKAGING, "duplicate-runtime", Weight.HINT, Confidence.MEDIUM, summary, evidence, library
         )
     one_copy_listed = len(crash.images) > 2 and any(openmp_family(it.path) for it in crash.images)
@@ -152,7 +153,7 @@ def _in_openmp(crash: Crash, own: list[Frame], lines: tuple[str, ...]) -> Verdic
     return unknown(summary, *lines)
 
 
-def _stale_cpp_runtime(crash: Crash, stack: list[Frame]) -> Verdict | None:
+def _stale_cpp_runtime(crash: Crash, stack: list[Frame]) -> CrashVerdict | None:
     """An application's own, older msvcp140.dll serves a library that was built for a newer one."""
     name = stack[0].module
     if name.lower() != "msvcp140.dll" or not any(re.search(r"address 0x0+\b", note) for note in crash.notes):
@@ -161,13 +162,13 @@ def _stale_cpp_runtime(crash: Crash, stack: list[Frame]) -> Verdict | None:
         if file_name(image.path).lower() == name.lower() and "\\windows\\" not in image.path.lower():
             summary = "A private copy of the C++ runtime was loaded first, and faults as an outdated one does."
             evidence = (crash.headline, stack[0].line, image.line)
-            return Verdict(
+            return CrashVerdict(
                 Category.PACKAGING, "shadowed-library", Weight.STACK, Confidence.MEDIUM, summary, evidence, name
             )
     return None
 
 
-def _without_native_frames(crash: Crash) -> Verdict:
+def _without_native_frames(crash: Crash) -> CrashVerdict:
     if trapped := _trapped(crash, next((note for note in crash.notes if _DELIBERATE_TRAP.search(note)), "")):
         return trapped
     if both := copies.of_openmp(crash):
@@ -181,6 +182,8 @@ def _without_native_frames(crash: Crash) -> Verdict:
     if crash.signal is Signal.ILLEGAL:
         category, summary = _illegal_instruction(crash.python)
         frames = tuple(frame for frame in crash.python if not frame.source.startswith("<"))
-        return Verdict(category, "illegal-instruction", Weight.HINT, Confidence.MEDIUM, summary, lines, frames=frames)
+        return CrashVerdict(
+            category, "illegal-instruction", Weight.HINT, Confidence.MEDIUM, summary, lines, frames=frames
+        )
     summary = "Only Python frames are shown. They tell which call crashed, but not which library or why."
     return unknown(summary, *lines)

@@ -3,7 +3,7 @@
 import re
 
 from libclash.crashes.model import Message
-from libclash.crashes.paste import Hit
+from libclash.crashes.paste import Occurrence
 
 _WARNED = re.compile(r"warn|(?:^|\s)W(?:\d{4})? \w+/|could not load dynamic library|cannot be preloaded", re.IGNORECASE)
 _CHATTER = re.compile(r"(?:^|\s)[WI](?:\d{4})? \w*[/:]|\b(?:info|debug|optional)\b", re.IGNORECASE)
@@ -17,12 +17,13 @@ _SENTENCE = re.compile(r"\b(?:I|we|you|my|it's|same|similar|like|seen?|think|may
 _WRAPPED_LINE = 60
 
 
-def message(cause: str, hit: Hit, library: str | None, *more: str, summary: str = "") -> Message:
+def message(cause: str, hit: Occurrence, library: str | None, *more: str, summary: str = "") -> Message:
     *above, lead = hit.before().rpartition('"reasons"')[2].split("\n")[-3:]
     while above and not _RAISED.search(lead) and _runs_on(above[-1]):
         lead = f"{above.pop()} {lead}"
     lead = _FOLDERS.sub("", lead)
-    warned, raised = _WARNED.search(lead), _RAISED.search(lead)
+    warned = _WARNED.search(lead)
+    raised = _RAISED.search(lead)
     warning = bool(warned and not (raised and raised.start() < warned.start()))
     if not raised:
         # Programs probe for optional libraries, and log the misses.

@@ -9,7 +9,7 @@ from libclash.crashes import formats, loader_messages, runtime_messages
 from libclash.crashes.advice import advise
 from libclash.crashes.cleaning import clean
 from libclash.crashes.judge import judge
-from libclash.crashes.model import Verdict, Weight
+from libclash.crashes.model import CrashVerdict, Weight
 from libclash.crashes.paste import MOST_HITS, Paste
 from libclash.errors import TargetError
 from libclash.files import decode_text
@@ -72,7 +72,7 @@ def _unpacked(data: bytes, name: str) -> bytes:
     return data
 
 
-def _others(leading: Verdict, rest: list[Verdict]) -> tuple[OtherFailure, ...]:
+def _others(leading: CrashVerdict, rest: list[CrashVerdict]) -> tuple[OtherFailure, ...]:
     others = dict.fromkeys(
         OtherFailure(it.category, it.cause, it.library)
         for it in rest

@@ -20,11 +20,17 @@ _DIGITS = str.maketrans("123456789", "0" * 9)
 
 
 def unwrap(lines: list[str]) -> list[str]:
-    if len(lines) < 2 or not (width := _width(lines[-_LINES_SAMPLED:])):
+    """Return the lines with each cut one joined to its continuation."""
+    if len(lines) < 2:
+        return lines
+    width = _width(lines[-_LINES_SAMPLED:])
+    if width is None:
         return lines
     pieces = [lines[0]]
     for above, line in itertools.pairwise(lines):
-        pieces.append(line if len(above) == width and _continues(above, line) else f"\n{line}")
+        if len(above) != width or not _continues(above, line):
+            pieces.append("\n")
+        pieces.append(line)
     return "".join(pieces).split("\n")
 
 
@@ -34,20 +40,30 @@ def _continues(above: str, line: str) -> bool:
 
 
 def _width(lines: list[str]) -> int | None:
-    """The length at which lines pile up, with few beyond it: prose around a paste is not cut."""
+    """Return the length at which lines pile up, with few beyond it: prose around a paste is not cut."""
     lengths = Counter(map(len, set(lines)))
     longer = 0
     for width in sorted(lengths, reverse=True)[:_WIDTHS_TRIED]:
         if width < _NARROWEST:
             break
-        usual = width in _TERMINAL_WIDTHS
-        ragged = sum(lengths[width - short] for short in range(2, 8)) // 2
-        needed = max(ragged, (1 if usual else 2) if not longer else 2 if usual else max(3, longer))
-        if needed == 1 and any(lengths[width - short] for short in range(1, 5)):
-            needed = 2
+        needed = _cuts_needed(width, lengths, longer)
         if lengths[width] >= needed:
             pairs = itertools.pairwise(lines)
             if len({above for above, line in pairs if len(above) == width and _continues(above, line)}) >= needed:
                 return width
         longer += lengths[width]
     return None
+
+
+def _cuts_needed(width: int, lengths: Counter[int], longer: int) -> int:
+    """Return how many lines must end at `width` to show a cut there, when `longer` lines go beyond it."""
+    if width in _TERMINAL_WIDTHS:
+        nearly_as_long = any(lengths[width - short] for short in range(1, 5))
+        needed = 2 if longer or nearly_as_long else 1
+    elif longer:
+        needed = max(3, longer)
+    else:
+        needed = 2
+    # Text that was wrapped at spaces has many lines a little short of the edge.
+    ragged = sum(lengths[width - short] for short in range(2, 8)) // 2
+    return max(needed, ragged)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from libclash.reports.terminal import printable
-from libclash.results.triage import Category, Triage
+from libclash.results.triage import Category, OtherFailure, Triage
 
 _HEADINGS = {
     Category.PACKAGING: "This is a packaging fault",
@@ -14,9 +14,14 @@ _HEADINGS = {
 
 
 def render(result: Triage) -> str:
-    """The summary and the next step are libclash's own words: they never quote the report."""
-    facts = {"Library": result.library, "Project": result.project, "First own frame": result.frame}
-    facts = {"Cause": result.cause} | facts | {"Probe": result.probe}
+    """Return the reply. The summary and the next step quote only names and versions, inside code."""
+    facts = {
+        "Cause": result.cause,
+        "Library": result.library,
+        "Project": result.project,
+        "First own frame": result.frame,
+        "Probe": result.probe,
+    }
     parts = [f"**{_HEADINGS[result.category]}.** {result.summary}"]
     if result.category is not Category.UNKNOWN:
         rows = [f"- {label}: {_code(value)}" for label, value in facts.items() if value]
@@ -27,23 +32,29 @@ def render(result: Triage) -> str:
     if result.commands:
         parts.append(_block(result.commands, "sh"))
     if result.others:
-        rows = [
-            f"- {it.category}: {_code(it.cause)} {_code(it.library) if it.library else ''}".rstrip()
-            for it in result.others
-        ]
-        parts += ["Also in this text:", "\n".join(rows)]
+        parts += ["Also in this text:", "\n".join(map(_other_row, result.others))]
     parts += [f"Skipped {skip.what}: {skip.why}." for skip in result.skipped]
     return "\n\n".join(parts) + "\n"
 
 
+def _other_row(other: OtherFailure) -> str:
+    row = f"- {other.category}: {_code(other.cause)}"
+    if other.library:
+        row += f" {_code(other.library)}"
+    return row
+
+
 def _ticks(text: str, at_least: int) -> str:
+    """Return a run of backticks that is longer than any in the text."""
     return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _code(text: str) -> str:
     text = printable(" ".join(text.split()))
-    ticks, pad = _ticks(text, 1), " " * ("`" in text)
-    return f"{ticks}{pad}{text}{pad}{ticks}"
+    ticks = _ticks(text, 1)
+    if "`" in text:
+        text = f" {text} "
+    return f"{ticks}{text}{ticks}"
 
 
 def _block(lines: Sequence[str], language: str) -> str:

@@ -22,7 +22,9 @@ def show(result: Triage, console: Console) -> None:
     sections = {
         "Evidence": result.evidence,
         "Next": (result.next_step, *(f"  {command}" for command in result.commands)),
-        "Also in this text": [f"{it.category}: {it.cause} {it.library or ''}".rstrip() for it in result.others],
+        "Also in this text": [
+            f"{other.category}: {other.cause} {other.library or ''}".rstrip() for other in result.others
+        ],
         "Skipped": [f"{skip.what}: {skip.why}" for skip in result.skipped],
     }
     for title, lines in sections.items():

@@ -9,6 +9,7 @@ _FORMATS = (lldb, gdb, macos, ips, hs_err, sanitizer, backtrace, faulthandler)
 
 
 def parse(text: str) -> list[Crash]:
+    """Return every crash in the text, in order."""
     # The patterns start with a line feed, which is several times faster to look for than a line's start.
     text = f"\n{text}\n"
     crashes = [crash for parser in _FORMATS for crash in parser.parse(text)]
@@ -19,12 +20,16 @@ def parse(text: str) -> list[Crash]:
 
 def _place_frames(crash: Crash) -> None:
     """Give each frame the file that holds its address: frames may show a bundle id, a cut name or none."""
-    spans = sorted((it.start, it.end, it.path) for it in crash.images if it.start and it.end)
+    spans = sorted((image.start, image.end, image.path) for image in crash.images if image.start and image.end)
     if not spans:
         return
     starts = [start for start, _, _ in spans]
     for frame in (frame for thread in crash.threads for frame in thread.frames):
-        if frame.address and (at := bisect.bisect_right(starts, frame.address)) and frame.address <= spans[at - 1][1]:
-            frame.path = frame.path or spans[at - 1][2]
-            if not frame.module or "..." in frame.module or frame.module.startswith(("org.", "com.", "io.", "net.")):
-                frame.module = file_name(frame.path)
+        if not frame.address or frame.address < starts[0]:
+            continue
+        _, end, path = spans[bisect.bisect_right(starts, frame.address) - 1]
+        if frame.address > end:
+            continue
+        frame.path = frame.path or path
+        if not frame.module or "..." in frame.module or frame.module.startswith(("org.", "com.", "io.", "net.")):
+            frame.module = file_name(frame.path)

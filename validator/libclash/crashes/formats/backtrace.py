@@ -19,7 +19,8 @@ def parse(text: str) -> list[Crash]:
     for found in _LINE.finditer(text):
         if end < 0 or found.start() - end > 200:
             crashes.append(Crash(found.start(), threads=[Thread(crashed=True)]))
-        path, symbol = found["file"] or found["path"], found["at"] or found["symbol"] or ""
+        path = found["file"] or found["path"]
+        symbol = found["at"] or found["symbol"] or ""
         frame = Frame(found[0].strip(), file_name(path), symbol, int(found["address"], 16), path=path)
         crashes[-1].threads[0].frames.append(frame)
         end = found.end()

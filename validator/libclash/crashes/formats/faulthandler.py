@@ -16,8 +16,18 @@ def parse(text: str) -> list[Crash]:
     crashes = []
     for start, end in zip(starts, [*(start.start() for start in starts[1:]), len(text)], strict=False):
         heading = " ".join(text[start.start() : start.start() + 60].split())
-        crashes.append(crash := Crash(start.start(), signal_in(heading) or Signal.ABORT, start[0]))
-        found = _CURRENT.search(text, start.end(), end)
-        while found and (found := _FRAME.match(text, found.end(), end)):
-            crash.python.append(Frame(found[1], symbol=found[3], source=found[2].replace("\\", "/")))
+        signal = signal_in(heading) or Signal.ABORT
+        crashes.append(Crash(start.start(), signal, start[0], python=_current_thread(text, start.end(), end)))
     return crashes
+
+
+def _current_thread(text: str, start: int, end: int) -> list[Frame]:
+    heading = _CURRENT.search(text, start, end)
+    if not heading:
+        return []
+    frames = []
+    found = _FRAME.match(text, heading.end(), end)
+    while found:
+        frames.append(Frame(found[1], symbol=found[3], source=found[2].replace("\\", "/")))
+        found = _FRAME.match(text, found.end(), end)
+    return frames

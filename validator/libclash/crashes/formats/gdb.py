@@ -2,8 +2,8 @@
 
 import re
 
-from libclash.crashes.formats.common import Reader, parts_reports
-from libclash.crashes.model import Crash, Frame, Image, Signal, Thread, file_name, signal_in
+from libclash.crashes.formats.common import StackReader, separates_runs
+from libclash.crashes.model import Crash, Frame, LoadedImage, Signal, Thread, file_name, signal_in
 from libclash.crashes.paste import first_file
 
 # A frame goes on wherever it was wrapped before its file.
@@ -27,38 +27,48 @@ _COREDUMP = re.compile(r"(\S+) \(([^\s()]+) \+ 0x([0-9a-f]{1,16})\)$")
 
 
 def parse(text: str) -> list[Crash]:
-    reader = _Reader(text)
+    reader = _GdbReader(text)
     for found in _LINE.finditer(text):
         reader.read(found)
     return [crash for crash in reader.crashes if crash.threads or crash.signal]
 
 
 def _frame(line: str, body: str) -> Frame | None:
+    """Return the frame that `body` describes, or None if it is not one of gdb's."""
     address = None
-    if found := _ADDRESS.match(body):
-        address, body = int(found[1], 16), body[found.end() :]
-    if address and (found := _COREDUMP.match(body)):
-        return Frame(line, found[2], found[1].replace("n/a", ""), address, base=address - int(found[3], 16))
+    placed = _ADDRESS.match(body)
+    if placed:
+        address = int(placed[1], 16)
+        body = body[placed.end() :]
+    dumped = _COREDUMP.match(body)
+    if address and dumped:
+        return Frame(line, dumped[2], dumped[1].replace("n/a", ""), address, base=address - int(dumped[3], 16))
     call, has_library, path = body.rpartition(" from ")
     if not has_library or not (call.endswith(")") or call[-1:].isdigit()):
-        call, path = body, ""
+        call = body
+        path = ""
     _, has_source, source = call.rpartition(") at ")
+    if not has_source:
+        source = ""
     symbol, has_arguments, _ = call.partition(" (")
     if body.startswith("<signal handler"):
         return Frame(line, symbol="__restore_rt")
     # A sanitizer's frames look alike, but have no argument list; prose has no address.
-    if not (has_arguments and (address is not None or has_source or path or call.endswith("()"))) or "+0x" in call:
+    has_place = address is not None or has_source or path or call.endswith("()")
+    if not has_arguments or not has_place or "+0x" in call:
         return None
-    symbol = "" if symbol == "??" else symbol
-    return Frame(line, file_name(path), symbol, address, path=path, source=source if has_source else "")
+    if symbol == "??":
+        symbol = ""
+    return Frame(line, file_name(path), symbol, address, path=path, source=source)
 
 
-class _Reader(Reader):
+class _GdbReader(StackReader):
     def begin(self, position: int) -> None:
         self.crash = Crash(position, in_debugger=True)
         self.crashes.append(self.crash)
         self.thread: Thread | None = None
-        self.faulted, self.current = "1", ""
+        self.faulted_number = "1"
+        self.current_id = ""
         self.last_frame = -1
         self.has_stack = False
 
@@ -67,50 +77,68 @@ class _Reader(Reader):
         if found["index"]:
             self.frame(found, line)
         elif found["stop"]:
-            self.begin(found.start())
-            self.crash.signal, self.crash.headline = signal_in(found["signal"]) or Signal.STOPPED, line
-            self.crash.in_debugger = "received" in line
-            self.faulted = line.split()[1].rpartition(".")[2] if line.startswith("Thread") else "1"
-            if top := _STOPPED_IN.match(self.text, found.end()):
-                line = " ".join(top[1].split())
-                self.crash.threads += [Thread(True, [frame])] if (frame := self.parsed(line, line, top.end())) else []
+            self.stop(found, line)
         elif found["launch"]:
             self.begin(found.start())
         elif found["current"]:
-            self.current = self.current or found["current"]
+            self.current_id = self.current_id or found["current"]
         elif found["thread"]:
-            header = self.text[found.start() : found.end() + 40]
-            self.open(Thread(self.current in header if self.current else found["thread"] == self.faulted))
+            self.open(Thread(crashed=self.is_faulted_thread(found)))
         elif found["path"]:
-            self.crash.images.append(Image(line, found["path"].strip(), int(found["start"], 16), int(found["end"], 16)))
+            self.crash.images.append(
+                LoadedImage(line, found["path"].strip(), int(found["start"], 16), int(found["end"], 16))
+            )
         elif found["instruction"]:
             self.crash.notes.append(line)
         self.end = found.end()
+
+    def stop(self, found: re.Match[str], line: str) -> None:
+        self.begin(found.start())
+        self.crash.signal = signal_in(found["signal"]) or Signal.STOPPED
+        self.crash.headline = line
+        self.crash.in_debugger = "received" in line
+        if line.startswith("Thread"):
+            self.faulted_number = line.split()[1].rpartition(".")[2]
+        top = _STOPPED_IN.match(self.text, found.end())
+        if top:
+            top_line = " ".join(top[1].split())
+            frame = self.parsed(top_line, top_line, top.end())
+            if frame:
+                self.crash.threads.append(Thread(crashed=True, frames=[frame]))
+
+    def is_faulted_thread(self, header: re.Match[str]) -> bool:
+        if self.current_id:
+            return self.current_id in self.text[header.start() : header.end() + 40]
+        return header["thread"] == self.faulted_number
 
     def parsed(self, line: str, body: str, end: int) -> Frame | None:
         frame = _frame(line, body)
         if frame and frame.path and not frame.module.endswith((".so", ".dll")) and ".so." not in frame.module:
             # The path may have been cut at the end of the line.
             whole = first_file(frame.path + self.text[end : end + 300]) or ""
-            frame.module = whole if ".so" in whole else frame.module
+            if ".so" in whole:
+                frame.module = whole
         return frame
 
     def open(self, thread: Thread) -> None:
-        self.thread, self.last_frame = thread, -1
+        self.thread = thread
+        self.last_frame = -1
         self.crash.threads.append(thread)
 
     def frame(self, found: re.Match[str], line: str) -> None:
-        if not (frame := self.parsed(line, line.partition(" ")[2], found.end())):
+        frame = self.parsed(line, line.partition(" ")[2], found.end())
+        if frame is None:
             return
         index = int(found["index"])
         if self.thread is None or index <= self.last_frame:
             # A core file's frame 0 is printed once before `bt`.
             repeated = self.thread is not None and self.thread.frames[0].address == frame.address
-            if self.has_stack and not repeated and parts_reports(self.text, self.end, found.start()):
+            if self.has_stack and not repeated and separates_runs(self.text, self.end, found.start()):
                 self.begin(found.start())
             if not self.crash.signal and not self.crash.threads:
                 self.crash.position = found.start()
             self.open(Thread(crashed=repeated or not self.has_stack))
         assert self.thread
         self.thread.frames.append(frame)
-        self.last_frame, self.has_stack = index, True
+        self.last_frame = index
+        self.has_stack = True

@@ -2,7 +2,7 @@
 
 import re
 
-from libclash.crashes.model import Crash, Frame, Image, Signal, Thread, signal_in
+from libclash.crashes.model import Crash, Frame, LoadedImage, Signal, Thread, signal_in
 
 _LINE = re.compile(
     r"\n[ \t#]{0,12}+(?:(?P<kind>[CV]) +\[(?P<module>[^\]\n]{1,200}?)\+0x[0-9a-f]+\] *(?P<symbol>.*)"
@@ -28,7 +28,8 @@ def parse(text: str) -> list[Crash]:
             crashes.append(Crash(found.start()))
         crash = crashes[-1]
         if found["stop"]:
-            crash.signal, crash.headline = signal_in(line) or Signal.ABORT, line
+            crash.signal = signal_in(line) or Signal.ABORT
+            crash.headline = line
         elif found["note"]:
             crash.notes.append(line)
             crash.signal = crash.signal or signal_in(line)
@@ -41,7 +42,9 @@ def parse(text: str) -> list[Crash]:
             module = found["module"] if found["kind"] == "C" else "libjvm"
             crash.threads[-1].frames.append(Frame(line, module, (found["symbol"] or "").rpartition("+0x")[0]))
     for number, start in listings.items():
-        end = crashes[number + 1].position if number + 1 < len(crashes) else len(text)
+        end = len(text)
+        if number + 1 < len(crashes):
+            end = crashes[number + 1].position
         listed = {found["path"].strip(): found[0].strip() for found in _LIBRARY.finditer(text, start, end)}
-        crashes[number].images = [Image(line, path) for path, line in listed.items()]
+        crashes[number].images = [LoadedImage(line, path) for path, line in listed.items()]
     return [crash for crash in crashes if crash.signal or crash.stacks]

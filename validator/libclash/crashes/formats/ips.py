@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from libclash.crashes.model import Crash, Frame, Image, Signal, Thread, file_name, signal_in
+from libclash.crashes.model import Crash, Frame, LoadedImage, Signal, Thread, file_name, signal_in
 
 _KEY = re.compile(r'"(exception|termination|asi|faultingThread|threads|usedImages)"\s{0,9}:\s{0,9}')
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
@@ -17,10 +17,15 @@ def parse(text: str) -> list[Crash]:
     keys = list(_KEY.finditer(text))
     reports: list[tuple[int, dict[str, Any]]] = []
     for key, end in zip(keys, [*(key.start() for key in keys[1:]), len(text)], strict=False):
-        if not reports or key[1] in reports[-1][1]:
+        name = key[1]
+        if not reports or name in reports[-1][1]:
             reports.append((key.start(), {}))
+        _, members = reports[-1]
         member = text[key.end() : end].replace("\n", "")
-        reports[-1][1][key[1]] = list(_items(member)) if member.startswith("[") else _value(member, 0)[0]
+        if member.startswith("["):
+            members[name] = list(_items(member))
+        else:
+            members[name], _ = _value(member, 0)
     crashes = [_crash(position, members) for position, members in reports]
     return [crash for crash in crashes if crash.signal or crash.stacks]
 
@@ -33,14 +38,17 @@ def _value(text: str, at: int) -> tuple[Any, int]:
 
 
 def _items(text: str, nested: bool = False) -> Iterator[dict[str, Any]]:
-    """The objects of an array, as far as it goes. A thread that is cut short keeps its whole frames."""
+    """Yield the objects of an array, as far as it goes. A thread that is cut short keeps its whole frames."""
     at = 1
     while gap := _BETWEEN_ITEMS.match(text, at):
         item, at = _value(text, gap.end())
         if not isinstance(item, dict):
             break
         yield item
-    if not nested and text.startswith("{", at) and (frames := _FRAMES.search(text, at)):
+    if nested or not text.startswith("{", at):
+        return
+    frames = _FRAMES.search(text, at)
+    if frames:
         triggered = '"triggered"' in text[at : frames.start()]
         yield {"triggered": triggered, "frames": list(_items(text[frames.end() :], nested=True))}
 
@@ -58,25 +66,30 @@ def _crash(position: int, members: dict[str, Any]) -> Crash:
     exception = members.get("exception")
     if isinstance(exception, dict) and str(exception.get("type")).startswith("EXC_"):
         words = " ".join(str(exception[key]) for key in ("type", "signal", "subtype") if key in exception)
-        crash.signal, crash.headline = signal_in(words) or Signal.STOPPED, f"exception: {words}"
-    if isinstance(last_words := members.get("asi"), dict):
+        crash.signal = signal_in(words) or Signal.STOPPED
+        crash.headline = f"exception: {words}"
+    last_words = members.get("asi")
+    if isinstance(last_words, dict):
         crash.notes += [str(line) for lines in last_words.values() if isinstance(lines, list) for line in lines]
     for image in _objects(members.get("usedImages")):
-        path, base = str(image.get("path") or image.get("name") or ""), _number(image.get("base"))
-        crash.images.append(Image(f"usedImages[{len(crash.images)}]: {base or 0:#x} {path}", path, base))
+        path = str(image.get("path") or image.get("name") or "")
+        base = _number(image.get("base"))
+        crash.images.append(LoadedImage(f"usedImages[{len(crash.images)}]: {base or 0:#x} {path}", path, base))
     for number, thread in enumerate(_objects(members.get("threads"))):
         frames = [_frame(at, frame, crash.images) for at, frame in enumerate(_objects(thread.get("frames")))]
         crash.threads.append(Thread(bool(thread.get("triggered")) or number == members.get("faultingThread"), frames))
     return crash
 
 
-def _frame(number: int, frame: dict[str, Any], images: list[Image]) -> Frame:
-    index, offset = _number(frame.get("imageIndex")), _number(frame.get("imageOffset")) or 0
+def _frame(number: int, frame: dict[str, Any], images: list[LoadedImage]) -> Frame:
+    index = _number(frame.get("imageIndex"))
+    offset = _number(frame.get("imageOffset")) or 0
     symbol = str(frame.get("symbol", ""))
     if index is None or not 0 <= index < len(images):
         # Without the image list, the index still tells one image from another.
         return Frame(f"{number} image {index} {symbol or f'+ {offset}'}", symbol=symbol, base=index)
     image = images[index]
-    module, address = file_name(image.path), (image.start or 0) + offset
+    module = file_name(image.path)
+    address = (image.start or 0) + offset
     line = f"{number} {module} (image {index}) {address:#x} {symbol}".rstrip()
     return Frame(line, module, symbol, address, base=image.start, path=image.path)

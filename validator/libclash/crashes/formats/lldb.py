@@ -2,8 +2,8 @@
 
 import re
 
-from libclash.crashes.formats.common import Reader, located, parts_reports
-from libclash.crashes.model import Crash, Frame, Image, Signal, Thread, signal_in
+from libclash.crashes.formats.common import StackReader, apple_frame, separates_runs
+from libclash.crashes.model import Crash, Frame, LoadedImage, Signal, Thread, signal_in
 
 _LINE = re.compile(
     r"\n[ \t*-]{0,12}+(?:"
@@ -19,13 +19,13 @@ _LINE = re.compile(
 def parse(text: str) -> list[Crash]:
     if "frame #" not in text and "stop reason" not in text:
         return []
-    reader = _Reader(text)
+    reader = _LldbReader(text)
     for found in _LINE.finditer(text):
         reader.read(found)
     return [crash for crash in reader.crashes if crash.threads]
 
 
-class _Reader(Reader):
+class _LldbReader(StackReader):
     last_image = last_frame = 0
 
     def begin(self, position: int) -> None:
@@ -49,16 +49,18 @@ class _Reader(Reader):
                 self.crash.images.clear()
             self.last_image = int(found["image"])
             path = found["path"].partition(" (0x")[0].strip()
-            self.crash.images.append(Image(found[0].strip(), path, int(found["base"] or "0", 16) or None))
+            self.crash.images.append(LoadedImage(found[0].strip(), path, int(found["base"] or "0", 16) or None))
         elif "->" in found[0]:
             self.crash.notes.append(found[0].strip())
         self.end = found.end()
 
     def thread_header(self, found: re.Match[str]) -> None:
         signal = signal_in(found["state"].partition("reason")[2])
-        selected_fault = found["thread"] if signal and "*" in found[0][:8] else ""
+        selected_fault = ""
+        if signal and "*" in found[0][:8]:
+            selected_fault = found["thread"]
         another_fault = selected_fault and self.selected_fault not in ("", selected_fault)
-        if self.crash.threads and (another_fault or parts_reports(self.text, self.end, found.start())):
+        if self.crash.threads and (another_fault or separates_runs(self.text, self.end, found.start())):
             self.begin(found.start())
         self.selected_fault = selected_fault or self.selected_fault
         self.open(Thread(crashed=bool(signal)), found["thread"], found[0].strip(), found.start())
@@ -66,28 +68,39 @@ class _Reader(Reader):
     def open(self, thread: Thread, number: str, header: str, position: int) -> None:
         if not self.crash.threads:
             self.crash.position = position
-        self.thread, self.number, self.header, self.last_frame = thread, number, header, -1
+        self.thread = thread
+        self.number = number
+        self.header = header
+        self.last_frame = -1
         self.crash.threads.append(thread)
         reason = header.partition("reason")[2]
         if reason and self.crash.signal in (None, Signal.STOPPED):
-            self.crash.signal, self.crash.headline = signal_in(reason) or Signal.STOPPED, header
+            self.crash.signal = signal_in(reason) or Signal.STOPPED
+            self.crash.headline = header
 
     def frame(self, found: re.Match[str]) -> None:
-        index, address = int(found["index"]), int(found["address"], 16) if found["address"] else None
+        index = int(found["index"])
+        address = int(found["address"], 16) if found["address"] else None
         if self.thread is None or index <= self.last_frame:
             # Frames without their header: taken for the crashed thread, of a run of their own.
             self.begin(found.start())
             self.open(Thread(crashed=True), "", "", found.start())
         assert self.thread
+        # The same frame of the same thread at another address belongs to another run.
         if self.seen.setdefault((self.number, index), address) != address:
-            thread, number, header = self.crash.threads.pop(), self.number, self.header
+            thread = self.crash.threads.pop()
+            number = self.number
+            header = self.header
             self.begin(found.start())
             self.open(thread, number, header, found.start())
         self.last_frame = index
         module, tick, place = found["place"].partition("`")
         line = found[0].strip()
         if tick:
-            self.thread.frames.append(located(line, module.strip(), address, place))
+            self.thread.frames.append(apple_frame(line, module.strip(), address, place))
+            return
+        module, _, symbol = module.strip().partition(" ")
+        if symbol:
+            self.thread.frames.append(apple_frame(line, module, address, symbol))
         else:
-            module, _, symbol = module.strip().partition(" ")
-            self.thread.frames.append(located(line, module, address, symbol) if symbol else Frame(line, module))
+            self.thread.frames.append(Frame(line, module))

@@ -2,8 +2,8 @@
 
 import re
 
-from libclash.crashes.formats.common import Reader, located, parts_reports
-from libclash.crashes.model import Crash, Image, Signal, Thread, signal_in
+from libclash.crashes.formats.common import StackReader, apple_frame, separates_runs
+from libclash.crashes.model import Crash, LoadedImage, Signal, Thread, signal_in
 
 _LINE = re.compile(
     r"\n[ \t]{0,40}+(?:(?P<index>\d{1,4})[ \t]++(?P<module>[^\s#](?:[ ]?\S){0,80}?)\s++"
@@ -18,13 +18,13 @@ _LINE = re.compile(
 
 
 def parse(text: str) -> list[Crash]:
-    reader = _Reader(text)
+    reader = _MacosReader(text)
     for found in _LINE.finditer(text):
         reader.read(found)
     return [crash for crash in reader.crashes if crash.threads or crash.signal]
 
 
-class _Reader(Reader):
+class _MacosReader(StackReader):
     def begin(self, position: int) -> None:
         self.crash = Crash(position)
         self.crashes.append(self.crash)
@@ -34,7 +34,7 @@ class _Reader(Reader):
         self.last_frame = -1
 
     def once(self, name: str, position: int) -> None:
-        """What a report holds once begins the next report when it comes again."""
+        """Note a part that a report has only once. If it comes again, the next report has begun."""
         if name in self.seen or self.crash.images:
             self.begin(position)
         if not self.seen:
@@ -50,12 +50,13 @@ class _Reader(Reader):
             if not self.thread or int(found["abridged"]) != self.last_frame + 1 or found.start() > self.end + 100:
                 return
             self.last_frame += 1
-            self.thread.frames.append(located(line, found["name"], None, found["symbol"]))
+            self.thread.frames.append(apple_frame(line, found["name"], None, found["symbol"]))
         elif found["image"]:
-            name, path = found["image"].split()[0].lstrip("+"), found["image"].partition("> ")[2].strip()
+            name = found["image"].split()[0].lstrip("+")
+            path = found["image"].partition("> ")[2].strip()
             if not path or (name.endswith((".dylib", ".so")) and not path.endswith((".dylib", ".so"))):
                 path = name  # The line was wrapped or cut.
-            self.crash.images.append(Image(line, path, int(found["start"], 16), int(found["end"], 16)))
+            self.crash.images.append(LoadedImage(line, path, int(found["start"], 16), int(found["end"], 16)))
         elif found["thread"]:
             self.once(found["thread"], found.start())
             if found["crashed"]:
@@ -64,9 +65,11 @@ class _Reader(Reader):
         elif found["key"]:
             self.field(found, line)
         elif found["other"]:
-            if thrown := "throw" in line:
+            thrown = "throw" in line
+            if thrown:
                 self.begin(found.start())
-                self.crash.signal, self.crash.headline = Signal.ABORT, line
+                self.crash.signal = Signal.ABORT
+                self.crash.headline = line
             self.open(Thread(crashed=thrown))
         else:
             self.crash.notes.append(line)
@@ -77,18 +80,20 @@ class _Reader(Reader):
             self.begin(found.start())
         self.once(found["key"], found.start())
         if found["key"] == "Exception Type":
-            self.crash.signal, self.crash.headline = signal_in(line) or Signal.STOPPED, line
+            self.crash.signal = signal_in(line) or Signal.STOPPED
+            self.crash.headline = line
         elif found["key"] != "Process":
             self.faulted = found["value"].partition(" ")[0].strip(",")
 
     def open(self, thread: Thread) -> None:
-        self.thread, self.last_frame = thread, -1
+        self.thread = thread
+        self.last_frame = -1
         self.crash.threads.append(thread)
 
     def frame(self, found: re.Match[str], line: str) -> None:
         index = int(found["index"])
         if self.thread is None or index < self.last_frame:
-            if self.crash.threads and parts_reports(self.text, self.end, found.start()):
+            if self.crash.threads and separates_runs(self.text, self.end, found.start()):
                 self.begin(found.start())
             if not self.seen and not self.crash.threads:
                 self.crash.position = found.start()
@@ -96,4 +101,4 @@ class _Reader(Reader):
         assert self.thread
         self.last_frame = index
         module = found["module"].replace("???", "")
-        self.thread.frames.append(located(line, module, int(found["address"], 16), found["place"]))
+        self.thread.frames.append(apple_frame(line, module, int(found["address"], 16), found["place"]))

@@ -21,10 +21,10 @@ def parse(text: str) -> list[Crash]:
     crash: Crash | None = None
     for found in _LINE.finditer(text, text.index("ERROR: AddressSanitizer")):
         line = " ".join(found[0].split())
-        if (error := found["error"]) is not None:
-            signal = _SIGNALS.get(error.partition(" ")[0], Signal.MEMORY)
-            crashes.append(crash := Crash(found.start(), Signal.STOPPED if error.startswith(_NOT_FAULTS) else signal))
-            crash.headline = line
+        error = found["error"]
+        if error is not None:
+            crash = Crash(found.start(), _signal(error), line)
+            crashes.append(crash)
         elif not found["index"]:
             crash = None
         elif crash:
@@ -35,12 +35,21 @@ def parse(text: str) -> list[Crash]:
     return crashes
 
 
+def _signal(error: str) -> Signal:
+    if error.startswith(_NOT_FAULTS):
+        return Signal.STOPPED
+    return _SIGNALS.get(error.partition(" ")[0], Signal.MEMORY)
+
+
 def _frame(line: str, address: int, place: str) -> Frame:
     place = place.partition(" (BuildId")[0].removeprefix("in ")
-    if found := _MODULE.search(place, max(0, len(place) - 500)):
+    found = _MODULE.search(place, max(0, len(place) - 500))
+    if found:
         symbol = place[: found.start()].strip().partition("+0x")[0]
         return Frame(line, file_name(found[1]), symbol, address, base=address - int(found[2], 16), path=found[1])
     symbol, _, source = place.rpartition(" ")
     if "unknown module" in place:
         return Frame(line, address=address)
-    return Frame(line, symbol=symbol or source, address=address, source=source if symbol else "")
+    if not symbol:
+        return Frame(line, symbol=place, address=address)
+    return Frame(line, symbol=symbol, address=address, source=source)
