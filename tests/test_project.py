@@ -15,7 +15,19 @@ from support import command
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "validator" / "libclash"
 LAYERS = (
-    *("errors", "validation", "platforms", "pythons", "paths", "progress", "threads", "files", "zstandard", "cache"),
+    *(
+        "redaction",
+        "errors",
+        "validation",
+        "platforms",
+        "pythons",
+        "paths",
+        "progress",
+        "threads",
+        "files",
+        "zstandard",
+        "cache",
+    ),
     *(
         "demangle",
         "request",

@@ -8,6 +8,7 @@ from pathlib import Path
 from libclash.errors import UsageError
 from libclash.platforms import Platform
 from libclash.pythons import Interpreter
+from libclash.redaction import redact
 
 Imports = tuple[str, ...]
 
@@ -34,16 +35,25 @@ class Request:
     """Solve with a Python even if no package asks for one, because the set is to be run."""
 
     def arguments(self) -> str:
-        """The command-line words that select the same packages, to quote in a remedy."""
+        """Return the command-line words that ask for the same, to quote in a remedy. Secrets are left out."""
         words = [str(target) for target in self.targets]
-        for flag, values in (("--pip", self.pip), ("--conda", self.conda), ("--channel", self.channels)):
-            words += [word for value in values for word in (flag, value)]
-        words += [flag for flag, given in (("--deps", self.deps), ("--building", self.building)) if given]
-        if self.platform:
-            words += ["--platform", str(self.platform)]
-        if self.python:
-            words += ["--python", str(self.python)]
-        return shlex.join(words)
+        orders = [",".join(order) for order in self.orders]
+        repeated = {"--pip": self.pip, "--conda": self.conda, "--channel": self.channels, "--order": orders}
+        for flag, values in repeated.items():
+            for value in values:
+                words += [flag, value]
+        switches = {"--deps": self.deps, "--building": self.building}
+        words += [flag for flag, is_on in switches.items() if is_on]
+        single = {
+            "--index-url": self.index_url,
+            "--platform": self.platform,
+            "--python": self.python,
+            "--system": self.system,
+        }
+        for flag, choice in single.items():
+            if choice:
+                words += [flag, str(choice)]
+        return shlex.join(map(redact, words))
 
 
 def parse_order(text: str) -> Imports:

@@ -19,27 +19,33 @@ def validate(settings: Settings) -> None:
             raise UsageError(f"unknown rule '{rule}'.{suggestion(rule, catalogue.names())}")
 
 
-def covers(exemption: Exemption, finding: Finding) -> bool:
+def _matches(exemption: Exemption, finding: Finding, files: Sequence[str]) -> bool:
     if catalogue.normal(exemption.rule) != finding.rule:
         return False
     if exemption.package and canonicalize_name(exemption.package) not in map(canonicalize_name, finding.packages):
         return False
-    pattern = (exemption.path or "").replace("\\", "/")
-    return not pattern or any(
-        fnmatch.fnmatchcase(path, one) for path in finding.files for one in (pattern, "*/" + pattern)
-    )
+    if not exemption.path:
+        return True
+    pattern = exemption.path.replace("\\", "/")
+    return any(fnmatch.fnmatchcase(path, pattern) or fnmatch.fnmatchcase(path, "*/" + pattern) for path in files)
 
 
 def is_silenced(finding: Finding, settings: Settings) -> bool:
-    ignored = finding.rule in map(catalogue.normal, settings.ignore)
-    return ignored or any(covers(exemption, finding) for exemption in settings.exempt)
+    """A finding that merges several is exempt only if each of its parts is."""
+    if finding.rule in map(catalogue.normal, settings.ignore):
+        return True
+    files_of_parts = [part.files for part in finding.parts] or [finding.files]
+    return all(any(_matches(exemption, finding, files) for exemption in settings.exempt) for files in files_of_parts)
 
 
 def apply(findings: Sequence[Finding], settings: Settings, ran: Iterable[str]) -> tuple[Finding, ...]:
     """Drop what is silenced, report exemptions of the rules that `ran` that match nothing, and put errors first."""
-    rules = set(ran)
-    idle = [one for one in settings.exempt if not any(covers(one, finding) for finding in findings)]
-    notes = [_unused(exemption) for exemption in idle if catalogue.normal(exemption.rule) in rules]
+    rules_that_ran = set(ran)
+    notes = []
+    for exemption in settings.exempt:
+        is_used = any(_matches(exemption, finding, finding.files) for finding in findings)
+        if not is_used and catalogue.normal(exemption.rule) in rules_that_ran:
+            notes.append(_unused(exemption))
     kept = (finding for finding in dict.fromkeys([*findings, *notes]) if not is_silenced(finding, settings))
     return tuple(sorted(kept, key=lambda finding: -finding.severity.rank))
 
@@ -52,5 +58,6 @@ def _unused(exemption: Exemption) -> Finding:
 
 
 def passes(findings: Iterable[Finding], skipped: Sequence[Skipped], settings: Settings) -> bool:
-    failing = any(finding.severity.rank >= settings.fail_on.rank for finding in findings)
-    return not failing and not (settings.strict and skipped)
+    if any(finding.severity.rank >= settings.fail_on.rank for finding in findings):
+        return False
+    return not (settings.strict and skipped)

@@ -18,17 +18,20 @@ def tree(request: Request, settings: Settings, library: str | None = None) -> Re
 
 
 def _leading_to(loads: tuple[Load, ...], name: str) -> tuple[Load, ...]:
-    first_load = {load.path: index for index, load in reversed(list(enumerate(loads))) if load.path}
-    pending = [
-        i
-        for i, load in enumerate(loads)
-        if any(name in paths.base_name(one or "").lower() for one in (load.request, load.path))
-    ]
+    """Return the loads of libraries with `name` in their name, and the chain of loads above each."""
+    first_load_of: dict[str | None, int] = {}
+    for index, load in enumerate(loads):
+        if load.path:
+            first_load_of.setdefault(load.path, index)
+    pending = [index for index, load in enumerate(loads) if _is_named(load, name)]
     kept = set()
     while pending:
-        if (index := pending.pop()) not in kept:
-            kept.add(index)
-            pending += (
-                [first_load[requester]] if (requester := loads[index].requester) in first_load and requester else []
-            )
+        index = pending.pop()
+        if index not in kept and loads[index].requester in first_load_of:
+            pending.append(first_load_of[loads[index].requester])
+        kept.add(index)
     return tuple(loads[index] for index in sorted(kept))
+
+
+def _is_named(load: Load, name: str) -> bool:
+    return any(name in paths.base_name(path).lower() for path in (load.request, load.path or ""))

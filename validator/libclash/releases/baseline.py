@@ -11,10 +11,10 @@ from packaging.utils import canonicalize_name
 from libclash.analysis.session import Session
 from libclash.errors import LibclashError, UsageError
 from libclash.files import decode_text
-from libclash.releases import release, shipped, stored
+from libclash.releases import known, release, shipped, stored
 from libclash.releases.release import Trial
 from libclash.request import Request
-from libclash.results import Change, Comparison, Finding, FindingKey, Outcome, Report, ShippedBinary, Skipped, Verdict
+from libclash.results import Change, Comparison, Outcome, Report, ShippedBinary, Skipped, Verdict
 from libclash.sources import targets
 from libclash.sources.package import Source
 
@@ -143,40 +143,18 @@ def compared(report: Report, baseline: Baseline) -> Report:
         skipped.append(Skipped("changes since the baseline", "only a report of gate lists the native files"))
     else:
         changes = tuple(_changes(report, baseline, skipped))
-    now = {_identity(finding) for finding in report.findings or ()}
-    platforms = set(map(_platform, _groups(report)))
-    gone = (one for one in before.findings or () if _identity(one) not in now and _platform(one.group) in platforms)
+    findings = report.findings or ()
     comparison = Comparison(
-        known=_keys(_known(report.findings or (), before.findings or ())),
-        resolved=_keys(gone),
+        known=known.known(findings, before.findings or ()),
+        resolved=known.resolved(findings, before.findings or (), _groups(report)),
         known_runs=tuple(_known_runs(report, before)),
         changes=None if skipped and not changes else changes,
     )
     return replace(report, baseline=comparison, skipped=(*report.skipped, *skipped))
 
 
-def _platform(group: str) -> str:
-    return group.partition("/")[0]
-
-
 def _groups(report: Report) -> set[str]:
     return {one.group for section in (report.binaries, report.orders, report.findings) for one in section or ()}
-
-
-def _identity(finding: Finding) -> tuple[str, str]:
-    """A new Python does not make a finding new. A new platform does."""
-    return finding.id, _platform(finding.group)
-
-
-def _keys(findings: Iterable[Finding]) -> tuple[FindingKey, ...]:
-    return tuple(dict.fromkeys(FindingKey(finding.id, finding.group) for finding in findings))
-
-
-def _known(now: Sequence[Finding], before: Sequence[Finding]) -> Iterator[Finding]:
-    """A finding that has become more severe is new."""
-    ranks = {_identity(one): one.severity.rank for one in sorted(before, key=lambda one: one.severity.rank)}
-    worse = {(one.id, one.group) for one in now if one.severity.rank > ranks.get(_identity(one), -1)}
-    return (finding for finding in now if (finding.id, finding.group) not in worse)
 
 
 def _known_runs(report: Report, before: Report) -> Iterator[int]:
@@ -204,9 +182,9 @@ def _changes(report: Report, baseline: Baseline, skipped: list[Skipped]) -> Iter
     old, new = (_by_build(one.binaries or (), baseline.packages) for one in (baseline.report, report))
     earlier = _groups(baseline.report) | {a.assembly.layout.group for t in baseline.trials for a in t.analyses}
     for group in sorted(_groups(report) - {""}):
-        alike = [one for one in earlier if _platform(one) == _platform(group)]
+        alike = [one for one in earlier if known.platform_of(one) == known.platform_of(group)]
         if not alike:
-            skipped.append(Skipped(f"changes on {group}", f"the baseline has nothing for {_platform(group)}"))
+            skipped.append(Skipped(f"changes on {group}", f"the baseline has nothing for {known.platform_of(group)}"))
             continue
         then = old[group if group in alike else max(alike, key=lambda one: (len(one), one))]
         for package in sorted({*then, *new[group]}):

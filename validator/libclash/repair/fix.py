@@ -156,8 +156,9 @@ def _plan(analysis: Analysis, finding: Finding, options: FixOptions) -> _Job | N
             return package.judged and (options.output is not None or (options.dry_run and not options.in_place))
         return package.judged and package.origin in folders and (options.in_place or package.form is Form.BUILDING)
 
+    failures = next(judgement.failures for judgement in analysis.judgements if judgement.finding is finding)
     try:
-        plans = PLANNERS[finding.rule](Case(finding, analysis.scene, may_change))
+        plans = PLANNERS[finding.rule](Case(finding, analysis.scene, may_change, failures))
     except RefusedError as refusal:
         return _Job(analysis, finding, [], refusals=[str(refusal)])
     return _Job(analysis, finding, plans) if plans else None

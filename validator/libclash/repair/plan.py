@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from libclash.loaders.process import Failure
 from libclash.results import Finding
 from libclash.rules.scene import Scene
 from libclash.sources.package import Form, Package
@@ -131,6 +132,8 @@ class Case:
     finding: Finding
     scene: Scene
     may_change: Callable[[Package], bool]
+    failures: tuple[Failure, ...] = ()
+    """The failed loads behind the finding."""
 
     def own_files(self) -> Iterator[tuple[Package, str]]:
         """The files of the finding that may be changed."""

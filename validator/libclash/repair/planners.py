@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from libclash import paths
 from libclash.binaries.model import Binary
-from libclash.knowledge import runtimes
-from libclash.loaders.process import Fault, Image, Link
+from libclash.loaders.process import Image, Link
 from libclash.platforms import OS
 from libclash.repair import plan, routes, unbundle
 from libclash.repair.plan import Action, Case, Plan, Planner, Step
@@ -72,13 +71,9 @@ def _unreachable(case: Case) -> list[Plan]:
 
 
 def _unanswered(case: Case) -> Iterator[tuple[Image, Link]]:
-    subject = case.finding.id.rpartition(":")[2]
-    for failure in (failure for process in case.scene.processes for failure in process.failures):
-        user, link = failure.requester, failure.link
-        if failure.fault is not Fault.NO_LIBRARY or not user or not link or not user.inside:
-            continue
-        if user.path in case.finding.files and subject in ("optional", runtimes.stem(link.request)):
-            yield user, link
+    for failure in case.failures:
+        if failure.requester and failure.requester.inside and failure.link:
+            yield failure.requester, failure.link
 
 
 def _only_copy(prefix: Prefix, package: Package, request: str) -> tuple[str, Binary] | None:

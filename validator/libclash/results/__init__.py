@@ -4,6 +4,7 @@ from libclash.results.baseline import Change, ChangeKind, Comparison, FindingKey
 from libclash.results.findings import (
     BundledRuntime,
     Finding,
+    FindingPart,
     JudgedPackage,
     Load,
     Location,
@@ -26,6 +27,7 @@ __all__ = [
     "Diagnosis",
     "Finding",
     "FindingKey",
+    "FindingPart",
     "JudgedPackage",
     "Load",
     "Location",

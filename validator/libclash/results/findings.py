@@ -40,6 +40,14 @@ class Location:
 
 
 @dataclass(frozen=True)
+class FindingPart:
+    """One of several faults with a common cause. Baselines and exemptions match each on its own."""
+
+    id: str
+    files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Finding:
     id: str
     rule: str
@@ -51,6 +59,10 @@ class Finding:
     packages: tuple[str, ...]
     remedy: str
     location: Location | None = None
+    symbols: tuple[str, ...] = ()
+    """Every symbol that it is about, demangled. The message names only a few."""
+    parts: tuple[FindingPart, ...] = ()
+    """Empty unless it merges several findings."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from libclash.knowledge import runtimes
 from libclash.loaders.process import runtime_of
 from libclash.results import Severity
 from libclash.rules.scene import Judgement, Scene, listing
-from libclash.sources.package import Form
+from libclash.sources.package import Form, Package
 
 RULE = "bundled-runtime"
 
@@ -17,22 +17,29 @@ def run(scene: Scene) -> Iterator[Judgement]:
             continue
         carried: dict[runtimes.Family, list[str]] = {}
         for path, binary in binaries.items():
-            if family := runtime_of(path, binary):
+            family = runtime_of(path, binary)
+            if family:
                 carried.setdefault(family, []).append(path)
         for family, files in carried.items():
-            static = all(runtimes.is_static(path, binaries[path].name) for path in files)
-            remedy = "Nothing, unless it is used beside another copy. Check it with the packages that it is used with."
-            if package.is_conda:
-                remedy = f"Depend on {family.conda_package} and link to its library."
-            yield scene.judge(
-                RULE,
-                Severity.ERROR if package.is_conda else Severity.NOTE,
-                [package.name, family.key],
-                message=f"{package} carries its own {family.title}{', linked statically' * static}: "
-                f"{listing(map(scene.prefix.short, files))}."
-                + f"\nOther conda packages use the copy in {family.conda_package}, so a process gets two."
-                * package.is_conda,
-                remedy=remedy,
-                files=files,
-                mendable=package.is_conda and not static,
-            )
+            is_static = all(runtimes.is_static(path, binaries[path].name) for path in files)
+            yield _judge(scene, package, family, files, is_static=is_static)
+
+
+def _judge(scene: Scene, package: Package, family: runtimes.Family, files: list[str], *, is_static: bool) -> Judgement:
+    form = f"{family.title}, linked statically" if is_static else family.title
+    message = f"{package} carries its own {form}: {listing(map(scene.prefix.short, files))}."
+    severity = Severity.NOTE
+    remedy = "Nothing, unless it is used beside another copy. Check it with the packages that it is used with."
+    if package.is_conda:
+        message += f"\nOther conda packages use the copy in {family.conda_package}, so a process gets two."
+        severity = Severity.ERROR
+        remedy = f"Depend on {family.conda_package} and link to its library."
+    return scene.judge(
+        RULE,
+        severity,
+        [package.name, family.key],
+        message=message,
+        remedy=remedy,
+        files=files,
+        mendable=package.is_conda and not is_static,
+    )

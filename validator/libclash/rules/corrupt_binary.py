@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from libclash.binaries.model import Native
 from libclash.results import Severity
 from libclash.rules import impact as impacts
 from libclash.rules.scene import Judgement, Scene
@@ -11,19 +12,13 @@ RULE = "corrupt-binary"
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
-    prefix = scene.prefix
-    problems = {path: native.error for path, native in scene.natives.items() if native.error}
-    for link in (link for process in scene.processes for link in process.links):
-        if link.unfit and link.unfit in prefix.owners and link.image and link.image.assumed:
-            native = prefix.native(link.unfit)
-            if native is None or not native.slices:
-                problems[link.unfit] = (native and native.error) or "it is not a loadable library"
-    grouped: dict[Package, list[str]] = {}
+    problems = _problems(scene)
+    by_owner: dict[Package, list[str]] = {}
     for path in problems:
-        grouped.setdefault(prefix.owners[path], []).append(path)
-    for package, files in grouped.items():
+        by_owner.setdefault(scene.prefix.owners[path], []).append(path)
+    for package, files in by_owner.items():
         count = f"{len(files)} binaries" if len(files) > 1 else "a binary"
-        details = (f"{prefix.short(path)}: {problems[path]}." for path in files[:10])
+        details = (f"{scene.prefix.short(path)}: {problems[path]}." for path in files[:10])
         yield scene.judge(
             RULE,
             Severity.ERROR,
@@ -33,3 +28,15 @@ def run(scene: Scene) -> Iterator[Judgement]:
             files=files,
             effects=impacts.of_files(scene, files).effects(),
         )
+
+
+def _problems(scene: Scene) -> dict[str, str]:
+    """Return what is wrong with each judged file that does not parse, and with each that stood in a load's way."""
+    problems = {path: native.error for path, native in scene.natives.items() if native.error}
+    for process in scene.processes:
+        for link in process.links:
+            if link.unfit and link.unfit in scene.prefix.owners and link.image and link.image.assumed:
+                native = scene.prefix.native(link.unfit) or Native()
+                if not native.slices:
+                    problems[link.unfit] = native.error or "it is not a loadable library"
+    return problems

@@ -22,21 +22,24 @@ def judge_files(
     remedy: str,
     mendable: bool = True,
 ) -> Iterator[Judgement]:
-    """`otherwise` is the severity where the loader refuses none of the files."""
+    """Judge the files that have a defect. `otherwise` is the severity where the loader refuses none of them."""
     defective = {path: binary for path, binary in scene.binaries.items() if has_defect(path, binary)}
     for package, binaries in scene.by_owner(defective):
         refused = [path for path, binary in binaries.items() if is_refused(path, binary)]
-        impact, files = impacts.of_files(scene, refused), [*refused, *binaries]
-        if package.judged or impact.orders:
-            yield scene.judge(
-                rule,
-                impact.severity if refused else otherwise,
-                [package.name],
-                message=f"{package} {summary}: {listing(map(scene.prefix.short, files), 3)}.\n"
-                + " ".join([why, impact.consequence()] if refused else [why]),
-                remedy=remedy,
-                files=files,
-                effects=impact.effects(),
-                mendable=mendable and (bool(refused) or otherwise is not Severity.NOTE),
-                location=impact.location,
-            )
+        impact = impacts.of_files(scene, refused)
+        if not package.judged and not impact.orders:
+            continue
+        files = [*refused, *binaries]
+        severity = impact.severity if refused else otherwise
+        explanation = f"{why} {impact.consequence()}" if refused else why
+        yield scene.judge(
+            rule,
+            severity,
+            [package.name],
+            message=f"{package} {summary}: {listing(map(scene.prefix.short, files), 3)}.\n{explanation}",
+            remedy=remedy,
+            files=files,
+            effects=impact.effects(),
+            mendable=mendable and severity is not Severity.NOTE,
+            location=impact.location,
+        )

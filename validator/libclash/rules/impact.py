@@ -1,6 +1,6 @@
 """How much a failed load, or a file that cannot load, matters: to its package, and to each order."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -24,10 +24,24 @@ class Impact:
     failures: list[Failure] = field(default_factory=list)
 
     def add(self, scene: Scene, process: Process, cause: Cause) -> None:
-        if is_required(scene, cause):
-            self.required, self.location = True, self.location or cause.location
-            if cause.phase is not Phase.PROBE or not process.imports:
-                self.orders[process.imports] = None
+        """Count one more load that it stops."""
+        if not is_required(scene, cause):
+            return
+        self.required = True
+        self.location = self.location or cause.location
+        # A probe is no part of the order whose process it borrows.
+        if cause.phase is not Phase.PROBE or not process.imports:
+            self.orders[process.imports] = None
+
+    @classmethod
+    def together(cls, impacts: Iterable["Impact"]) -> "Impact":
+        total = cls()
+        for impact in impacts:
+            total.required |= impact.required
+            total.orders |= impact.orders
+            total.location = total.location or impact.location
+            total.failures += impact.failures
+        return total
 
     @property
     def severity(self) -> Severity:
@@ -41,36 +55,53 @@ class Impact:
         return list(dict.fromkeys(asker(failure) for failure in self.failures))
 
     @property
+    def requests(self) -> list[str]:
+        """The libraries that were asked for."""
+        return list(dict.fromkeys(failure.link.request for failure in self.failures if failure.link))
+
+    @property
     def names(self) -> list[str]:
+        """The symbols or versions that are lacking."""
         return list(dict.fromkeys(name for failure in self.failures for name in failure.names))
 
     def consequence(self) -> str:
+        """Return a sentence that says what stops working."""
         if not self.required:
             return "No module of the package loads it unconditionally, so only code that asks for it fails."
-        orders = sorted(filter(None, self.orders), key=len)
-        shortest = [order for order in orders if len(order) == len(orders[0])]
-        return f"This stops {listing(map(spell, shortest))}." if orders else "It cannot be loaded."
+        orders = [order for order in self.orders if order]
+        if not orders:
+            return "It cannot be loaded."
+        fewest = min(map(len, orders))
+        shortest = (order for order in orders if len(order) == fewest)
+        return f"This stops {listing(map(spell, shortest))}."
 
 
 def asker(failure: Failure) -> str:
-    """The binary that asks, or else the Python file."""
+    """Return the path of the binary that asks, or else of the Python file."""
     if failure.requester and failure.requester.path:
         return failure.requester.path
-    return failure.cause.location.file if failure.cause.location else failure.cause.target
+    if failure.cause.location:
+        return failure.cause.location.file
+    return failure.cause.target
 
 
 def is_required(scene: Scene, cause: Cause) -> bool:
-    if cause.optional or cause.phase in (Phase.START, Phase.IMPORT):
-        return not cause.optional
+    """Whether a package cannot do without this load."""
+    if cause.optional:
+        return False
+    if cause.phase in (Phase.START, Phase.IMPORT):
+        return True
     if cause.location:
+        # Python code made this load while another file was being tried.
         return False
     owner = scene.prefix.owners.get(cause.target)
     if owner is None or (owner.form is Form.LOOSE and owner.import_root is None):
         return True
     # A conda package's libraries and programs are its interface. Plugins lie deeper.
     layout = scene.prefix.layout
-    public = owner.is_conda and paths.parent(cause.target) in (layout.library_folder, layout.script_folder)
-    return public or scene.modules.usage.is_required(cause.target)
+    if owner.is_conda and paths.parent(cause.target) in (layout.library_folder, layout.script_folder):
+        return True
+    return scene.modules.usage.is_required(cause.target)
 
 
 def of_failures(scene: Scene, key_of: Callable[[Failure], Key | None]) -> Iterator[tuple[Key, Impact]]:
@@ -78,26 +109,42 @@ def of_failures(scene: Scene, key_of: Callable[[Failure], Key | None]) -> Iterat
     impacts: dict[Key, Impact] = {}
     for process in scene.processes:
         for failure in process.failures:
-            if (key := key_of(failure)) is not None:
+            key = key_of(failure)
+            if key is not None:
                 impact = impacts.setdefault(key, Impact())
                 impact.failures.append(failure)
                 impact.add(scene, process, failure.cause)
     for key, impact in impacts.items():
-        owners = (scene.prefix.owners.get(path) for one in impact.failures for path in (asker(one), one.cause.target))
-        if impact.orders or any(owner and owner.judged for owner in owners):
+        if impact.orders or any(_touches_a_judged_package(scene, failure) for failure in impact.failures):
             yield key, impact
 
 
+def _touches_a_judged_package(scene: Scene, failure: Failure) -> bool:
+    owners = map(scene.prefix.owners.get, (asker(failure), failure.cause.target))
+    return any(owner and owner.judged for owner in owners)
+
+
 def of_files(scene: Scene, files: Collection[str]) -> Impact:
-    """The impact of files that the loader would refuse."""
-    impact, wanted = Impact(), set(files)
+    """Return the impact of files that the loader would refuse."""
+    impact = Impact()
+    refused = set(files)
     for process in scene.processes:
-        causes = [image.cause for image in (*process.images, *process.dropped) if image.path in wanted]
-        for cause in (*causes, *(link.cause for link in process.links if link.unfit in wanted and not link.reused)):
+        causes = [image.cause for image in (*process.images, *process.dropped) if image.path in refused]
+        causes += [link.cause for link in process.links if link.unfit in refused and not link.reused]
+        for cause in causes:
             impact.add(scene, process, cause)
     return impact
 
 
+def unmet_requirements(scene: Scene, package: Package | None) -> list[str]:
+    """Return what a package requires that is not in the set."""
+    if package is None:
+        return []
+    return [name for name in package.requirement_names if name not in scene.present]
+
+
 def absent_requirements(scene: Scene, package: Package | None) -> list[str]:
-    """What a package declares that is not among the targets."""
-    return [name for name in package.requirement_names if name not in scene.present] if package else []
+    """Return the unmet requirements that an installer would still add. An installed package gets no more."""
+    if package is None or package.form is Form.INSTALLED:
+        return []
+    return unmet_requirements(scene, package)

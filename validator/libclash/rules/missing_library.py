@@ -1,159 +1,303 @@
 """A request that nothing answers, or only a path outside the targets does."""
 
+import enum
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from libclash import paths
-from libclash.knowledge import runtimes
+from libclash.knowledge import distribution_libraries, runtimes
 from libclash.loaders.process import Failure, Fault, Link
 from libclash.loaders.simulation import is_expected_outside
 from libclash.platforms import OS
-from libclash.results import Severity, Verdict
+from libclash.results import FindingPart, Severity, Verdict
 from libclash.rules import impact as impacts
 from libclash.rules.impact import Impact
-from libclash.rules.scene import Judgement, Scene, listing
+from libclash.rules.scene import Judgement, Scene, finding_id, listing
 from libclash.sources.package import Form, Package
 
 RULE = "missing-library"
 _MOST_LINES = 8
+_BUNDLE_IT = "Bundle it (auditwheel, delocate, delvewheel), or depend on a package that provides it."
+
+
+class _Reason(enum.Enum):
+    """Why nothing answers. It decides the severity, and which libraries share one finding."""
+
+    PACKAGE_MANAGER = enum.auto()
+    """It is Homebrew's or MacPorts' OpenMP, which the wheel asks for on purpose."""
+    DISTRIBUTION = enum.auto()
+    """It is a well-known library of Linux distributions, which the wheel's tag does not promise."""
+    OPTIONAL = enum.auto()
+    OUT_OF_REACH = enum.auto()
+    """The package holds it, where the loader does not look."""
+    ABSENT_REQUIREMENT = enum.auto()
+    NOWHERE = enum.auto()
+
+
+class _Key(NamedTuple):
+    owner: Package | None
+    library_or_folder: str
+
+
+@dataclass(frozen=True)
+class _Lack:
+    """One library that a package lacks, or all those of one folder outside the prefix."""
+
+    owner: Package | None
+    impact: Impact
+    link: Link
+    """The first request for it."""
+
+    @property
+    def key(self) -> list[str]:
+        """The words of its id. The optional parts of a package share one."""
+        subject = runtimes.stem(self.link.request) if self.impact.required else "optional"
+        return [self.owner.name if self.owner else "system", subject]
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
-    def key(failure: Failure) -> tuple[Package | None, str] | None:
-        # Python code often tries a few names in turn.
-        if (
-            failure.fault is not Fault.NO_LIBRARY
-            or not failure.link
-            or (not failure.requester and failure.cause.optional)
-        ):
-            return None
-        owner, request = scene.prefix.owners.get(impacts.asker(failure)), failure.link.request
-        # The libraries of one folder outside have one cause.
-        together = _is_outside(scene, request) and not _unreached(owner, request)
-        return owner, paths.parent(request) if together else paths.base_name(request)
-
-    optional: dict[Package | None, dict[str, Impact]] = {}
-    for (owner, name), impact in impacts.of_failures(scene, key):
-        if impact.required or all(map(is_expected_outside, impact.failures)):
-            yield _unanswered(scene, owner, impact)
-        elif owner and owner.judged:
-            optional.setdefault(owner, {})[_wanted(impact) if paths.is_absolute(name) else name] = impact
-    yield from (_optional(scene, owner, libraries) for owner, libraries in optional.items())
-    yield from _unpromised(scene)
+    shared: dict[Package, dict[_Reason, list[_Lack]]] = {}
+    for key, impact in impacts.of_failures(scene, lambda failure: _key(scene, failure)):
+        link = impact.failures[0].link
+        assert link
+        lack = _Lack(key.owner, impact, link)
+        reason = _reason(scene, lack)
+        if reason not in (_Reason.DISTRIBUTION, _Reason.OPTIONAL, _Reason.ABSENT_REQUIREMENT):
+            yield _alone(scene, lack, reason)
+        elif key.owner and (key.owner.judged or impact.required):
+            shared.setdefault(key.owner, {}).setdefault(reason, []).append(lack)
+    from_this_machine = _answered_by_this_machine(scene)
+    for owner in dict.fromkeys([*shared, *from_this_machine]):
+        lacks = shared.get(owner, {})
+        if _Reason.ABSENT_REQUIREMENT in lacks:
+            yield _left_to_requirements(scene, owner, lacks[_Reason.ABSENT_REQUIREMENT])
+        if _Reason.OPTIONAL in lacks:
+            yield _optional(scene, owner, lacks[_Reason.OPTIONAL])
+        if _Reason.DISTRIBUTION in lacks or owner in from_this_machine:
+            yield _unpromised(scene, owner, lacks.get(_Reason.DISTRIBUTION, []), from_this_machine.get(owner, []))
 
 
-def _wanted(impact: Impact) -> str:
-    return listing(failure.link.request for failure in impact.failures if failure.link)
+def _key(scene: Scene, failure: Failure) -> _Key | None:
+    if failure.fault is not Fault.NO_LIBRARY or not failure.link:
+        return None
+    if not failure.requester and failure.cause.optional:
+        return None  # Python code often tries a few names in turn.
+    owner = scene.prefix.owners.get(impacts.asker(failure))
+    request = failure.link.request
+    # The libraries of one folder outside have one cause.
+    if _is_outside(scene, request) and not _own_copies(owner, request):
+        return _Key(owner, paths.parent(request))
+    return _Key(owner, paths.base_name(request))
+
+
+def _reason(scene: Scene, lack: _Lack) -> _Reason:
+    if all(map(is_expected_outside, lack.impact.failures)):
+        return _Reason.PACKAGE_MANAGER
+    has_own_copy = bool(_own_copies(lack.owner, lack.link.request))
+    if not has_own_copy and _is_left_to_the_distribution(scene, lack):
+        return _Reason.DISTRIBUTION
+    if not lack.impact.required:
+        return _Reason.OPTIONAL
+    if has_own_copy:
+        return _Reason.OUT_OF_REACH
+    if impacts.absent_requirements(scene, lack.owner) and _could_be_anothers(scene, lack):
+        return _Reason.ABSENT_REQUIREMENT
+    return _Reason.NOWHERE
 
 
 def _is_outside(scene: Scene, request: str) -> bool:
     return paths.is_absolute(scene.prefix.inside(request))
 
 
-def _unreached(owner: Package | None, request: str) -> list[str]:
-    name = "/" + paths.base_name(request)
-    return [path for path in (*owner.files, *owner.links) if path.endswith(name)] if owner else []
+def _own_copies(owner: Package | None, request: str) -> list[str]:
+    """Return the package's own files that have the name which is asked for."""
+    if owner is None:
+        return []
+    ending = "/" + paths.base_name(request)
+    return [path for path in (*owner.files, *owner.links) if path.endswith(ending)]
 
 
-def _unanswered(scene: Scene, owner: Package | None, impact: Impact) -> Judgement:
-    link = impact.failures[0].link
-    assert link
+def _is_left_to_the_distribution(scene: Scene, lack: _Lack) -> bool:
+    owner = lack.owner
+    if owner is None or owner.is_conda or not distribution_libraries.is_well_known(lack.link.request):
+        return False
+    # An environment on this machine runs nowhere else, so what the machine lacks does stop it.
+    return not (owner.form is Form.INSTALLED and scene.system.on_host)
+
+
+def _could_be_anothers(scene: Scene, lack: _Lack) -> bool:
+    """A path into the package's own folder, or a name that a wheel repairer has hashed, is nobody else's to supply."""
+    request = lack.link.request
+    if _is_outside(scene, request):
+        return False
+    if lack.owner is None or lack.owner.is_conda:
+        return True
+    is_in_own_folder = request.startswith("@loader_path/") and "/../" not in request
+    return not is_in_own_folder and not runtimes.is_hashed(request)
+
+
+def _message(scene: Scene, owner: Package | None, impact: Impact, problem: str, ending: str) -> str:
     askers = listing(map(scene.prefix.short, impact.requesters))
-    severity, effects, ending = Severity.ERROR, impact.effects(), impact.consequence()
-    outside, unreached = _is_outside(scene, link.request), _unreached(owner, link.request)
-    absent = impacts.absent_requirements(scene, owner)
-    if all(map(is_expected_outside, impact.failures)) and link.image:
-        severity, effects, problem = Severity.WARNING, {}, "only Homebrew or MacPorts provides"
-        ending, remedy = (
-            f"It is assumed present as {link.image.path}.",
-            "Tell users to install libomp, or use it in a conda environment.",
-        )
-    elif unreached:
-        problem = f"the loader cannot reach, although it is there as {scene.prefix.short(unreached[0])}"
+    return f"{owner or askers} needs {listing(impact.requests)}, which {problem}.\nAsked for by {askers}. {ending}"
+
+
+def _alone(scene: Scene, lack: _Lack, reason: _Reason) -> Judgement:
+    """Judge a library that gets a finding of its own."""
+    owner = lack.owner
+    impact = lack.impact
+    own_copies = _own_copies(owner, lack.link.request)
+    breaks_users = True
+    ending = impact.consequence()
+    if reason is _Reason.PACKAGE_MANAGER and lack.link.image:
+        breaks_users = False
+        problem = "only Homebrew or MacPorts provides"
+        ending = f"It is assumed present as {lack.link.image.path}."
+        remedy = "Tell users to install libomp, or use it in a conda environment."
+    elif reason is _Reason.OUT_OF_REACH:
+        problem = f"the loader cannot reach, although it is there as {scene.prefix.short(own_copies[0])}"
         remedy = "Give the library's folder as a relative run path."
         if owner and owner.form is Form.LOOSE and not owner.import_root:
-            severity, effects, ending = Severity.WARNING, {}, "It loads only if the program has opened that file first."
-    elif absent and not outside and _could_be_anothers(scene, link, owner):
-        severity, effects, problem = Severity.WARNING, impact.effects(Verdict.UNKNOWN), "no target provides"
-        ending, remedy = (
-            f"One of its absent requirements may supply it: {listing(absent, 6)}.",
-            "Check again with --deps.",
-        )
+            breaks_users = False
+            ending = "It loads only if the program has opened that file first."
     else:
-        problem = "only the build machine provides" if outside else "nothing provides"
-        remedy = "Bundle it (auditwheel, delocate, delvewheel), or depend on a package that provides it."
+        problem = "only the build machine provides" if _is_outside(scene, lack.link.request) else "nothing provides"
+        remedy = _remedy_for_nowhere(scene, lack)
+    return scene.judge(
+        RULE,
+        Severity.ERROR if breaks_users else Severity.WARNING,
+        [scene.owner_name(impact.requesters[0]), runtimes.stem(lack.link.request)],
+        message=_message(scene, owner, impact, problem, ending),
+        remedy=remedy,
+        files=[*impact.requesters, *own_copies[:1]],
+        effects=impact.effects() if breaks_users else {},
+        location=impact.location,
+        mendable=bool(own_copies),
+        failures=impact.failures,
+    )
+
+
+def _remedy_for_nowhere(scene: Scene, lack: _Lack) -> str:
+    if lack.owner is None or lack.owner.form is not Form.INSTALLED:
+        return _BUNDLE_IT
+    unmet = impacts.unmet_requirements(scene, lack.owner)
+    if unmet:
+        return f"Install what {lack.owner.name} requires and this environment lacks: {listing(unmet, 6)}."
+    if not lack.owner.is_conda and distribution_libraries.is_well_known(lack.link.request):
+        return f"Install the system package that holds {lack.link.request}."
+    return _BUNDLE_IT
+
+
+def _parts(lacks: list[_Lack]) -> list[FindingPart]:
+    files_by_id: dict[str, dict[str, None]] = {}
+    for lack in lacks:
+        files_by_id.setdefault(finding_id(RULE, lack.key), {}).update(dict.fromkeys(lack.impact.requesters))
+    return [FindingPart(part_id, tuple(files)) for part_id, files in files_by_id.items()]
+
+
+def _left_to_requirements(scene: Scene, owner: Package, lacks: list[_Lack]) -> Judgement:
+    impact = Impact.together(lack.impact for lack in lacks)
+    is_one = len(lacks) == 1
+    absent = listing(impacts.absent_requirements(scene, owner), 6)
+    ending = f"Its absent requirements may supply {'it' if is_one else 'them'}: {absent}."
+    return scene.judge(
+        RULE,
+        Severity.WARNING,
+        lacks[0].key if is_one else [owner.name, "requirements"],
+        message=_message(scene, owner, impact, "no target provides", ending),
+        remedy="Check again with --deps.",
+        files=impact.requesters,
+        effects=impact.effects(Verdict.UNKNOWN),
+        location=impact.location,
+        parts=[] if is_one else _parts(lacks),
+    )
+
+
+def _optional(scene: Scene, owner: Package, lacks: list[_Lack]) -> Judgement:
+    impact = Impact.together(lack.impact for lack in lacks)
+    names = listing(impact.requests)
+    lines = [
+        f"  {listing(lack.impact.requests)}, for {listing(map(scene.prefix.short, lack.impact.requesters), 2)}"
+        for lack in lacks[:_MOST_LINES]
+    ]
+    if _no_extension_loads(scene, owner, impact):
+        severity = Severity.WARNING
+        summary = f"No extension module of {owner} can load. They need libraries that nothing provides: {names}."
+        remedy = "Install or bundle the libraries."
+    else:
+        severity = Severity.NOTE
+        summary = f"Optional parts of {owner} need libraries that nothing provides: {names}."
+        remedy = "Nothing, if those parts are unused. Otherwise install or bundle the libraries."
+    if impacts.absent_requirements(scene, owner):
+        remedy += " Or check again with --deps."
     return scene.judge(
         RULE,
         severity,
-        [owner.name if owner else "system", runtimes.stem(link.request)],
-        message=f"{owner or askers} needs {_wanted(impact)}, which {problem}.\nAsked for by {askers}. {ending}",
+        [owner.name, "optional"],
+        message="\n".join([summary, *lines]),
         remedy=remedy,
-        files=[*impact.requesters, *unreached[:1]],
-        effects=effects,
-        location=impact.location,
-        mendable=bool(unreached),
+        files=impact.requesters,
+        failures=impact.failures,
     )
 
 
-def _could_be_anothers(scene: Scene, link: Link, owner: Package | None) -> bool:
-    """A path into the package's own folder, or a name that a wheel repairer has hashed, is nobody else's to supply."""
-    if owner is None or owner.is_conda:
-        return True
-    return not runtimes.is_hashed(link.request) and not (
-        link.request.startswith("@loader_path/") and "/../" not in link.request
+def _no_extension_loads(scene: Scene, owner: Package, impact: Impact) -> bool:
+    """Whether these failures stop every extension module that the package has for this Python."""
+    stopped = {failure.cause.target for failure in impact.failures}
+    extensions = {
+        path
+        for path, binary in scene.binaries.items()
+        if binary.is_extension and scene.prefix.owners[path] is owner and scene.modules.finder.extension_name(path)
+    }
+    return bool(extensions) and extensions <= stopped
+
+
+def _answered_by_this_machine(scene: Scene) -> dict[Package, list[Link]]:
+    """Return each package's requests for libraries that only this machine happens to have."""
+    leaning: dict[Package, list[Link]] = {}
+    for process in scene.processes:
+        for link in process.links:
+            if link.requester and link.requester.inside and _leans_on_this_machine(scene, link, link.requester.path):
+                leaning.setdefault(scene.prefix.owners[link.requester.path], []).append(link)
+    return leaning
+
+
+def _leans_on_this_machine(scene: Scene, link: Link, asker: str) -> bool:
+    image = link.image
+    if image is None or image.inside or image.binary is None or link.displaced:
+        return False
+    owner = scene.prefix.owners[asker]
+    name = paths.base_name(link.request)
+    if not owner.judged or scene.system.promises(name) or name.startswith("libpython"):
+        return False
+    platform = scene.system.platform
+    claims_to_be_portable = not owner.is_conda and platform.os is not OS.WINDOWS and owner.promises.get(platform)
+    found_by_build_path = link.step.startswith(("DT_R", "LC_R", "its path")) and owner.form is not Form.INSTALLED
+    return bool(claims_to_be_portable or found_by_build_path)
+
+
+def _unpromised(scene: Scene, owner: Package, lacks: list[_Lack], answered_here: list[Link]) -> Judgement:
+    """Judge the libraries that a package leaves to the machine, whether or not this one has them."""
+    key = [owner.name, "unpromised"]
+    lacking = Impact.together(lack.impact for lack in lacks)
+    askers_here = [link.requester.path for link in answered_here if link.requester]
+    parts = _parts(lacks)
+    if parts and answered_here:
+        parts.append(FindingPart(finding_id(RULE, key), tuple(dict.fromkeys(askers_here))))
+    names = listing(map(paths.base_name, [*lacking.requests, *(link.request for link in answered_here)]), 12)
+    is_needed = (
+        lacking.required
+        or any(impacts.is_required(scene, link.cause) for link in answered_here)
+        or _no_extension_loads(scene, owner, lacking)
     )
-
-
-def _optional(scene: Scene, owner: Package | None, libraries: dict[str, Impact]) -> Judgement:
-    assert owner
-    lines = [f"  {name}, for {listing(map(scene.prefix.short, one.requesters), 2)}" for name, one in libraries.items()]
-    causes = [failure.cause for impact in libraries.values() for failure in impact.failures]
-    programs_only = all((binary := scene.binaries.get(cause.target)) and not binary.is_library for cause in causes)
-    absent = impacts.absent_requirements(scene, owner)
+    askers = [*lacking.requesters, *askers_here]
     return scene.judge(
         RULE,
-        Severity.NOTE if programs_only and not owner.is_conda else Severity.WARNING,
-        [owner.name, "optional"],
-        message="\n".join(
-            [
-                f"Optional parts of {owner} need libraries that nothing provides: {listing(libraries)}.",
-                *lines[:_MOST_LINES],
-            ]
-        ),
-        remedy="Nothing, if those parts are unused. Otherwise install or bundle the libraries."
-        + " Or check again with --deps." * bool(absent),
-        files=[path for impact in libraries.values() for path in impact.requesters],
+        Severity.WARNING if is_needed else Severity.NOTE,
+        key,
+        message=f"{owner} leans on system libraries that its tag does not promise: {names}.\n"
+        f"Asked for by {listing(map(scene.prefix.short, askers))}. A machine without them cannot load those files.",
+        remedy="Bundle them, or tell users to install them from their distribution.",
+        files=askers,
+        parts=parts,
     )
-
-
-def _unpromised(scene: Scene) -> Iterator[Judgement]:
-    """What this machine happens to have, although the wheel's tag does not promise it."""
-    leaning: dict[Package, dict[str, list[str]]] = {}
-    for link in (link for process in scene.processes for link in process.links):
-        image, asker = link.image, link.requester
-        if not image or image.inside or not image.binary or link.displaced or not asker or not asker.inside:
-            continue
-        owner, name = scene.prefix.owners[asker.path], paths.base_name(link.request)
-        portable = (
-            not owner.is_conda
-            and owner.promises.get(scene.system.platform)
-            and scene.system.platform.os is not OS.WINDOWS
-        )
-        by_build_path = link.step.startswith(("DT_R", "LC_R", "its path")) and owner.form is not Form.INSTALLED
-        if (
-            owner.judged
-            and (portable or by_build_path)
-            and not scene.system.promises(name)
-            and not name.startswith("libpython")
-        ):
-            leaning.setdefault(owner, {}).setdefault(name, []).append(asker.path)
-    for owner, libraries in leaning.items():
-        askers = [path for users in libraries.values() for path in users]
-        yield scene.judge(
-            RULE,
-            Severity.WARNING,
-            [owner.name, "unpromised"],
-            message=f"{owner} leans on libraries that this machine has but others may lack: {listing(libraries, 12)}.\n"
-            f"Asked for by {listing(map(scene.prefix.short, askers))}.",
-            remedy="Bundle them, or tell users to install them.",
-            files=askers,
-        )

@@ -1,65 +1,87 @@
 """The copy that answers lacks a symbol, or nothing defines one that is looked up globally."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from libclash import paths
 from libclash.knowledge import runtimes
-from libclash.loaders.process import Failure, Fault, Phase
+from libclash.loaders.process import Failure, Fault, Image, Phase
 from libclash.results import Severity, Verdict
 from libclash.rules import impact as impacts
-from libclash.rules.scene import Judgement, Scene, listing
+from libclash.rules.impact import Impact
+from libclash.rules.scene import Judgement, Scene, counted, listing, symbol_listing
 from libclash.rules.shadowed_library import culprit
 
 RULE = "missing-symbol"
+_LINK_IT = "Link it to the library that defines them, and have the linker refuse undefined symbols."
+
+
+class _Key(NamedTuple):
+    user: str
+    """The name of the package that needs the symbols."""
+    provider: str
+    """The path of the library that should have them. Empty for symbols that are looked up globally."""
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
-    def key(failure: Failure) -> tuple[str, str] | None:
-        if failure.fault is not Fault.NO_SYMBOL or culprit(scene, failure) or _has_unknown_host(scene, failure):
-            return None
-        provider = failure.link.image if failure.link else None
-        return scene.owner_name(impacts.asker(failure)), provider.path if provider else ""
-
-    for (name, provider), impact in impacts.of_failures(scene, key):
-        owner = scene.prefix.owners.get(impact.requesters[0])
-        severity, effects, ending = impact.severity, impact.effects(), impact.consequence()
-        remedy = "Link it to the library that defines them, and have the linker refuse undefined symbols."
-        if provider:
-            remedy = f"Use the version of {scene.owner_name(provider)} that {name} was built against, and pin it."
-        elif not _links_to_a_partner(scene, impact) and (absent := impacts.absent_requirements(scene, owner)):
-            severity, effects, remedy = (
-                Severity.WARNING,
-                impact.effects(Verdict.UNKNOWN),
-                f"Check again with --deps. Otherwise: {remedy}",
-            )
-            ending = f"One of its absent requirements may define them: {listing(absent, 6)}."
-        source = f"{scene.prefix.describe(provider)} lacks" if provider else "nothing in the process defines"
-        count = f"{len(impact.names)} symbols" if len(impact.names) > 1 else "a symbol"
-        yield scene.judge(
-            RULE,
-            severity,
-            [name, runtimes.stem(provider) or "global"],
-            message=f"{owner or name} needs {count} that {source}: {listing(impact.names, 3)}.\n"
-            f"Used by {listing(map(scene.prefix.short, impact.requesters))}. {ending}",
-            remedy=remedy,
-            files=[*impact.requesters, *filter(None, [provider])],
-            effects=effects,
-            location=impact.location,
-        )
+    for key, impact in impacts.of_failures(scene, lambda failure: _key(scene, failure)):
+        yield _judge(scene, key, impact)
 
 
-def _links_to_a_partner(scene: Scene, impact: impacts.Impact) -> bool:
-    """A file that links to another package's library expects the symbols there, not in a package that is absent."""
-    requesters = (failure.requester for failure in impact.failures if failure.requester)
-    pairs = (
-        (one.path, link.image.path) for one in requesters for link in one.links if link.image and link.image.inside
+def _key(scene: Scene, failure: Failure) -> _Key | None:
+    if failure.fault is not Fault.NO_SYMBOL or culprit(scene, failure) or _has_unknown_host(scene, failure):
+        return None
+    provider = failure.link.image if failure.link else None
+    return _Key(scene.owner_name(impacts.asker(failure)), provider.path if provider else "")
+
+
+def _judge(scene: Scene, key: _Key, impact: Impact) -> Judgement:
+    owner = scene.prefix.owners.get(impact.requesters[0])
+    absent = impacts.absent_requirements(scene, owner)
+    severity = impact.severity
+    effects = impact.effects()
+    ending = impact.consequence()
+    source = "nothing in the process defines"
+    remedy = _LINK_IT
+    if key.provider:
+        source = f"{scene.prefix.describe(key.provider)} lacks"
+        remedy = f"Use the version of {scene.owner_name(key.provider)} that {key.user} was built against, and pin it."
+    elif absent and not _links_to_a_partner(scene, impact):
+        severity = Severity.WARNING
+        effects = impact.effects(Verdict.UNKNOWN)
+        ending = f"One of its absent requirements may define them: {listing(absent, 6)}."
+        remedy = f"Check again with --deps. Otherwise: {_LINK_IT}"
+    summary = f"{owner or key.user} needs {counted(len(impact.names), 'symbol')} that {source}"
+    return scene.judge(
+        RULE,
+        severity,
+        [key.user, runtimes.stem(key.provider) or "global"],
+        message=f"{summary}: {symbol_listing(impact.names)}.\n"
+        f"Used by {listing(map(scene.prefix.short, impact.requesters))}. {ending}",
+        remedy=remedy,
+        files=filter(None, [*impact.requesters, key.provider]),
+        effects=effects,
+        location=impact.location,
+        symbols=impact.names,
     )
-    site = scene.prefix.layout.site_packages
-    return any(scene.owner_name(user) != scene.owner_name(used) and paths.is_within(used, site) for user, used in pairs)
+
+
+def _links_to_a_partner(scene: Scene, impact: Impact) -> bool:
+    """A file that links to another package's library expects the symbols there, not in a package that is absent."""
+    users = (failure.requester for failure in impact.failures if failure.requester)
+    return any(_is_a_partners(scene, user, link.image) for user in users for link in user.links)
+
+
+def _is_a_partners(scene: Scene, user: Image, library: Image | None) -> bool:
+    if library is None or not library.inside or not paths.is_within(library.path, scene.prefix.layout.site_packages):
+        return False
+    return scene.owner_name(library.path) != scene.owner_name(user.path)
 
 
 def _has_unknown_host(scene: Scene, failure: Failure) -> bool:
     """A plugin takes symbols from whatever opens it: a JVM, Erlang, or another library."""
+    is_opened_by_python = failure.cause.phase in (Phase.START, Phase.IMPORT) or failure.cause.modules
+    if failure.link is not None or is_opened_by_python:
+        return False
     opened = scene.binaries.get(failure.cause.target)
-    by_python = failure.cause.phase in (Phase.START, Phase.IMPORT) or failure.cause.modules
-    return failure.link is None and not by_python and bool(opened and opened.is_library)
+    return opened is not None and opened.is_library

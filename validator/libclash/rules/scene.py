@@ -8,16 +8,18 @@ from packaging.utils import canonicalize_name
 
 from libclash import paths
 from libclash.binaries.model import Binary, Native
+from libclash.demangle import demangle
 from libclash.imports.modules import Modules
 from libclash.knowledge import runtimes
-from libclash.loaders.process import Image, Phase, Process
+from libclash.loaders.process import Failure, Image, Phase, Process
 from libclash.loaders.system import System
 from libclash.request import Imports, Request
-from libclash.results import Finding, Location, Severity, Verdict
+from libclash.results import Finding, FindingPart, Location, Severity, Verdict
 from libclash.sources.package import Form, Package
 from libclash.sources.prefix import Prefix
 
 Effects = Mapping[Imports, Verdict]
+_LONGEST_SYMBOL = 160
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Judgement:
     finding: Finding
     effects: Effects = field(default_factory=dict)
     """How it moves the verdict of each order."""
+    failures: tuple[Failure, ...] = ()
+    """The failed loads behind it, for a repair to work from."""
 
 
 @dataclass
@@ -40,25 +44,36 @@ class Scene:
     @functools.cached_property
     def binaries(self) -> dict[str, Binary]:
         """The judged files and all others of the prefix that some process loads, each as this platform's slice."""
-        judged = {path: binary for path in self.natives if (binary := self.prefix.binary(path))}
-        images = (image for process in self.processes for image in (*process.images, *process.dropped))
-        return judged | {image.path: image.binary for image in images if image.inside and image.binary}
+        binaries = {}
+        for path in self.natives:
+            binary = self.prefix.binary(path)
+            if binary:
+                binaries[path] = binary
+        for process in self.processes:
+            for image in (*process.images, *process.dropped):
+                if image.inside and image.binary:
+                    binaries[image.path] = image.binary
+        return binaries
 
     @functools.cached_property
     def present(self) -> frozenset[str]:
         """The names of the packages and of the Python distributions in them."""
-        return frozenset(
-            canonicalize_name(name) for one in self.prefix.packages for name in (one.name, *one.distributions)
-        )
+        names = (name for package in self.prefix.packages for name in (package.name, *package.distributions))
+        return frozenset(map(canonicalize_name, names))
 
     def are_alternatives(self, first: Image, second: Image) -> bool:
         """Whether two files look like builds of one module, say for different processors, of which one is imported."""
-        short, long = sorted((runtimes.stem(first.path), runtimes.stem(second.path)), key=len)
-        alike = paths.parent(first.path) == paths.parent(second.path) and short.lstrip("_").partition("_")[0] in long
-        return alike and second.cause.target == second.path and second.cause.phase is not Phase.IMPORT
+        was_opened_on_its_own = second.cause.target == second.path and second.cause.phase is not Phase.IMPORT
+        if not was_opened_on_its_own or paths.parent(first.path) != paths.parent(second.path):
+            return False
+        shorter, longer = sorted((runtimes.stem(first.path), runtimes.stem(second.path)), key=len)
+        first_word = shorter.lstrip("_").partition("_")[0]
+        return first_word in longer
 
     def judged_binaries(self) -> Iterator[tuple[Package, dict[str, Binary]]]:
-        return self.by_owner({path: one for path, one in self.binaries.items() if self.prefix.owners[path].judged})
+        """Yield each judged package with its binaries by path."""
+        judged = {path: binary for path, binary in self.binaries.items() if self.prefix.owners[path].judged}
+        return self.by_owner(judged)
 
     def by_owner(self, binaries: Mapping[str, Binary]) -> Iterator[tuple[Package, dict[str, Binary]]]:
         grouped: dict[Package, dict[str, Binary]] = {}
@@ -83,35 +98,83 @@ class Scene:
         location: Location | None = None,
         owners: Iterable[Package] = (),
         mendable: bool = False,
+        symbols: Iterable[str] = (),
+        parts: Iterable[FindingPart] = (),
+        failures: Iterable[Failure] = (),
     ) -> Judgement:
-        """`key` makes the id, so it holds no version, hash or Python tag."""
+        """Make a finding. `key` makes its id, so it holds no version, hash or Python tag. `symbols` are mangled."""
         involved = tuple(dict.fromkeys(files))
         packages = [*owners, *filter(None, map(self.prefix.owners.get, involved))]
-        names = tuple(dict.fromkeys(package.name for package in packages))
         if mendable and any(package.form is not Form.LOOSE for package in packages):
             remedy = f"{remedy} To mend it: {self._fix_command()}"
-        identity = ":".join([rule, *key])
         finding = Finding(
-            identity, rule, severity, message, self.prefix.layout.group, involved, names, remedy, location
+            finding_id(rule, key),
+            rule,
+            severity,
+            message,
+            self.prefix.layout.group,
+            involved,
+            tuple(dict.fromkeys(package.name for package in packages)),
+            remedy,
+            location,
+            symbols=tuple(dict.fromkeys(map(demangle, symbols))),
+            parts=tuple(parts),
         )
-        return Judgement(finding, effects or {})
+        return Judgement(finding, effects or {}, tuple(failures))
 
     def _fix_command(self) -> str:
-        installed = self.prefix.layout.root and not any(target.is_file() for target in self.request.targets)
-        ending = "" if self.request.building else "--in-place" if installed and not self.request.pip else "-o fixed"
-        return " ".join(filter(None, ["libclash fix", self.request.arguments(), ending]))
+        words = ["libclash fix", self.request.arguments()]
+        if not self.request.building:
+            words.append("--in-place" if self._is_only_an_environment() else "-o fixed")
+        return " ".join(filter(None, words))
+
+    def _is_only_an_environment(self) -> bool:
+        has_files = bool(self.request.pip) or any(target.is_file() for target in self.request.targets)
+        return self.prefix.layout.root is not None and not has_files
 
     def chain(self, image: Image) -> str:
-        """How an image came to be loaded, as `import a -> a/_core.so -> libx.so`."""
-        files = [self.prefix.short(one.path) if one.inside else one.path for one in image.ancestry() if one.path]
-        modules = list(image.cause.modules[:1])
-        return " -> ".join([*(f"import {name}" for name in modules), *reversed(files)])
+        """Return how an image came to be loaded, as `import a -> a/_core.so -> libx.so`."""
+        steps = [f"import {name}" for name in image.cause.modules[:1]]
+        for ancestor in reversed(list(image.ancestry())):
+            if ancestor.path:
+                steps.append(self.prefix.short(ancestor.path))
+        return " -> ".join(steps)
+
+
+def finding_id(rule: str, key: Iterable[str]) -> str:
+    return ":".join([rule, *key])
 
 
 def listing(names: Iterable[str], most: int = 4) -> str:
-    items = list(dict.fromkeys(names))
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+    """Return the first few names, and how many more there are."""
+    unique = list(dict.fromkeys(names))
+    shown = ", ".join(unique[:most])
+    if len(unique) > most:
+        return f"{shown} and {len(unique) - most} more"
+    return shown
+
+
+def symbol_listing(symbols: Iterable[str], most: int = 3) -> str:
+    """Return `listing` for symbols, demangled. A template's name can fill a page, so a long one is cut."""
+    unique = list(dict.fromkeys(symbols))
+    readable = [_shortened(demangle(symbol)) for symbol in unique[:most]]
+    shown = ", ".join(readable)
+    if len(unique) > most:
+        return f"{shown} and {len(unique) - most} more"
+    return shown
+
+
+def _shortened(symbol: str) -> str:
+    return symbol if len(symbol) <= _LONGEST_SYMBOL else symbol[:_LONGEST_SYMBOL] + "..."
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "a symbol" or "3 symbols"."""
+    return f"a {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def spell(imports: Imports) -> str:
-    return "`" + "; ".join(f"import {name}" for name in imports) + "`" if imports else "loading them together"
+    """Return an order as the Python line that makes it."""
+    if not imports:
+        return "loading them together"
+    return "`" + "; ".join(f"import {name}" for name in imports) + "`"

@@ -1,159 +1,194 @@
 """The first-loaded copy of a name serves a later user that needs another."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from libclash.knowledge import runtimes, systems
 from libclash.loaders.process import Failure, Fault, Image, Link, Process
-from libclash.platforms import OS, dotted
+from libclash.platforms import OS, Version, dotted
 from libclash.results import Severity, Verdict
 from libclash.rules import impact as impacts
-from libclash.rules.scene import Judgement, Scene, listing, spell
+from libclash.rules.scene import Judgement, Scene, listing, spell, symbol_listing
 
 RULE = "shadowed-library"
 
 
+class _Reuse(NamedTuple):
+    """A request that an image which was already loaded answers."""
+
+    process: Process
+    link: Link
+    winner: Image
+    user: Image
+
+
+class _RuntimeVersions(NamedTuple):
+    loaded: Version
+    needed: Version
+
+
 def culprit(scene: Scene, failure: Failure) -> Link | None:
-    """The reuse that explains a lacking symbol or version: the copy that it displaced has them."""
+    """Return the reuse that explains a lacking symbol or version: the copy that it displaced has them."""
     if failure.fault not in (Fault.NO_SYMBOL, Fault.NO_VERSION) or failure.requester is None:
         return None
     for link in [failure.link] if failure.link else failure.requester.links:
         real = scene.prefix.file(link.displaced) if link.displaced else None
-        if real and (other := scene.prefix.binary(real)):
-            offered = other.versions if failure.fault is Fault.NO_VERSION else other.exports.set
+        displaced = scene.prefix.binary(real) if real else None
+        if displaced:
+            offered = displaced.versions if failure.fault is Fault.NO_VERSION else displaced.exports.set
             if not offered.isdisjoint(failure.names):
                 return link
     return None
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
-    def key(failure: Failure) -> str | None:
+    def winner_path(failure: Failure) -> str | None:
         link = culprit(scene, failure)
         return link.image.path if link and link.image else None
 
     reported = set()
-    for winner, impact in impacts.of_failures(scene, key):
-        reported.add(winner)
+    for path, impact in impacts.of_failures(scene, winner_path):
+        reported.add(path)
         yield _lacking(scene, impact)
-    reuses: dict[str, list[tuple[Process, Link]]] = {}
+    by_winner: dict[str, list[_Reuse]] = {}
+    for reuse in _reuses(scene):
+        if reuse.winner.path not in reported and _is_notable(scene, reuse):
+            by_winner.setdefault(reuse.winner.path, []).append(reuse)
+    for reuses in by_winner.values():
+        yield _substitute(scene, reuses)
+
+
+def _reuses(scene: Scene) -> Iterator[_Reuse]:
     for process in scene.processes:
         for link in process.links:
-            if link.image and link.image.path not in reported and _is_notable(scene, link):
-                reuses.setdefault(link.image.path, []).append((process, link))
-    yield from (_substitute(scene, found) for found in reuses.values())
+            could_matter = link.displaced or scene.system.platform.os is OS.WINDOWS
+            if could_matter and link.image and not link.image.assumed and link.requester and link.requester.inside:
+                yield _Reuse(process, link, link.image, link.requester)
 
 
 def _first_user(image: Image) -> str:
+    """Return the path of the file that brought an image in, or its own if Python did."""
     return image.parent.path if image.parent and image.parent.path else image.path
 
 
-def _identity(scene: Scene, winner: Image) -> list[str]:
+def _key(scene: Scene, winner: Image) -> list[str]:
     return [runtimes.stem(winner.path), scene.owner_name(winner.path)]
 
 
 def _lacking(scene: Scene, impact: impacts.Impact) -> Judgement:
-    links = [link for failure in impact.failures if (link := culprit(scene, failure))]
-    winner, displaced, prefix = links[0].image, links[0].displaced, scene.prefix
+    """Judge a first-loaded copy that lacks what a later user needs."""
+    prefix = scene.prefix
+    links = list(filter(None, (culprit(scene, failure) for failure in impact.failures)))
+    winner = links[0].image
+    displaced = links[0].displaced
     assert winner
     assert displaced
     users = listing(str(prefix.owners.get(path, path)) for path in impact.requesters)
     lines = [
-        f"{prefix.describe(winner.path)} is loaded first, and lacks {listing(impact.names, 3)} that {users} needs.",
+        f"{prefix.describe(winner.path)} is loaded first, and lacks {symbol_listing(impact.names)} that {users} needs.",
         f"It is loaded by {scene.chain(winner)}.",
         f"{listing(map(prefix.short, impact.requesters), 2)} would otherwise get {prefix.describe(displaced)}.",
         impact.consequence(),
     ]
-    hider = next(
-        (one for one in winner.ancestry() if one.inside and one.binary and one.binary.runpaths is not None), None
-    )
     remedy = "Give each copy a name of its own, or keep only the newer. Until then, import the user of the newer first."
-    hidden = not winner.inside and scene.prefix.layout.conda
-    if hider and hidden:
+    hider = _hider_of_the_prefix(scene, winner)
+    if hider:
         lines.insert(2, f"{prefix.describe(hider.path)} has DT_RUNPATH, which hides the prefix's lib from the search.")
         remedy = "Use DT_RPATH there: link with --disable-new-dtags."
     first_users = [_first_user(link.image) for link in links if link.image]
     return scene.judge(
         RULE,
         impact.severity,
-        _identity(scene, winner),
+        _key(scene, winner),
         message="\n".join(lines),
         remedy=remedy,
         files=[winner.path, displaced, *first_users, *impact.requesters],
         effects=impact.effects(),
-        mendable=bool(hider and hidden),
+        mendable=hider is not None,
         location=winner.cause.location,
+        symbols=impact.names,
     )
 
 
-def _is_notable(scene: Scene, link: Link) -> bool:
-    winner, asker = link.image, link.requester
-    if not winner or not asker or not asker.inside or winner.assumed:
-        return False
-    if _is_older_than_its_user(link):
+def _hider_of_the_prefix(scene: Scene, winner: Image) -> Image | None:
+    """Return the file whose DT_RUNPATH let the system's copy win in a conda prefix."""
+    if winner.inside or not scene.prefix.layout.conda:
+        return None
+    for image in winner.ancestry():
+        if image.inside and image.binary and image.binary.runpaths is not None:
+            return image
+    return None
+
+
+def _is_notable(scene: Scene, reuse: _Reuse) -> bool:
+    """Whether a different build takes the place of the one that its user was meant to get."""
+    if _outdated_runtime(reuse):
         return True
-    if not link.displaced or (winner.binary is None and not _is_risky(scene, link)):
+    winner = reuse.winner
+    displaced = reuse.link.displaced
+    owners = scene.prefix.owners
+    if displaced is None or displaced not in owners or owners.get(winner.path) is owners[displaced]:
         return False
-    owners, displaced = scene.prefix.owners, link.displaced
-    if (
-        displaced not in owners
-        or owners.get(winner.path) is owners[displaced]
-        or winner.runtime
-        or runtimes.is_hashed(displaced)
+    # Runtimes have a rule of their own, and files of one hashed name are one build.
+    if winner.runtime or runtimes.is_hashed(displaced):
+        return False
+    if winner.binary is None:
+        return _is_risky(scene, reuse)
+    return scene.prefix.facts(winner.path).sha256 != scene.prefix.facts(displaced).sha256
+
+
+def _outdated_runtime(reuse: _Reuse) -> _RuntimeVersions | None:
+    """Microsoft's C++ runtime must be at least as new as the toolset that linked its user. Return both if it is not."""
+    runtime = reuse.winner.binary
+    user = reuse.user.binary
+    if not runtime or not user or not runtime.file_version or not user.linker_version:
+        return None
+    if runtime.file_version[:2] < user.linker_version and systems.WINDOWS_CXX_RUNTIME.fullmatch(
+        reuse.winner.name.lower()
     ):
-        return False
-    return not winner.binary or scene.prefix.facts(winner.path).sha256 != scene.prefix.facts(displaced).sha256
+        return _RuntimeVersions(runtime.file_version, user.linker_version)
+    return None
 
 
-def _is_older_than_its_user(link: Link) -> bool:
-    """Microsoft's C++ runtime must be at least as new as the toolset that linked its user."""
-    if not (link.image and link.image.binary and link.requester and link.requester.binary):
-        return False
-    have, need = link.image.binary.file_version, link.requester.binary.linker_version
-    return bool(systems.WINDOWS_CXX_RUNTIME.fullmatch(link.image.name.lower()) and have and need and have[:2] < need)
+def _is_risky(scene: Scene, reuse: _Reuse) -> bool:
+    versions = _outdated_runtime(reuse)
+    if versions:
+        # A package's own pairing has been tried by its maker, unless a known break lies between the two versions.
+        is_own_pairing = scene.owner_name(reuse.winner.path) == scene.owner_name(reuse.user.path)
+        return not is_own_pairing or versions.loaded < systems.MSVC_MUTEX_CHANGE <= versions.needed
+    is_unreadable = reuse.winner.binary is None and scene.system.platform.os is OS.LINUX
+    return is_unreadable and any(name.startswith(("GLIBCXX", "CXXABI")) for name in reuse.link.dependency.versions)
 
 
-def _substitute(scene: Scene, found: list[tuple[Process, Link]]) -> Judgement:
-    risky = [(process, link) for process, link in found if _is_risky(scene, link)]
-    process, link = (risky or found)[0]
-    winner, asker, prefix = link.image, link.requester, scene.prefix
-    assert winner
-    assert asker
-    detail = "Every symbol that is used is there, but the two builds differ."
-    if winner.binary and asker.binary and _is_older_than_its_user(link):
-        have, need = dotted(winner.binary.file_version or ()), dotted(asker.binary.linker_version or ())
-        detail = f"It is version {have}, and its user was linked by MSVC {need}, which may crash with an older runtime."
-    elif winner.binary is None:
-        detail = "The system's copy cannot be read from here, and may lack what is needed."
-    other = prefix.describe(link.displaced) if link.displaced else "the system's copy"
+def _substitute(scene: Scene, reuses: list[_Reuse]) -> Judgement:
+    """Judge a first-loaded copy that has every symbol, but is another build."""
+    prefix = scene.prefix
+    risky = [reuse for reuse in reuses if _is_risky(scene, reuse)]
+    shown = risky or reuses
+    process, link, winner, user = shown[0]
+    replaced = prefix.describe(link.displaced) if link.displaced else "the system's copy"
+    files = [winner.path, link.displaced, _first_user(winner), *(reuse.user.path for reuse in shown)]
     return scene.judge(
         RULE,
         Severity.WARNING if risky else Severity.NOTE,
-        _identity(scene, winner),
-        message=f"{prefix.describe(winner.path)} is loaded first and also serves {prefix.describe(asker.path)}.\n"
-        f"After {spell(process.imports)}, it takes the place of {other}. {detail}\n"
+        _key(scene, winner),
+        message=f"{prefix.describe(winner.path)} is loaded first and also serves {prefix.describe(user.path)}.\n"
+        f"After {spell(process.imports)}, it takes the place of {replaced}. {_difference(shown[0])}\n"
         f"It is loaded by {scene.chain(winner)}.",
         remedy="Give the bundled copy a name of its own, or leave it out. Until then, import the other package first.",
-        files=[
-            winner.path,
-            *filter(None, [link.displaced]),
-            _first_user(winner),
-            *(k.requester.path for _, k in risky or found if k.requester),
-        ],
-        effects={process.imports: Verdict.RISK for process, _ in risky},
+        files=filter(None, files),
+        effects={reuse.process.imports: Verdict.RISK for reuse in risky},
         location=winner.cause.location,
     )
 
 
-def _is_risky(scene: Scene, link: Link) -> bool:
-    unread = link.image and link.image.binary is None and scene.system.platform.os is OS.LINUX
-    cxx = any(version.startswith(("GLIBCXX", "CXXABI")) for version in link.dependency.versions)
-    return (_is_older_than_its_user(link) and not _is_tried_by_its_maker(scene, link)) or bool(unread and cxx)
-
-
-def _is_tried_by_its_maker(scene: Scene, link: Link) -> bool:
-    """A package's own pairing of runtime and user, with no known break between their versions."""
-    winner, asker = link.image, link.requester
-    if not (winner and winner.binary and asker and asker.binary):
-        return False
-    have, need = winner.binary.file_version or (), asker.binary.linker_version or ()
-    same_owner = scene.owner_name(winner.path) == scene.owner_name(asker.path)
-    return same_owner and not have < systems.MSVC_MUTEX_CHANGE <= need
+def _difference(reuse: _Reuse) -> str:
+    versions = _outdated_runtime(reuse)
+    if versions:
+        return (
+            f"It is version {dotted(versions.loaded)}, and its user was linked by MSVC {dotted(versions.needed)}, "
+            "which may crash with an older runtime."
+        )
+    if reuse.winner.binary is None:
+        return "The system's copy cannot be read from here, and may lack what is needed."
+    return "Every symbol that is used is there, but the two builds differ."
