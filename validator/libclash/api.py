@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from libclash.results.triage import Triage
 
 
-def check(targets: Targets = (), **options: Unpack[Options]) -> Report:
+def check(targets: Targets = (), *, bounds: bool = False, **options: Unpack[Options]) -> Report:
     """Predict what each import order loads. The options are those of `libclash check`."""
     from libclash.analysis.check import check as run
     from libclash.inputs import combine
 
-    return run(*combine(targets, **options))
+    return run(*combine(targets, **options), bounds=bounds)
 
 
 def fix(

@@ -1,6 +1,7 @@
 """`check`: Analyses -> Report."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from libclash.analysis import policy
 from libclash.analysis.analysis import Analysis
@@ -14,8 +15,14 @@ from libclash.settings import Settings
 from libclash.sources.prefix import Prefix
 
 
-def check(request: Request, settings: Settings, *, graph: bool = False) -> Report:
-    """With `graph`, the report also holds every load and the bundled runtimes."""
+def check(request: Request, settings: Settings, *, graph: bool = False, bounds: bool = False) -> Report:
+    """With `graph`, the report also holds every load and the bundled runtimes. `bounds` is `--bounds`."""
+    if bounds:
+        from libclash.analysis.bounds import with_bounds  # Slow to import.
+
+        request = replace(request, deps=True)
+        session = Session(settings)
+        return report(with_bounds(session.judge_all(request), request, session), settings, graph=graph)
     return report(Session(settings).judge_all(request), settings, graph=graph)
 
 

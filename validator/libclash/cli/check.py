@@ -6,8 +6,9 @@ from libclash.cli.options import Job, job_options
 
 
 @click.command()
+@click.option("--bounds", is_flag=True, help="Also try the lowest and highest version of each native requirement.")
 @job_options()
-def check(job: Job) -> None:
+def check(job: Job, bounds: bool) -> None:
     """Predict what each import order loads, and report the clashes.
 
     A TARGET is a wheel, a conda package, an environment, a directory, an archive or one binary.
@@ -16,4 +17,4 @@ def check(job: Job) -> None:
     from libclash.analysis.check import check as run
     from libclash.cli.output import finish
 
-    finish(run(job.request, job.settings, graph=job.output.wants_graph), job.output)
+    finish(run(job.request, job.settings, graph=job.output.wants_graph, bounds=bounds), job.output)

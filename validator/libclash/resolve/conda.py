@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -129,6 +130,28 @@ def solve(
         except Exception as error:  # rattler's errors share no base class.
             time.sleep(_SETTLE_SECONDS)
             raise FetchError(f"cannot read the channels {', '.join(channels)}: {str(error).strip()}") from error
+
+
+def records_of(name: str, channels: Sequence[str], platform: Platform) -> list[rattler.RepoDataRecord]:
+    """Return a package's builds, oldest first. As in a solve, the first channel that has the package hides the rest."""
+    for channel in channels or [DEFAULT_CHANNEL]:
+        gateway = rattler.Gateway(cache_dir=cache.directory("repodata"))
+        subdirs = cast(Any, [platform.subdir, "noarch"])
+        location = _channel_location(channel, platform)
+        try:
+            by_subdir = asyncio.run(gateway.query([location], subdirs, [name], recursive=False))
+        except Exception as error:  # rattler's errors share no base class.
+            time.sleep(_SETTLE_SECONDS)
+            raise FetchError(f"cannot list the releases of {name} ({type(error).__name__})") from error
+        records = [record for records in by_subdir for record in records]
+        if records:
+            return sorted(records, key=lambda record: (record.version, record.build_number, record.file_name))
+    return []
+
+
+def is_prerelease(version: str) -> bool:
+    """conda has no mark for one. A lone letter, as in openssl's 1.1.1w, is a patch release."""
+    return bool(re.search(r"rc|dev|alpha|beta|pre|\d[ab]\d", version))
 
 
 def _channel_location(channel: str, platform: Platform) -> str:

@@ -14,7 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from libclash import progress
-from libclash.errors import FetchError, UsageError
+from libclash.errors import FetchError, UnsolvableError, UsageError
 from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.platforms import OS, Platform, host_os_version, host_platform
 from libclash.resolve.uv_command import explain_failure, run_uv
@@ -86,11 +86,9 @@ class _Resolution:
                 return wheels
         raise self._error("too many of the requirements have no wheel")
 
-    def _error(self, reason: str) -> FetchError:
+    def _error(self, reason: str, kind: type[FetchError] = UnsolvableError) -> FetchError:
         wanted = ", ".join(self._specs[:8])
-        return FetchError(
-            f"cannot resolve {wanted} for {self._target.platform} and Python {self._target.python}: {reason}"
-        )
+        return kind(f"cannot resolve {wanted} for {self._target.platform} and Python {self._target.python}: {reason}")
 
     def _compile(self) -> subprocess.CompletedProcess[str]:
         environment = marker_environment(self._target)
@@ -123,7 +121,8 @@ class _Resolution:
         for name in self._unfit_releases:
             if name in self._named:
                 raise self._error(f"{name} has no wheel for it")
-        raise self._error(explain_failure(done))
+        # uv exits 1 when the requirements conflict, and 2 when it cannot do its work.
+        raise self._error(explain_failure(done), UnsolvableError if done.returncode == 1 else FetchError)
 
     def _choose_wheels(self, packages: Sequence[dict[str, Any]]) -> list[PackageRef] | None:
         """Return a wheel for each package of a pylock file, or None if one has none and uv must run again."""

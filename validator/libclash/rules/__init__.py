@@ -12,6 +12,7 @@ from libclash.rules import (
     duplicate_runtime,
     executable_stack,
     file_clobber,
+    loose_run_exports,
     missing_library,
     missing_resource,
     missing_symbol,
@@ -19,6 +20,8 @@ from libclash.rules import (
     shadowed_library,
     static_tls,
     symbol_version,
+    undeclared_library,
+    unused_dependency,
     wrong_architecture,
 )
 from libclash.rules.scene import Judgement, Scene
@@ -41,5 +44,8 @@ _MODULES = (
     file_clobber,
     broken_record,
     corrupt_binary,
+    undeclared_library,
+    unused_dependency,
+    loose_run_exports,
 )
 RULES: dict[str, Callable[[Scene], Iterable[Judgement]]] = {module.RULE: module.run for module in _MODULES}

@@ -113,6 +113,13 @@ class Package:
     def is_conda(self) -> bool:
         return self.installer == "conda"
 
+    @property
+    def exported_specs(self) -> tuple[str, ...] | None:
+        """The specs of `run_exports`, of every kind. None where they are unknown."""
+        if self.run_exports is None:
+            return None
+        return tuple(spec for specs in self.run_exports.values() for spec in specs)
+
     @functools.cached_property
     def requirement_names(self) -> list[str]:
         """The names in `requires`, without conda's virtual packages."""
