@@ -2,7 +2,10 @@
 
 import enum
 import re
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+
+from libclash.knowledge import systems
 
 
 class Kind(enum.StrEnum):
@@ -41,35 +44,72 @@ RUNTIME_PROVIDERS = frozenset(
 MARKERS = {b"__KMP_REGISTERED_LIB_": LLVM.key, b"\nlibgomp: \0": GNU.key}
 
 OPENMP_ENTRY = re.compile(r"_?(__kmpc_|GOMP_|omp_|kmp_|_vcomp_)")
-OPENMP_FORK = ("__kmpc_fork_call", "GOMP_parallel", "GOMP_parallel_start", "_vcomp_fork")
+_OPENMP_FORK = ("__kmpc_fork_call", "GOMP_parallel", "GOMP_parallel_start", "_vcomp_fork")
 
 # Weak definitions through which a worker sleeps, wakes or takes tasks. Bound to another copy, they use its tables.
 THREAD_CONTROL = re.compile(r"__kmp_(atomic_)?(suspend|resume|execute_tasks|mwait)")
 
 # Libraries that C code opens with RTLD_GLOBAL as soon as their opener is first used, by the opener's stem.
-OPENED_FROM_C = {
+_OPENED_FROM_C = {
     "libmkl_rt": ("libmkl_core", "libiomp5", "libmkl_intel_thread", "libmkl_intel_lp64"),
     "mkl_rt": ("mkl_core", "mkl_intel_thread"),
 }
 
-# Environment variables that hide a clash.
+# The environment variable that hides a clash.
 MASKING_VARIABLE = "KMP_DUPLICATE_LIB_OK"
 
 _HASH_OR_VERSION = re.compile(r"([-.][0-9a-f]{8,32})+(?=\.|$)|\.(so|dylib|dll|pyd|cpython-|cp3|abi3|pypy|\d).*")
 
 
 def stem(path: str) -> str:
-    """A library's name without folder, version, ABI tag or the hash that a wheel repairer adds."""
+    """Return a library's name without folder, version, ABI tag or the hash that a wheel repairer adds."""
     return _HASH_OR_VERSION.sub("", path.replace("\\", "/").rpartition("/")[2].lower())
 
 
 def is_hashed(path: str) -> bool:
+    """Whether a wheel repairer has added a hash to the file's name."""
     return bool(re.search(r"[-.][0-9a-f]{8,32}\.", path))
 
 
 def family_by_name(path: str) -> Family | None:
     name = path.rpartition("/")[2].lower()
     return next((family for family in FAMILIES if family.file_name.match(name)), None)
+
+
+def family_by_content(
+    path: str, markers: Collection[str], defines: Callable[[str], bool], *, is_extension: bool
+) -> Family | None:
+    """Return the runtime whose code a file holds, whatever it is called. A mere forwarder holds none.
+
+    `markers` are the keys of the families whose MARKERS it has, and `defines` tells whether it defines a symbol.
+    """
+    named = family_by_name(path)
+    marked = next((family for family in FAMILIES if family.key in markers), None)
+    if marked:
+        # LLVM's and Intel's runtimes share their code and its marker, so only the name tells them apart.
+        return named if named and named.exclusive and marked.exclusive else marked
+    if named is None or is_extension:
+        return None
+    if named.kind is Kind.BLAS or any(map(defines, _OPENMP_FORK)):
+        return named
+    return None
+
+
+def opens_libraries(opener: str) -> bool:
+    return stem(opener) in _OPENED_FROM_C
+
+
+def opened_by(opener: str, neighbours: Collection[str]) -> Iterator[str]:
+    """Yield the file names, among those of its own folder, that a library's C code opens."""
+    for wanted in _OPENED_FROM_C.get(stem(opener), ()):
+        versions = [name for name in neighbours if stem(name) == wanted and not name.endswith(".a")]
+        if versions:
+            yield max(versions)
+
+
+def is_left_to_a_package_manager(path: str) -> bool:
+    """Whether a path is that of Homebrew's or MacPorts' OpenMP, which some wheels ask for on purpose."""
+    return path.startswith(systems.MACOS_PACKAGE_MANAGERS) and family_by_name(path) is LLVM
 
 
 def is_static(path: str, own_name: str | None) -> bool:

@@ -1,5 +1,6 @@
 """What each operating system provides, where this machine cannot be asked."""
 
+import posixpath
 import re
 
 from libclash.platforms import Version
@@ -14,6 +15,9 @@ NOT_IN_MUSL = re.compile(
     r"|(get|set|make|swap)context"
 )
 """glibc's own symbols, which code that was compiled against its headers brings along."""
+LINUX_PYTHON_NEEDS = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1", "libc.so.6")
+CONDA_PYTHON_RPATH = "lib"
+"""conda-forge's Python has a run path to this folder of its prefix, on Linux and macOS."""
 CXX_RUNTIME = re.compile(r"libstdc\+\+\.so\.6|libgcc_s\.so\.1|libatomic\.so\.1")
 
 # The other libraries of the manylinux policies (PEP 600, as auditwheel lists them), and of musllinux (PEP 656).
@@ -46,14 +50,16 @@ DRIVERS = re.compile(
     r"|(nvcuda|nvml|opencl|vulkan-1|ze_loader)\.dll"
 )
 
+LIBSYSTEM = "/usr/lib/libSystem.B.dylib"
 MACOS_FOLDERS = ("/usr/lib/", "/System/")
 # Searching needs to know what /usr/lib holds; a request by full path is taken on trust.
-MACOS_USR_LIB = re.compile(
+_MACOS_USR_LIB = re.compile(
     r"lib(System|c|m|dl|pthread|c\+\+|c\+\+abi|stdc\+\+|objc|z|bz2|iconv|charset|xml2|xslt|exslt|sqlite3|curl|resolv"
     r"|ncurses|panel|edit|expat|ffi|lzma|compression|icucore|pcap|sasl2|cups|blas|cblas|lapack|swift\w+)(\.\w+)*\.dylib"
 )
 MACOS_PACKAGE_MANAGERS = ("/opt/homebrew/", "/usr/local/opt/", "/usr/local/Cellar/", "/usr/local/lib/", "/opt/local/")
 DYLD_REFUSES_DUPLICATE_RPATH_FROM_SDK = (15, 4)
+DYLD_FALLBACK_FOLDERS = ("/usr/local/lib", "/usr/lib")
 DYLD_NO_FALLBACK_FROM_SDK = (14, 0)
 
 # Symbols that libraries in every macOS process export, so that a flat lookup finds them unlinked.
@@ -99,3 +105,26 @@ WINDOWS_SYSTEM = frozenset({f"{name}.dll" for name in _WINDOWS_NAMES.split()} | 
 WINDOWS_CXX_RUNTIME = re.compile(r"msvcp140(_\w+)?\.dll")
 MSVC_MUTEX_CHANGE = (14, 40)
 """From this toolset on, std::mutex crashes with an older runtime."""
+
+
+def musl_loader(machine: str) -> str:
+    """Return the path of musl's loader, which is also its whole C library."""
+    return f"/lib/ld-musl-{machine.replace('arm64', 'aarch64')}.so.1"
+
+
+def is_libpython(name: str, program_name: str) -> bool:
+    """Whether a library is the one that comes with the Python of this name, such as `python3.11`."""
+    own = f"lib{program_name}"
+    return name.startswith((own + ".so", own + "m.so", own + "-c.so", "libpython3.so"))
+
+
+def is_third_party_cxx(symbol: str) -> bool:
+    """Whether a symbol is a C++ name that no system's standard library defines."""
+    return symbol.startswith("_Z") and "@" not in symbol and not STANDARD_CXX.match(symbol)
+
+
+def ships_with_macos(path: str) -> bool:
+    folder, name = posixpath.split(path)
+    if folder in ("/usr/lib", "/usr/lib/swift"):
+        return bool(_MACOS_USR_LIB.fullmatch(name))
+    return path.startswith("/System/Library/Frameworks/")

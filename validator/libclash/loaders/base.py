@@ -1,30 +1,46 @@
-"""What the three loader models share: the list of images, a search over candidates, and undoing a failed load."""
+"""What the loader models share: the list of images, a search over candidates, and undoing a failed load."""
 
 import abc
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from libclash import paths
 from libclash.binaries.model import Binary, Dependency, Names
 from libclash.knowledge import runtimes, systems
-from libclash.loaders.process import NOWHERE, Cause, Failure, Fault, Image, Link, Phase, Process
+from libclash.loaders.process import (
+    ASSUMED_OUTSIDE,
+    NOT_FOUND,
+    NOWHERE,
+    Cause,
+    Failure,
+    Fault,
+    Image,
+    Link,
+    Phase,
+    Process,
+    Route,
+)
 from libclash.loaders.system import System
 from libclash.sources.prefix import Prefix
 
-_MOST_FORWARDS = 16
-
 
 class Candidate(NamedTuple):
+    """A place where a search looks."""
+
     path: str
-    step: str
+    route: Route
 
 
 class Found(NamedTuple):
+    """The result of a search."""
+
     real: str | None
+    """The file's link-free path, or None if nothing was found."""
     opened_as: str = ""
-    step: str = "not found"
+    route: Route = NOT_FOUND
     unfit: str | None = None
+    """The first file that the search had to pass over."""
 
 
 SymbolMemo = dict[Any, Any]
@@ -39,31 +55,52 @@ class Machine:
     system: System
     symbols: SymbolMemo = field(default_factory=dict)
     memo: dict[Any, Any] = field(default_factory=dict)
+    """Answers that depend on the prefix, such as the results of searches."""
+    _identities: dict[str, object] = field(default_factory=dict)
 
     def common(self, wanted: Names, offered: Names) -> frozenset[str]:
+        """Return the names that are in both."""
+        if not wanted or not offered:
+            return frozenset()
         key = wanted, offered
         if key not in self.symbols:
-            self.symbols[key] = wanted.set & offered.set if wanted and offered else frozenset()
-        found: frozenset[str] = self.symbols[key]
-        return found
+            self.symbols[key] = wanted.set & offered.set
+        shared: frozenset[str] = self.symbols[key]
+        return shared
+
+    def identity(self, real: str) -> object:
+        """Return a value that is equal for two paths exactly when a loader takes them for one file."""
+        if real not in self._identities:
+            self._identities[real] = self.prefix.identity(real) if self.prefix.file(real) else real
+        return self._identities[real]
 
 
 class Mark(NamedTuple):
+    """The size of each of a loader's tables at one moment, to which `undo` cuts them back."""
+
     images: int
     links: int
-    aliases: int
+    names: int
+    files: int
 
 
 class Loader(abc.ABC):
     def __init__(self, machine: Machine, process: Process, program: str | None) -> None:
         """Start `program`, or a Python that is not in the prefix."""
-        self.machine, self.prefix, self.system, self.process = machine, machine.prefix, machine.system, process
-        self.known: dict[Any, Image] = {}
-        """Each name and file identity that a loaded image answers to."""
+        self.machine = machine
+        self.prefix = machine.prefix
+        self.system = machine.system
+        self.process = process
+        self.by_name: dict[str, Image] = {}
+        """Each name that a loaded image answers to."""
+        self._by_file: dict[object, Image] = {}
         self.dll_directories: list[str] = []
         self.failures: list[Failure] = []
-        self.cause = Cause(Phase.START if program == self.prefix.interpreter else Phase.PROBE, program or "")
-        self.main = self.add(program or "", self.prefix.binary(program) if program else None, None)
+        """What has gone wrong in the current load."""
+        self.runs_python = program == self.prefix.interpreter
+        self.cause = Cause(Phase.START if self.runs_python else Phase.PROBE, program or "")
+        binary = self.prefix.binary(program) if program else None
+        self.main = self.add(program or "", binary, None)
         self.start()
         process.failures += self.failures
 
@@ -77,32 +114,32 @@ class Loader(abc.ABC):
 
     @abc.abstractmethod
     def aliases(self, image: Image) -> Iterable[str]:
-        """The names under which a loaded image answers later requests."""
+        """Return the names under which a loaded image answers later requests."""
 
     def open(self, path: str, cause: Cause, *, global_scope: bool | None = None) -> list[Failure]:
         """Load a file of the prefix, or any other name, and return what failed. The caller may `undo` it."""
-        self.cause, self.failures = cause, []
+        self.cause = cause
+        self.failures = []
         first_new = len(self.process.images)
-        in_prefix = "/" in path or self.prefix.file(path)
-        self.load(self.prefix.absolute(path) if in_prefix else path, global_scope=global_scope, caller=None)
+        if "/" in path or self.prefix.file(path):
+            path = self.prefix.absolute(path)
+        self.load(path, global_scope=global_scope, caller=None)
         if not self.failures:
             for image in self.process.images[first_new:]:
                 self._open_from_c(image)
         return self.failures
 
     def _open_from_c(self, opener: Image) -> None:
-        for wanted in runtimes.OPENED_FROM_C.get(runtimes.stem(opener.path), ()) if opener.inside else ():
-            folder = paths.parent(opener.path)
-            beside = sorted(name for name in self.prefix.listdir(folder) or () if runtimes.stem(name) == wanted)
-            for name in [name for name in beside if not name.endswith(".a")][-1:]:
-                self.load(self.prefix.absolute(paths.join(folder, name)), global_scope=True, caller=opener)
+        """Load what a library's own code is known to open. It has other ways to go on, so nothing here fails."""
+        if not opener.inside or not runtimes.opens_libraries(opener.path):
+            return
+        folder = paths.parent(opener.path)
+        for name in runtimes.opened_by(opener.path, self.prefix.listdir(folder) or ()):
+            self.load(self.prefix.absolute(paths.join(folder, name)), global_scope=True, caller=opener)
         self.failures.clear()
 
     def mark(self) -> Mark:
-        return Mark(len(self.process.images), len(self.process.links), len(self.known))
-
-    def has_loaded(self, path: str) -> bool:
-        return bool((real := self.prefix.file(path)) and self._loaded_file(real))
+        return Mark(len(self.process.images), len(self.process.links), len(self.by_name), len(self._by_file))
 
     def undo(self, mark: Mark, *, forget: bool = False) -> None:
         """Unload what was loaded since the mark. With `forget`, leave no trace of the attempt."""
@@ -111,33 +148,53 @@ class Loader(abc.ABC):
         else:
             self.process.dropped += self.process.images[mark.images :]
         del self.process.images[mark.images :]
-        while len(self.known) > mark.aliases:
-            self.known.popitem()
+        while len(self.by_name) > mark.names:
+            self.by_name.popitem()
+        while len(self._by_file) > mark.files:
+            self._by_file.popitem()
+
+    def has_loaded(self, path: str) -> bool:
+        real = self.prefix.file(path)
+        return real is not None and self.image_of(real) is not None
+
+    def image_of(self, real: str) -> Image | None:
+        """Return the image that a file is loaded as, through whichever of its paths."""
+        return self._by_file.get(self.machine.identity(real))
 
     def add(self, path: str, binary: Binary | None, parent: Image | None, opened_as: str = "") -> Image:
         image = Image(path, binary, self.cause, parent, opened_as or path)
         self.process.images.append(image)
-        self.known.setdefault(self._identity(path), image)
+        self._by_file.setdefault(self.machine.identity(path), image)
         for alias in self.aliases(image):
-            self.known.setdefault(alias, image)
+            self.by_name.setdefault(alias, image)
         return image
 
-    def _identity(self, real: str) -> object:
-        key = "identity", real
-        if key not in self.machine.memo:
-            self.machine.memo[key] = "file", self.prefix.identity(real) if self.prefix.file(real) else real
-        return self.machine.memo[key]
+    def run_path_holders(self, requester: Image) -> list[Image]:
+        """Return the images whose run paths can serve a request: the requester, its ancestors, then the program."""
+        holders = list(requester.ancestry())
+        if self.main not in holders:
+            holders.append(self.main)
+        return holders
+
+    def rpaths_of(self, image: Image) -> tuple[str, ...]:
+        if image.binary:
+            return image.binary.rpaths
+        if image is self.main and self.prefix.layout.conda:
+            return (self.prefix.absolute(systems.CONDA_PYTHON_RPATH),)
+        return ()
 
     def search(self, candidates: Iterable[Candidate]) -> Found:
-        """Take the first candidate that this process can load. Others are passed over, as all three loaders do."""
+        """Take the first candidate that this process can load. Others are passed over, as all the loaders do."""
         unfit = None
-        for path, step in candidates:
-            if real := self.prefix.file(path):
-                if self.prefix.binary(real):
-                    return Found(real, self.prefix.inside(path), step)
-                unfit = unfit or real
-            elif self.is_on_system(path):
-                return Found(path, path, step)
+        for path, route in candidates:
+            real = self.prefix.file(path)
+            if real is None:
+                if self.is_on_system(path):
+                    return Found(path, path, route)
+            elif self.prefix.binary(real):
+                return Found(real, self.prefix.inside(path), route)
+            elif unfit is None:
+                unfit = real
         return Found(None, unfit=unfit)
 
     def is_on_system(self, path: str) -> bool:
@@ -145,107 +202,73 @@ class Loader(abc.ABC):
         return path in self.system.outside
 
     def link(self, requester: Image | None, dependency: Dependency) -> Link:
+        """Record a request, as yet unanswered."""
         link = Link(requester, dependency, self.cause)
         self.process.links.append(link)
         return link
 
-    def reuse(self, link: Link, image: Image, step: str, otherwise: Found | None = None) -> Link:
-        link.image, link.step, link.reused = image, step, True
-        if otherwise and otherwise.real and self._loaded_file(otherwise.real) is not image:
-            link.displaced = otherwise.real
-        if image.assumed and not link.dependency.weak and not (otherwise and otherwise.real):
+    def reuse(self, link: Link, image: Image, route: Route, otherwise: Found | None = None) -> Link:
+        """Answer a request with a loaded image. `otherwise` is what a search would have found."""
+        link.image = image
+        link.route = route
+        link.reused = True
+        other_file = otherwise.real if otherwise else None
+        if other_file and self.image_of(other_file) is not image:
+            link.displaced = other_file
+        if image.assumed and not link.dependency.weak and not other_file:
             self.fail(Fault.NO_LIBRARY, link.requester, link)
         return link
 
-    def _loaded_file(self, real: str) -> Image | None:
-        return self.known.get(self._identity(real))
-
     def answer(self, link: Link, found: Found, assume: str | None = None) -> Link:
         """Load what a search found. If nothing, record that, and go on as if the file `assume` were there."""
-        link.step, link.unfit = found.step, found.unfit
-        if found.real and (image := self._loaded_file(found.real)):
-            link.image, link.reused = image, True
-        elif found.real:
+        link.route = found.route
+        link.unfit = found.unfit
+        if found.real is None:
+            if not link.dependency.weak:
+                self.fail(Fault.UNFIT_FILE if found.unfit else Fault.NO_LIBRARY, link.requester, link)
+                self._stand_in(link, assume)
+            return link
+        link.image = self.image_of(found.real)
+        link.reused = link.image is not None
+        if link.image is None:
             binary = self.prefix.binary(found.real) if self.prefix.file(found.real) else None
             link.image = self.add(found.real, binary, link.requester, found.opened_as)
-        elif not link.dependency.weak:
-            self.fail(Fault.UNFIT_FILE if found.unfit else Fault.NO_LIBRARY, link.requester, link)
-            place = assume or NOWHERE + paths.base_name(link.request)
-            link.image = self._loaded_file(place) or self.add(place, None, link.requester)
-            link.image.assumed, link.step = True, "assumed present outside" if assume else found.step
         return link
+
+    def _stand_in(self, link: Link, assume: str | None) -> None:
+        place = assume or NOWHERE + paths.base_name(link.request)
+        link.image = self.image_of(place) or self.add(place, None, link.requester)
+        link.image.assumed = True
+        if assume:
+            link.route = ASSUMED_OUTSIDE
 
     def fail(self, fault: Fault, requester: Image | None, link: Link | None, names: Iterable[str] = ()) -> None:
         self.failures.append(Failure(fault, self.cause, requester, link, tuple(sorted(names))))
 
-    def bind_direct(self, image: Image) -> None:
-        """Bind the imports that name their library."""
-        for link in image.links:
-            wanted = link.dependency.symbols
-            if not wanted or link.image is None:
-                continue
-            lacking = self._take(image, link.image, wanted)
-            if lacking and not link.dependency.weak:
-                self.fail(Fault.NO_SYMBOL, image, link, lacking)
-
-    def _take(self, image: Image, library: Image, wanted: Names) -> frozenset[str]:
-        lacking = wanted.set
-        for provider in _with_reexports(library):
-            found = self.machine.common(wanted, provider.binary.exports) if provider.binary else lacking
-            complete = len(found) == len(wanted.set) and lacking is wanted.set
-            found, lacking = (found, frozenset()) if complete else (found & lacking, lacking - found)
-            forwarded = found.intersection(provider.binary.forwards) if provider.binary else frozenset()
-            for symbol in sorted(forwarded):
-                lacking |= self._follow(image, provider, symbol)
-            self.record(image, provider, found - forwarded if forwarded else found)
-            if not lacking:
-                break
-        return lacking
-
-    def _follow(self, image: Image, provider: Image, symbol: str) -> frozenset[str]:
-        """Bind a forwarded export where it is defined. Return it if that leads nowhere."""
-        target = symbol
-        for _ in range(_MOST_FORWARDS):
-            if provider.binary is None or target not in provider.binary.forwards:
-                self.record(image, provider, frozenset({target}))
-                return frozenset()
-            library, target = provider.binary.forwards[target]
-            following = self.forwarded_to(provider, library)
-            hosts = _with_reexports(following) if following else ()
-            if (
-                host := next((one for one in hosts if not one.binary or target in one.binary.exports.set), None)
-            ) is None:
-                break
-            provider = host
-        return frozenset({symbol})
-
-    def forwarded_to(self, provider: Image, library: str) -> Image | None:
-        return next((link.image for link in provider.links if link.request == library), None)
-
     @staticmethod
     def record(image: Image, provider: Image, symbols: frozenset[str]) -> None:
-        if symbols:
-            image.bound[provider] = image.bound[provider] | symbols if provider in image.bound else symbols
+        """Note that an image takes these symbols from a provider."""
+        if not symbols:
+            return
+        if provider in image.bound:
+            symbols |= image.bound[provider]
+        image.bound[provider] = symbols
 
     def report_undefined(self, image: Image, undefined: Iterable[str], scope: list[Image]) -> None:
         """Record the global lookups that no image of the scope answers, unless one that cannot be read might."""
-        unread = [one for one in scope if one.binary is None and one is not self.main]
-        if any(one.assumed for one in unread):
+        unread = [other for other in scope if other.binary is None and other is not self.main]
+        if any(other.assumed for other in unread):
             return
-        names = [name for name in undefined if self.main.binary or not systems.PYTHON_API.match(name)]
+        names = list(undefined)
+        if self.main.binary is None:
+            names = [name for name in names if not systems.PYTHON_API.match(name)]
         if unread:
             names = [name for name in names if self.cannot_be_the_systems(name, image, unread)]
         if names:
             self.fail(Fault.NO_SYMBOL, image, None, names)
 
     def cannot_be_the_systems(self, symbol: str, image: Image, unread: list[Image]) -> bool:
+        """Whether it is certain that none of the unreadable images defines a symbol that `image` needs."""
         if runtimes.OPENMP_ENTRY.match(symbol):
-            return not any(one.runtime for one in unread)
-        return symbol.startswith("_Z") and "@" not in symbol and not systems.STANDARD_CXX.match(symbol)
-
-
-def _with_reexports(library: Image) -> Iterator[Image]:
-    reached = [library]
-    for image in reached:
-        yield image
-        reached += [k.image for k in image.links if k.dependency.reexported and k.image and k.image not in reached]
+            return not any(other.runtime for other in unread)
+        return systems.is_third_party_cxx(symbol)

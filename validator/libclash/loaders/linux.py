@@ -2,29 +2,41 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from libclash import paths
 from libclash.binaries.model import Binary, Dependency
 from libclash.knowledge import systems
 from libclash.loaders.base import Candidate, Found, Loader, Mark
-from libclash.loaders.process import Fault, Image, Link
+from libclash.loaders.process import BY_LOADED_NAME, BY_OWN_PATH, FROM_SYSTEM, Fault, Image, Link, Route
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
-_PYTHON_NEEDS = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1", "libc.so.6")
-Folders = tuple[tuple[str, str], ...]
-"""Where to search, each with the step that names it."""
+_BY_LIBRARY_PATH = Route("LD_LIBRARY_PATH")
+Folders = tuple[Candidate, ...]
+"""The folders that a search goes through, in order."""
+
+
+class _Lookup(NamedTuple):
+    """Where a binary's imports bind in one scope."""
+
+    bound: dict[int, frozenset[str]]
+    """By the provider's position in the scope."""
+    undefined: frozenset[str]
 
 
 class Glibc(Loader):
     global_scope: list[Image]
 
     def aliases(self, image: Image) -> Iterable[str]:
-        return [image.binary.name] if image.binary and image.binary.name else []
+        if image.binary and image.binary.name:
+            return [image.binary.name]
+        return []
 
     def start(self) -> None:
         self._search_paths: dict[Image, Folders] = {}
         if self.main.binary is None:
-            self.main.links = [self._request(self.main, Dependency(name, weak=True)) for name in _PYTHON_NEEDS]
+            needs = [Dependency(name, weak=True) for name in systems.LINUX_PYTHON_NEEDS]
+            self.main.links = [self._request(self.main, dependency) for dependency in needs]
         self.global_scope = self._load_graph(self.main)
         self._bind(self.process.images, self.global_scope)
 
@@ -45,8 +57,9 @@ class Glibc(Loader):
         super().undo(mark, forget=forget)
 
     def _load_graph(self, root: Image) -> list[Image]:
-        """Load breadth first. The result is the root's own lookup scope."""
-        graph, seen = [root], {root}
+        """Load breadth first, and return the root's own lookup scope."""
+        graph = [root]
+        seen = {root}
         for image in graph:
             if image.binary and not image.links:
                 image.links = [self._request(image, dependency) for dependency in image.binary.dependencies]
@@ -57,127 +70,149 @@ class Glibc(Loader):
         return graph
 
     def _request(self, requester: Image | None, dependency: Dependency) -> Link:
-        link, name = self.link(requester, dependency), dependency.name
+        link = self.link(requester, dependency)
+        name = dependency.name
         found = self._find(name, requester or self.main)
-        if image := self.known.get(name):
-            return self.reuse(link, image, "already loaded under this name", found)
-        if image := self.answer(link, found).image:
-            self.known[name] = image
+        if name in self.by_name:
+            return self.reuse(link, self.by_name[name], BY_LOADED_NAME, found)
+        self.answer(link, found)
+        if link.image:
+            self.by_name[name] = link.image
         return link
 
     def _find(self, name: str, requester: Image) -> Found:
         if "/" in name:
-            return self.search(Candidate(path, "its path") for path in self._expand([name], requester))
-        if requester not in self._search_paths:
-            key: tuple[object, ...] = "folders", *(holder.opened_as for holder in self._holders(requester))
-            if key not in self.machine.memo:
-                folders = (
-                    one
-                    for one in self._folders(requester)
-                    if self.prefix.real(one[0]) is not None or self.system.outside
-                )
-                self.machine.memo[key] = tuple(dict.fromkeys(folders))
-            self._search_paths[requester] = self.machine.memo[key]
-        key = name, self._search_paths[requester]
+            path = self._expand(name, requester)
+            return self.search([Candidate(path, BY_OWN_PATH)] if path else [])
+        folders = self._search_path(requester)
+        key = name, folders
         if key not in self.machine.memo:
-            found = self.search(self._candidates(name, self._search_paths[requester]))
-            promised = systems.DRIVERS.fullmatch(name) if self.system.on_host else self.system.promises(name)
-            if not found.real and (promised or self._is_libpython(name)):
-                found = Found(f"/usr/lib/{name}", name, "system")
-            self.machine.memo[key] = found
-        answer: Found = self.machine.memo[key]
-        return answer
+            self.machine.memo[key] = self._search_folders(name, folders)
+        found: Found = self.machine.memo[key]
+        return found
 
-    def _is_libpython(self, name: str) -> bool:
-        own = f"lib{self.prefix.layout.python.program_name}"
-        names = (own + ".so", own + "m.so", own + "-c.so", "libpython3.so")
-        return self.prefix.interpreter is None and name.startswith(names)
+    def _search_folders(self, name: str, folders: Folders) -> Found:
+        found = self.search(self._candidates(name, folders))
+        if found.real is None and self._is_taken_as_present(name):
+            return Found(f"/usr/lib/{name}", name, FROM_SYSTEM)
+        return found
 
     def _candidates(self, name: str, folders: Folders) -> Iterator[Candidate]:
-        for folder, step in folders:
-            yield Candidate(f"{folder}/{name}", step)
-        yield from (Candidate(path, "system") for path in self.system.linux_candidates(name))
+        for folder, route in folders:
+            yield Candidate(f"{folder}/{name}", route)
+        for path in self.system.linux_candidates(name):
+            yield Candidate(path, FROM_SYSTEM)
 
-    def _folders(self, requester: Image) -> Iterator[tuple[str, str]]:
-        runpaths = requester.binary.runpaths if requester.binary else None
-        for holder in self._holders(requester) if runpaths is None else ():
-            if holder.binary is None or holder.binary.runpaths is None:
-                yield from self._steps("DT_RPATH", self._rpaths(holder), holder)
-        yield from ((folder, "LD_LIBRARY_PATH") for folder in self.system.library_path())
-        yield from self._steps("DT_RUNPATH", runpaths or (), requester)
+    def _is_taken_as_present(self, name: str) -> bool:
+        """Whether a library that no search finds here will be there on a user's machine."""
+        if self.prefix.interpreter is None and systems.is_libpython(name, self.prefix.layout.python.program_name):
+            return True
+        if self.system.on_host:
+            return bool(systems.DRIVERS.fullmatch(name))
+        return self.system.promises(name)
 
-    def _holders(self, requester: Image) -> list[Image]:
-        chain = list(requester.ancestry())
-        return chain if self.main in chain else [*chain, self.main]
+    def _search_path(self, requester: Image) -> Folders:
+        """Return the folders that exist among those of a requester. They depend only on the chain that loaded it."""
+        if requester not in self._search_paths:
+            key = "folders", *(holder.opened_as for holder in self.run_path_holders(requester))
+            if key not in self.machine.memo:
+                folders = filter(self._may_exist, self._folders(requester))
+                self.machine.memo[key] = tuple(dict.fromkeys(folders))
+            self._search_paths[requester] = self.machine.memo[key]
+        return self._search_paths[requester]
 
-    def _rpaths(self, image: Image) -> tuple[str, ...]:
-        if image.binary:
-            return image.binary.rpaths
-        # conda-forge's Python is known to have this one.
-        return (self.prefix.absolute("lib"),) if image is self.main and self.prefix.layout.conda else ()
+    def _may_exist(self, folder: Candidate) -> bool:
+        return bool(self.system.outside) or self.prefix.real(folder.path) is not None
 
-    def _steps(self, tag: str, entries: Iterable[str], holder: Image) -> Iterator[tuple[str, str]]:
+    def _folders(self, requester: Image) -> Iterator[Candidate]:
+        """DT_RPATH is inherited, but counts only in a file without DT_RUNPATH, and for a requester without it."""
+        runpaths = _runpaths(requester)
+        if runpaths is None:
+            for holder in self.run_path_holders(requester):
+                if _runpaths(holder) is None:
+                    yield from self._run_path_folders("DT_RPATH", self.rpaths_of(holder), holder)
+        yield from self._library_path_folders()
+        yield from self._run_path_folders("DT_RUNPATH", runpaths or (), requester)
+
+    def _library_path_folders(self) -> list[Candidate]:
+        return [Candidate(folder, _BY_LIBRARY_PATH) for folder in self.system.library_path()]
+
+    def _run_path_folders(self, tag: str, entries: Iterable[str], holder: Image) -> Iterator[Candidate]:
         for entry in entries:
-            for folder in self._expand([entry], holder):
-                yield folder, f"{tag} {entry} of {holder.name or 'python'}"
+            folder = self._expand(entry, holder)
+            if folder:
+                yield Candidate(folder, Route(f"{tag} {entry} of {holder.name or 'python'}", is_builders_choice=True))
 
-    def _expand(self, entries: list[str], holder: Image) -> Iterator[str]:
-        """$ORIGIN is the folder that the image was opened through, links and all. Relative entries are left out."""
+    def _expand(self, entry: str, holder: Image) -> str | None:
+        """Return an absolute path, or None for one that depends on the working directory.
+
+        $ORIGIN is the folder that the image was opened through, with its symbolic links not followed.
+        """
         origin = paths.parent(self.prefix.absolute(holder.opened_as))
-        return filter(paths.is_absolute, (_ORIGIN.sub(lambda _: origin, entry) for entry in entries))
+        expanded = _ORIGIN.sub(lambda _: origin, entry)
+        return expanded if paths.is_absolute(expanded) else None
 
     def _bind(self, new: list[Image], scope: list[Image]) -> None:
         providers = [image for image in scope if image.binary]
         offered = tuple(image.binary for image in providers if image.binary)
         for image in new:
-            if image.binary and self._has_versions(image):
-                key = image.binary, offered
-                if key not in self.machine.symbols:
-                    self.machine.symbols[key] = self._look_up(image.binary, offered)
-                bound, undefined = self.machine.symbols[key]
-                image.bound = {providers[index]: symbols for index, symbols in bound}
-                if undefined:
-                    self._settle(image, undefined, scope)
+            if image.binary is None or not self._check_versions(image):
+                continue
+            key = image.binary, offered
+            if key not in self.machine.symbols:
+                self.machine.symbols[key] = self._look_up(image.binary, offered)
+            lookup: _Lookup = self.machine.symbols[key]
+            image.bound = {providers[position]: symbols for position, symbols in lookup.bound.items()}
+            if lookup.undefined:
+                self._settle(image, lookup.undefined, scope)
 
-    def _has_versions(self, image: Image) -> bool:
-        """Versions are checked against the copy that won, with no further search."""
-        complete = True
+    def _check_versions(self, image: Image) -> bool:
+        """Return whether each library has the versions asked of it. The copy that won is checked, and no other."""
+        is_complete = True
         for link in image.links:
-            defined = link.image.binary.versions if link.image and link.image.binary else None
-            if defined and (lacking := [version for version in link.dependency.versions if version not in defined]):
+            library = link.image.binary if link.image else None
+            if library is None or not library.versions:
+                continue
+            lacking = [version for version in link.dependency.versions if version not in library.versions]
+            if lacking:
                 self.fail(Fault.NO_VERSION, image, link, lacking)
-                complete = False
-        return complete
+                is_complete = False
+        return is_complete
 
-    def _look_up(
-        self, binary: Binary, offered: tuple[Binary, ...]
-    ) -> tuple[list[tuple[int, frozenset[str]]], frozenset[str]]:
-        bound, lacking = [], binary.imports.set
-        for index, provider in enumerate(offered):
+    def _look_up(self, binary: Binary, offered: tuple[Binary, ...]) -> _Lookup:
+        """Bind each import to the first provider that defines it."""
+        bound = {}
+        lacking = binary.imports.set
+        for position, provider in enumerate(offered):
             key = "matches", binary, provider
             if key not in self.machine.symbols:
                 self.machine.symbols[key] = self._matches(binary, provider)
-            if found := self.machine.symbols[key] & lacking:
-                bound.append((index, found))
+            found = self.machine.symbols[key] & lacking
+            if found:
+                bound[position] = found
                 lacking -= found
-        return bound, lacking
+        return _Lookup(bound, lacking)
 
     def _matches(self, binary: Binary, provider: Binary) -> frozenset[str]:
-        """A definition without a version answers a request for any."""
+        """Return the imports that a provider can answer. A definition without a version answers a request for any."""
+        versioned = self._versioned_imports(binary)
+        exact = binary.imports.set & provider.exports.set
+        loose = self._answering_any_version(provider).intersection(versioned)
+        return exact | {versioned[name] for name in loose}
+
+    def _versioned_imports(self, binary: Binary) -> dict[str, str]:
+        """Return each `name@VERSION` that a binary imports, by its bare name."""
         key = "versioned imports", binary
         if key not in self.machine.symbols:
             self.machine.symbols[key] = {name.partition("@")[0]: name for name in binary.imports.set if "@" in name}
-        versioned = self.machine.symbols[key]
-        anything = self._answering_any_version(provider)
-        return (binary.imports.set & provider.exports.set) | {
-            versioned[name] for name in anything.intersection(versioned)
-        }
+        versioned: dict[str, str] = self.machine.symbols[key]
+        return versioned
 
     def _answering_any_version(self, provider: Binary) -> frozenset[str]:
         return provider.unversioned.set if provider.versions else provider.exports.set
 
     def _settle(self, image: Image, undefined: frozenset[str], scope: list[Image]) -> None:
-        """Give what no readable image defines to an unreadable one that asks for its version, or report it."""
+        """Give what no readable image defines to an unreadable one that was asked for its version, or report it."""
         for link in image.links:
             if link.image and link.image.binary is None and link.dependency.versions:
                 suffixes = tuple("@" + version for version in link.dependency.versions)
@@ -194,22 +229,25 @@ class Musl(Glibc):
     """No symbol versions, one library for all of libc, and both kinds of run path are inherited."""
 
     def _request(self, requester: Image | None, dependency: Dependency) -> Link:
-        if systems.MUSL.fullmatch(dependency.name):
-            path = f"/lib/ld-musl-{self.system.platform.machine.replace('arm64', 'aarch64')}.so.1"
-            return self.answer(self.link(requester, dependency), Found(path, path, "system"))
-        return super()._request(requester, dependency)
+        if not systems.MUSL.fullmatch(dependency.name):
+            return super()._request(requester, dependency)
+        path = systems.musl_loader(self.system.platform.machine)
+        return self.answer(self.link(requester, dependency), Found(path, path, FROM_SYSTEM))
 
     def aliases(self, image: Image) -> Iterable[str]:
         """musl ignores the SONAME: an image answers only to the names that it was searched for by."""
         return []
 
-    def _folders(self, requester: Image) -> Iterator[tuple[str, str]]:
-        yield from ((folder, "LD_LIBRARY_PATH") for folder in self.system.library_path())
-        for holder in self._holders(requester):
-            runpaths = holder.binary.runpaths if holder.binary else None
-            yield from self._steps("DT_RUNPATH" if runpaths else "DT_RPATH", runpaths or self._rpaths(holder), holder)
+    def _folders(self, requester: Image) -> Iterator[Candidate]:
+        yield from self._library_path_folders()
+        for holder in self.run_path_holders(requester):
+            runpaths = _runpaths(holder)
+            if runpaths:
+                yield from self._run_path_folders("DT_RUNPATH", runpaths, holder)
+            else:
+                yield from self._run_path_folders("DT_RPATH", self.rpaths_of(holder), holder)
 
-    def _has_versions(self, image: Image) -> bool:
+    def _check_versions(self, image: Image) -> bool:
         return True
 
     def _answering_any_version(self, provider: Binary) -> frozenset[str]:
@@ -217,6 +255,10 @@ class Musl(Glibc):
 
     def _settle(self, image: Image, undefined: frozenset[str], scope: list[Image]) -> None:
         absent = {name for name in undefined if systems.NOT_IN_MUSL.fullmatch(name.partition("@")[0])}
-        if absent and not any(one.assumed for one in scope):
+        if absent and not any(other.assumed for other in scope):
             self.fail(Fault.NO_SYMBOL, image, None, absent)
         super()._settle(image, undefined - absent, scope)
+
+
+def _runpaths(image: Image) -> tuple[str, ...] | None:
+    return image.binary.runpaths if image.binary else None

@@ -4,6 +4,7 @@ import enum
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from libclash import paths
 from libclash.binaries.model import Binary, Dependency
@@ -12,6 +13,7 @@ from libclash.request import Imports
 from libclash.results import Location, Skipped
 
 NOWHERE = "/(missing)/"
+"""The folder of images that only stand in for a library that nothing answers."""
 
 
 class Phase(enum.Enum):
@@ -43,9 +45,13 @@ class Image:
     """None where the file cannot be read: a system library of another machine, or one that is assumed present."""
     cause: Cause
     parent: "Image | None" = None
+    """The image whose request loaded it."""
     opened_as: str = ""
+    """The path that the search found it by, before symbolic links are followed."""
     assumed: bool = False
+    """It was not found. The simulation goes on as if it had been, so as to find what else is wrong."""
     hidden: bool = False
+    """dyld leaves it out of flat and weak lookups."""
     links: list["Link"] = field(default_factory=list)
     bound: dict["Image", frozenset[str]] = field(default_factory=dict)
     """The symbols that it takes from each provider."""
@@ -58,18 +64,24 @@ class Image:
 
     @property
     def missing(self) -> bool:
-        """It only stands in for a library that nothing answers, not even a known place outside."""
+        """Whether it stands in for a library that nothing answers, not even a known place outside."""
         return self.path.startswith(NOWHERE)
 
     @functools.cached_property
     def inside(self) -> bool:
+        """Whether it is a readable file of the prefix."""
         return not paths.is_absolute(self.path) and self.binary is not None
 
     def ancestry(self) -> Iterator["Image"]:
+        """Yield the image, then the one that loaded it, and so on."""
         image: Image | None = self
         while image:
             yield image
             image = image.parent
+
+    def dependencies(self) -> list["Image"]:
+        """Return the images that answered its requests."""
+        return [link.image for link in self.links if link.image]
 
     @functools.cached_property
     def runtime(self) -> runtimes.Family | None:
@@ -77,18 +89,29 @@ class Image:
 
 
 def runtime_of(path: str, binary: Binary | None) -> runtimes.Family | None:
-    """The runtime whose code a file holds, whatever it is called. A mere forwarder holds none."""
-    named = runtimes.family_by_name(path)
+    """Return the runtime whose code a file holds. A file that cannot be read is judged by its name."""
     if binary is None:
-        return named
-    marked = [family for family in runtimes.FAMILIES if family.key in binary.runtime_markers]
-    if marked:
-        return named if named and named.exclusive and marked[0].exclusive else marked[0]
-    if not named or binary.is_extension or any(symbol in binary.forwards for symbol in runtimes.OPENMP_FORK):
-        return None
-    return (
-        named if named.kind is runtimes.Kind.BLAS or not binary.exports.set.isdisjoint(runtimes.OPENMP_FORK) else None
-    )
+        return runtimes.family_by_name(path)
+
+    def defines(symbol: str) -> bool:
+        return symbol in binary.exports.set and symbol not in binary.forwards
+
+    return runtimes.family_by_content(path, binary.runtime_markers, defines, is_extension=binary.is_extension)
+
+
+class Route(NamedTuple):
+    """The step of a loader's search that answered a request."""
+
+    description: str
+    is_builders_choice: bool = False
+    """A path or a run path in a binary led there, and not the machine's own settings."""
+
+
+NOT_FOUND = Route("not found")
+FROM_SYSTEM = Route("system")
+BY_OWN_PATH = Route("its path", is_builders_choice=True)
+BY_LOADED_NAME = Route("already loaded under this name")
+ASSUMED_OUTSIDE = Route("assumed present outside")
 
 
 @dataclass(eq=False)
@@ -99,7 +122,7 @@ class Link:
     dependency: Dependency
     cause: Cause
     image: Image | None = None
-    step: str = "not found"
+    route: Route = NOT_FOUND
     reused: bool = False
     displaced: str | None = None
     """The other file that a search would have found, had no loaded image answered to the name."""
@@ -109,6 +132,15 @@ class Link:
     @property
     def request(self) -> str:
         return self.dependency.name
+
+    @property
+    def step(self) -> str:
+        """The route, in the words of a report."""
+        return self.route.description
+
+    @property
+    def is_answered(self) -> bool:
+        return self.image is not None and self.route != NOT_FOUND
 
 
 class Fault(enum.Enum):

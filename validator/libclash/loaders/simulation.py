@@ -6,7 +6,7 @@ from dataclasses import replace
 from libclash import paths
 from libclash.imports.modules import Modules
 from libclash.imports.walk import ImportWalk, Opening
-from libclash.knowledge import runtimes, systems
+from libclash.knowledge import runtimes
 from libclash.loaders.base import Loader, Machine
 from libclash.loaders.dyld import Dyld
 from libclash.loaders.linux import Glibc, Musl
@@ -21,7 +21,7 @@ def is_expected_outside(failure: Failure) -> bool:
     image = failure.link.image if failure.link else None
     if failure.fault is not Fault.NO_LIBRARY or image is None:
         return False
-    return image.path.startswith(systems.MACOS_PACKAGE_MANAGERS) and image.runtime is runtimes.LLVM
+    return runtimes.is_left_to_a_package_manager(image.path)
 
 
 def _stop_the_load(failures: list[Failure]) -> bool:

@@ -11,6 +11,8 @@ from libclash.knowledge import systems
 from libclash.platforms import OS, Platform, Version, host_os_version
 
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
+_CACHE_HEADER_SIZE = 48
+_CACHE_ENTRY = struct.Struct("=4xII4xQ")
 _MULTIARCH = {"x86_64": "x86_64", "arm64": "aarch64", "x86": "i386", "ppc64le": "powerpc64le"}
 
 
@@ -32,8 +34,9 @@ class System:
             return name.startswith(systems.MACOS_FOLDERS)
         if self.platform.os is OS.WINDOWS:
             name = name.lower()
-            known = name in systems.WINDOWS_SYSTEM or name.startswith(systems.WINDOWS_API_SETS)
-            return bool(known or systems.WINDOWS_REDISTRIBUTABLE.fullmatch(name) or systems.DRIVERS.fullmatch(name))
+            if name in systems.WINDOWS_SYSTEM or name.startswith(systems.WINDOWS_API_SETS):
+                return True
+            return bool(systems.WINDOWS_REDISTRIBUTABLE.fullmatch(name) or systems.DRIVERS.fullmatch(name))
         others = systems.MUSLLINUX if self.platform.musl else systems.MANYLINUX
         return self.is_c_runtime(name) or name in others or bool(systems.DRIVERS.fullmatch(name))
 
@@ -42,17 +45,21 @@ class System:
         return any(pattern.fullmatch(name) for pattern in patterns)
 
     def linux_candidates(self, name: str) -> list[str]:
-        """Where this machine's loader looks last: its cache, then its default folders."""
+        """Return where this machine's loader looks last: its cache, then its default folders."""
+        if not self.on_host:
+            return []
         triplet = f"{_MULTIARCH.get(self.platform.machine, self.platform.machine)}-linux-gnu"
         folders = [f"/lib/{triplet}", f"/usr/lib/{triplet}", "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
         if self.platform.musl:
             folders = ["/lib", "/usr/local/lib", "/usr/lib"]
-        return [*_loader_cache().get(name, ()), *(f"{folder}/{name}" for folder in folders)] if self.on_host else []
+        return [*_loader_cache().get(name, ()), *(f"{folder}/{name}" for folder in folders)]
 
     def library_path(self) -> list[str]:
-        """LD_LIBRARY_PATH or DYLD_LIBRARY_PATH, if a real machine is judged."""
+        """Return the folders of LD_LIBRARY_PATH or DYLD_LIBRARY_PATH, if a real machine is judged."""
+        if not self.on_host:
+            return []
         variable = "DYLD_LIBRARY_PATH" if self.platform.os is OS.MACOS else "LD_LIBRARY_PATH"
-        folders = re.split("[:;]", os.environ.get(variable, "")) if self.on_host else []
+        folders = re.split("[:;]", os.environ.get(variable, ""))
         return [folder for folder in folders if folder.startswith("/")]
 
     def has_in_system32(self, name: str) -> bool:
@@ -61,15 +68,20 @@ class System:
 
 @functools.cache
 def _loader_cache() -> dict[str, list[str]]:
+    """Return the paths that glibc's cache lists for each name. Entries for special hardware are left out."""
     entries: dict[str, list[str]] = {}
     try:
         data = Path("/etc/ld.so.cache").read_bytes()
         data = data[data.index(_CACHE_MAGIC) :]
         (count,) = struct.unpack_from("=I", data, len(_CACHE_MAGIC))
-        for name, path, hardware in struct.iter_unpack("=4xII4xQ", data[48 : 48 + 24 * count]):
+        table = data[_CACHE_HEADER_SIZE : _CACHE_HEADER_SIZE + _CACHE_ENTRY.size * count]
+        for name_at, path_at, hardware in _CACHE_ENTRY.iter_unpack(table):
             if not hardware:
-                key, value = (os.fsdecode(data[at : data.index(0, at)]) for at in (name, path))
-                entries.setdefault(key, []).append(value)
+                entries.setdefault(_string_at(data, name_at), []).append(_string_at(data, path_at))
     except (OSError, ValueError, struct.error):
         return {}
     return entries
+
+
+def _string_at(data: bytes, offset: int) -> str:
+    return os.fsdecode(data[offset : data.index(0, offset)])

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from libclash import paths
 from libclash.binaries.model import Dependency
 from libclash.knowledge import systems
-from libclash.loaders.base import Candidate, Found, Loader
-from libclash.loaders.process import Image, Link
+from libclash.loaders.base import Candidate, Found
+from libclash.loaders.process import BY_LOADED_NAME, BY_OWN_PATH, FROM_SYSTEM, Image, Link, Route
+from libclash.loaders.two_level import TwoLevelLoader
 
 SYSTEM32 = "C:/Windows/System32"
 
 
-class Windows(Loader):
+class Windows(TwoLevelLoader):
     _own_folder = ""
     """The folder of the file that the current call names, which is searched for its whole graph."""
 
@@ -24,7 +25,7 @@ class Windows(Loader):
         self._own_folder = paths.parent(self.main.path)
         if self.main.binary is None:
             for name in ("vcruntime140.dll", *self._python_libraries()):
-                self.answer(self.link(self.main, Dependency(name)), Found(f"C:/Python/{name}", name, "Python"))
+                self.answer(self.link(self.main, Dependency(name)), Found(f"C:/Python/{name}", name, Route("Python")))
         self._load_graph(self.main, 0)
 
     def _python_libraries(self) -> tuple[str, ...]:
@@ -37,7 +38,7 @@ class Windows(Loader):
         first_new = len(self.process.images)
         if "/" in name:
             self._own_folder = self.prefix.inside(paths.parent(name))
-            link = self.answer(self.link(caller, Dependency(name)), self.search([Candidate(name, "its path")]))
+            link = self.answer(self.link(caller, Dependency(name)), self.search([Candidate(name, BY_OWN_PATH)]))
         else:
             self._own_folder = paths.parent(self.main.path)
             link = self._request(caller, Dependency(name if "." in name else name + ".dll"))
@@ -54,12 +55,12 @@ class Windows(Loader):
         pending = [root]
         while pending:
             image = pending.pop()
-            image.links = [self._request(image, one) for one in image.binary.dependencies] if image.binary else []
+            image.links = [self._request(image, needed) for needed in image.binary.dependencies] if image.binary else []
             pending += [link.image for link in reversed(image.links) if link.image and not link.reused]
 
     def forwarded_to(self, provider: Image, library: str) -> Image | None:
         """Windows loads the target of a forwarder when an import first needs it."""
-        if image := self.known.get(library.lower()):
+        if image := self.by_name.get(library.lower()):
             return image
         first_new, link = len(self.process.images), self._request(provider, Dependency(library))
         if link.image and not link.reused:
@@ -72,9 +73,9 @@ class Windows(Loader):
         known_dll = always_systems and not name.startswith(("icu", "d3dcompiler", "dbg", "directml", "opengl"))
         found = Found(None) if known_dll else self.search(self._candidates(name))
         if not found.real and (self.system.promises(name) or self.system.has_in_system32(name)):
-            found = Found(f"{SYSTEM32}/{name}", name, "system")
-        if image := self.known.get(name):
-            return self.reuse(link, image, "already loaded under this name", found)
+            found = Found(f"{SYSTEM32}/{name}", name, FROM_SYSTEM)
+        if image := self.by_name.get(name):
+            return self.reuse(link, image, BY_LOADED_NAME, found)
         return self.answer(link, found)
 
     def _candidates(self, name: str) -> Iterator[Candidate]:
@@ -87,4 +88,4 @@ class Windows(Loader):
             if key not in self.machine.memo:
                 self.machine.memo[key] = {entry.lower(): entry for entry in self.prefix.listdir(folder) or ()}
             if entry := self.machine.memo[key].get(name):
-                yield Candidate(paths.join(folder, entry), step)
+                yield Candidate(paths.join(folder, entry), Route(step))

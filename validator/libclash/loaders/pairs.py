@@ -1,0 +1,110 @@
+"""Which pairs of modules can interact, judged by what each loads alone."""
+
+import enum
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from libclash import paths
+from libclash.knowledge import runtimes
+from libclash.loaders.process import Link, Phase, Process
+from libclash.request import Imports
+from libclash.results import Skipped
+
+_FULLY_PAIRED = 10
+"""When more packages than this meet at one point, each is paired with this many, to keep the work linear."""
+
+
+class Shared(enum.StrEnum):
+    RUNTIME = "runtime"
+    LIBRARY = "library"
+    OBJC_CLASS = "class"
+
+
+class MeetingPoint(NamedTuple):
+    """Something that a process holds once, and that two packages may each bring."""
+
+    kind: Shared
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind} named {self.name}" if self.name else self.kind
+
+
+class Pairing:
+    def __init__(self, native_modules: list[str]) -> None:
+        self._top_levels = set(map(_top_level, native_modules))
+        self._copies: dict[MeetingPoint, dict[str, set[str]]] = {}
+        """For each point, the files that each module brings to it."""
+
+    def add(self, process: Process) -> None:
+        """Take note of a process that imports one module."""
+        (module,) = process.imports
+        loads_on_import = any(
+            link.cause.phase is Phase.IMPORT and _importer(link) == _top_level(module) for link in process.links
+        )
+        entries: dict[MeetingPoint, str] = {}
+        for link in self._own_links(process):
+            entry = module
+            if link.cause.modules and not loads_on_import:
+                # Importing the package loads nothing, so its users import a submodule, and so must the pair.
+                entry = link.cause.modules[0]
+            for point in _meeting_points(link):
+                first_entry = entries.setdefault(point, entry)
+                files = self._copies.setdefault(point, {}).setdefault(first_entry, set())
+                if link.image:
+                    files.add(link.image.path)
+
+    def _own_links(self, process: Process) -> Iterator[Link]:
+        """Yield the requests that are neither Python's nor those of another module that is simulated by itself."""
+        others = self._top_levels - {_top_level(process.imports[0])}
+        for link in process.links:
+            if link.cause.phase is not Phase.START and _importer(link) not in others:
+                yield link
+
+    def pairs(self) -> list[Imports]:
+        """Return both orders of each pair that meets."""
+        pairs: set[Imports] = set()
+        for point, copies in self._contested():
+            modules = list(copies)
+            for first, second in itertools.product(modules[:_FULLY_PAIRED], modules):
+                if first != second and (point.kind is Shared.RUNTIME or copies[first] != copies[second]):
+                    pairs |= {(first, second), (second, first)}
+        return sorted(pairs)
+
+    def skipped(self) -> Iterator[Skipped]:
+        """Yield a note for each point at which too many packages meet to pair them all."""
+        why = f"each was paired with the first {_FULLY_PAIRED} only; name other pairs with --order"
+        for point, copies in self._contested():
+            if len(copies) > _FULLY_PAIRED + 1:
+                yield Skipped(f"some pairs of the {len(copies)} packages that share a {point}", why)
+
+    def _contested(self) -> Iterator[tuple[MeetingPoint, dict[str, set[str]]]]:
+        """Yield the runtime, and every other point that more than one file is brought to."""
+        for point, copies in self._copies.items():
+            if point.kind is Shared.RUNTIME or len(set().union(*copies.values())) > 1:
+                yield point, copies
+
+
+def _top_level(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _importer(link: Link) -> str | None:
+    """Return the top-level package of the innermost import that was under way."""
+    return _top_level(link.cause.modules[-1]) if link.cause.modules else None
+
+
+def _meeting_points(link: Link) -> Iterator[MeetingPoint]:
+    image = link.image
+    if image is None:
+        return
+    binary = image.binary
+    if image.runtime and image.runtime.kind is runtimes.Kind.OPENMP:
+        yield MeetingPoint(Shared.RUNTIME)
+    if link.requester or (binary and not binary.is_extension):
+        name = binary.name if binary and binary.name else link.request
+        yield MeetingPoint(Shared.LIBRARY, paths.base_name(name).lower())
+    if binary and not link.reused:
+        for objc_class in binary.objc_classes:
+            yield MeetingPoint(Shared.OBJC_CLASS, objc_class)
