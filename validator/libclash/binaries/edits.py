@@ -1,5 +1,6 @@
 """The changes that can be made to a binary, whatever its format."""
 
+import itertools
 from dataclasses import dataclass, field
 
 
@@ -25,7 +26,8 @@ class Edits:
 
 
 def with_rpaths(present: list[str], added: list[str]) -> list[str]:
-    """New entries go after the package's own folders, and before any outside folder, which must not answer first."""
-    outside = next((i for i, rpath in enumerate(present) if not rpath.startswith(("@", "$"))), len(present))
-    own = present[:outside]
-    return [*own, *(one for one in added if one not in own), *(one for one in present[outside:] if one not in added)]
+    """Return run paths with new ones after the package's own, and before outside ones, which must not answer first."""
+    own = list(itertools.takewhile(lambda rpath: rpath.startswith(("@", "$")), present))
+    new = [rpath for rpath in added if rpath not in own]
+    outside = [rpath for rpath in present[len(own) :] if rpath not in added]
+    return own + new + outside

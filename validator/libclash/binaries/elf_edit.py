@@ -7,14 +7,17 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from libclash.binaries import elf
 from libclash.binaries.edits import EditError, Edits, with_rpaths
-from libclash.binaries.elf import PF_W, PF_X, PT_DYNAMIC, PT_GNU_STACK, Elf, Tag
+from libclash.binaries.elf_layout import PF_W, PF_X, PT_DYNAMIC, PT_GNU_STACK, Elf, Tag
 from libclash.binaries.model import MalformedError
 from libclash.binaries.window import Window
 
-_PT_NULL, _PT_NOTE, _PF_R = 0, 4, 4
+_PT_NULL = 0
+_PT_NOTE = 4
+_PF_R = 4
 _LIEF_SCRIPT = Path(__file__).with_name("elf_lief.py")
 
 # What GCC emits to build a nested function's trampoline on the stack: on x86-64 a move of the bytes of
@@ -36,17 +39,19 @@ def patch(path: Path, edits: Edits) -> None:
 
 
 def _write(file: Elf, offset: int, layout: str, *values: int) -> None:
-    file.window.stream.seek(offset)
-    file.window.stream.write(struct.pack(file.order + layout, *values))
+    file.window.write(offset, struct.pack(file.order + layout, *values))
 
 
 def _runpath_to_rpath(file: Elf) -> None:
     """An RPATH beside a RUNPATH was ignored, so it takes the RUNPATH's value too."""
-    entries, segment = file.dynamic_entries(), file.segment(PT_DYNAMIC)
+    entries = file.dynamic_entries()
+    segment = file.segment(PT_DYNAMIC)
     runpath = dict(entries).get(Tag.RUNPATH)
+    if segment is None or runpath is None:
+        return
     for index, (tag, _) in enumerate(entries):
-        if segment and runpath is not None and tag in (Tag.RPATH, Tag.RUNPATH):
-            _write(file, segment.offset + index * (16 if file.wide else 8), 2 * file.word, Tag.RPATH, runpath)
+        if tag in (Tag.RPATH, Tag.RUNPATH):
+            _write(file, segment.offset + index * 2 * file.word_size, 2 * file.word, Tag.RPATH, runpath)
 
 
 def _clear_executable_stack(file: Elf) -> None:
@@ -67,8 +72,13 @@ def _clear_executable_stack(file: Elf) -> None:
         _write(file, header.header_offset, "8I", PT_GNU_STACK, 0, 0, 0, 0, 0, _PF_R | PF_W, 16)
 
 
-def _read(path: Path) -> tuple[list[str], object]:
-    """A file's run path, and what no rewrite may change."""
+class _Reading(NamedTuple):
+    rpaths: list[str]
+    invariants: object
+    """What no rewrite may change."""
+
+
+def _read(path: Path) -> _Reading:
     with path.open("rb") as stream:
         try:
             binary = elf.parse(Window(stream, 0, path.stat().st_size))
@@ -76,9 +86,10 @@ def _read(path: Path) -> tuple[list[str], object]:
             raise EditError(f"{path.name} cannot be read back ({error})") from error
     if binary is None:
         raise EditError(f"{path.name} is not a dynamic ELF file")
-    versions = [sorted(one.versions) for one in binary.dependencies]
-    fixed = binary.name, binary.exports.set, binary.imports.set, versions, binary.executable_stack, binary.static_tls
-    return [one for one in binary.runpaths or binary.rpaths if one], fixed
+    versions = [sorted(dependency.versions) for dependency in binary.dependencies]
+    symbols = binary.exports.set, binary.imports.set
+    invariants = binary.name, symbols, versions, binary.executable_stack, binary.static_tls
+    return _Reading([rpath for rpath in binary.runpaths or binary.rpaths if rpath], invariants)
 
 
 def relink(files: Mapping[Path, Edits], python: str = sys.executable) -> None:
@@ -86,16 +97,17 @@ def relink(files: Mapping[Path, Edits], python: str = sys.executable) -> None:
     before = {path: _read(path) for path, edits in files.items() if edits.renames or edits.rpaths}
     if not before:
         return
-    jobs = [
-        (str(path), files[path].renames, with_rpaths(rpaths, files[path].rpaths) if files[path].rpaths else None)
-        for path, (rpaths, _) in before.items()
-    ]
+    jobs = []
+    for path, reading in before.items():
+        edits = files[path]
+        rpaths = with_rpaths(reading.rpaths, edits.rpaths) if edits.rpaths else None
+        jobs.append((str(path), edits.renames, rpaths))
     command = [python, "-P", str(_LIEF_SCRIPT)]
     done = subprocess.run(command, input=json.dumps(jobs), capture_output=True, text=True, check=False)
     if done.returncode:
         failed = list(before)[min(done.stdout.count("done\n"), len(before) - 1)]
         last_line = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
         raise EditError(f"LIEF could not rewrite {failed.name} ({last_line})")
-    for path, (_, fixed) in before.items():
-        if _read(path)[1] != fixed:
+    for path, reading in before.items():
+        if _read(path).invariants != reading.invariants:
             raise EditError(f"LIEF changed the symbols of {path.name} while rewriting it")

@@ -1,28 +1,33 @@
 """Mach-O slices -> Binary."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from libclash.binaries import macho_symbols, signature, strings
-from libclash.binaries.macho_layout import DYLIB_COMMANDS, LC, THIN_MAGIC, MachO, slices
-from libclash.binaries.model import Binary, Dependency, MalformedError, Names, Role
+from libclash.binaries.macho_layout import DYLIB_COMMANDS, LC, THIN_MAGIC, Command, MachO, slices
+from libclash.binaries.model import PLATFORM_MACOS, Binary, Dependency, MalformedError, Names, Role, has_module_init
 from libclash.binaries.window import Window
 from libclash.platforms import OS, Version
 
 _ROLES = {2: Role.PROGRAM, 6: Role.LIBRARY, 8: Role.LIBRARY}
-_MACOS = 1
 _POINTER_TARGET = (1 << 36) - 1
 """Chained fixups keep other fields in a pointer's high bits."""
+
+
+class _Build(NamedTuple):
+    platform: int
+    minimum_os: Version | None
+    sdk: Version | None
 
 
 def parse(window: Window) -> Iterator[Binary]:
     """Yield each slice that dyld could load: no objects, static archives or debug files."""
     for part in slices(window):
-        if part.read(0, 4) in THIN_MAGIC and (macho := MachO(part)).file_type in _ROLES:
+        if part.read(0, 4) not in THIN_MAGIC:
+            continue
+        macho = MachO(part)
+        if macho.file_type in _ROLES:
             yield _describe(macho)
-
-
-def _version(packed: int) -> Version:
-    return packed >> 16, packed >> 8 & 0xFF
 
 
 def _describe(macho: MachO) -> Binary:
@@ -31,27 +36,16 @@ def _describe(macho: MachO) -> Binary:
     for segment in macho.segments:
         macho.window.require(segment.offset, segment.size, "a segment")
     symbols = macho_symbols.read(macho)
-    dependencies = tuple(
-        Dependency(
-            command.text(),
-            Names(symbols.imports.get(ordinal, ())),
-            weak=command.kind in (LC.LOAD_WEAK_DYLIB, LC.LAZY_LOAD_DYLIB),
-            reexported=command.kind == LC.REEXPORT_DYLIB,
-            compatibility=_version(*command.fields("12xI")),
-        )
-        for ordinal, command in enumerate(macho.find(*DYLIB_COMMANDS), 1)
-    )
-    extension = any(name.startswith("PyInit_") for name in symbols.exports)
+    dependencies = tuple(_dependencies(macho, symbols))
+    is_extension = has_module_init(symbols.exports)
     found = strings.scan(
         macho.window,
         [(section.offset, section.size) for section in macho.sections if section.name == b"__cstring"],
-        extension=extension,
+        extension=is_extension,
         metal=any("Metal.framework" in dependency.name for dependency in dependencies),
     )
     identity = next(iter(macho.find(LC.ID_DYLIB)), None)
-    builds = [command.fields("3I") for command in macho.find(LC.BUILD_VERSION)]
-    builds += [(_MACOS, *command.fields("2I")) for command in macho.find(LC.VERSION_MIN_MACOSX)]
-    platform, minimum_os, sdk = min(builds, default=(_MACOS, None, None))
+    build = _build(macho)
     return Binary(
         OS.MACOS,
         macho.machine,
@@ -68,18 +62,48 @@ def _describe(macho: MachO) -> Binary:
             if 0 < ordinal <= len(dependencies)
         },
         runtime_markers=found.runtime_markers,
-        is_extension=extension,
+        is_extension=is_extension,
         python_modules=found.python_modules,
-        minimum_os=None if minimum_os is None else _version(minimum_os),
-        sdk=None if sdk is None else _version(sdk),
-        apple_platform=platform,
+        minimum_os=build.minimum_os,
+        sdk=build.sdk,
+        apple_platform=build.platform,
         flat_namespace=not macho.flags & macho_symbols.MH_TWOLEVEL,
-        compatibility=_version(*identity.fields("12xI")) if identity else (),
+        compatibility=_compatibility(identity) if identity else (),
         signature=signature.verify(macho),
         weak_lookups=Names(symbols.weak_lookups),
         objc_classes=tuple(_objc_classes(macho)),
         metallibs=found.metallibs,
     )
+
+
+def _dependencies(macho: MachO, symbols: macho_symbols.Symbols) -> Iterator[Dependency]:
+    for ordinal, command in enumerate(macho.find(*DYLIB_COMMANDS), 1):
+        yield Dependency(
+            command.text(),
+            Names(symbols.imports.get(ordinal, ())),
+            weak=command.kind in (LC.LOAD_WEAK_DYLIB, LC.LAZY_LOAD_DYLIB),
+            reexported=command.kind == LC.REEXPORT_DYLIB,
+            compatibility=_compatibility(command),
+        )
+
+
+def _version(packed: int) -> Version:
+    """Return the major and minor number of a version that is packed as xxxx.yy.zz."""
+    return packed >> 16, packed >> 8 & 0xFF
+
+
+def _compatibility(dylib_command: Command) -> Version:
+    return _version(*dylib_command.fields("12xI"))
+
+
+def _build(macho: MachO) -> _Build:
+    """Return what the file was built for. Of several platforms, macOS has the lowest number and is the one taken."""
+    builds = [command.fields("3I") for command in macho.find(LC.BUILD_VERSION)]
+    builds += [(PLATFORM_MACOS, *command.fields("2I")) for command in macho.find(LC.VERSION_MIN_MACOSX)]
+    if not builds:
+        return _Build(PLATFORM_MACOS, None, None)
+    platform, minimum_os, sdk = min(builds)
+    return _Build(platform, _version(minimum_os), _version(sdk))
 
 
 def _objc_classes(macho: MachO) -> Iterator[str]:

@@ -31,21 +31,29 @@ def _edit_slice(macho: MachO, edits: Edits) -> bool:
     """Return whether the slice still needs a whole new signature."""
     commands = _redirected(macho.commands, edits.renames)
     commands = _with_rpaths(commands, edits)
-    signed = bool(macho.find(LC.CODE_SIGNATURE))
-    broken = edits.sign and (signature.verify(macho) is Signature.STALE if signed else macho.machine.startswith("arm"))
-    if commands == macho.commands and not broken:
+    is_signed = bool(macho.find(LC.CODE_SIGNATURE))
+    is_broken = edits.sign and _has_broken_signature(macho)
+    if commands == macho.commands and not is_broken:
         return False
-    certified = signed and _has_certificate(macho)
-    if certified and not edits.drop_certificate:
+    is_certified = is_signed and _has_certificate(macho)
+    if is_certified and not edits.drop_certificate:
         raise EditError(CERTIFICATE_LOST)
     changed_to = _write_commands(macho, commands)
-    if certified or not signed:
-        return certified or broken
+    if is_certified:
+        return True
+    if not is_signed:
+        return is_broken
     try:
-        signature.rehash(macho, macho.window.size if broken else changed_to)
+        signature.rehash(macho, macho.window.size if is_broken else changed_to)
     except MalformedError:
         return True
-    return broken and signature.verify(macho) is Signature.STALE
+    return is_broken and signature.verify(macho) is Signature.STALE
+
+
+def _has_broken_signature(macho: MachO) -> bool:
+    """Only ARM code has to be signed."""
+    state = signature.verify(macho)
+    return state is Signature.STALE or (state is Signature.ABSENT and macho.machine.startswith("arm"))
 
 
 def _has_certificate(macho: MachO) -> bool:
@@ -63,13 +71,14 @@ def _with_text(kind: int, fields: bytes, text: str) -> Command:
 
 def _redirected(commands: list[Command], renames: dict[str, str]) -> list[Command]:
     """Imports name their library by position, so a command keeps its place and only its string changes."""
-    result = [
-        _with_text(one.kind, one.data[12 : one.fields("I")[0]], renames[one.text()])
-        if one.kind in DYLIB_COMMANDS and one.text() in renames
-        else one
-        for one in commands
-    ]
-    requests = [one.text() for one in result if one.kind in DYLIB_COMMANDS]
+    result = []
+    for command in commands:
+        if command.kind in DYLIB_COMMANDS and command.text() in renames:
+            (text_at,) = command.fields("I")
+            result.append(_with_text(command.kind, command.data[12:text_at], renames[command.text()]))
+        else:
+            result.append(command)
+    requests = [command.text() for command in result if command.kind in DYLIB_COMMANDS]
     for new in renames.values():
         if requests.count(new) > 1:
             raise EditError(f"it would ask for {new} twice, and dyld refuses a repeated request")
@@ -77,29 +86,31 @@ def _redirected(commands: list[Command], renames: dict[str, str]) -> list[Comman
 
 
 def _with_rpaths(commands: list[Command], edits: Edits) -> list[Command]:
-    present = [one.text() for one in commands if one.kind == LC.RPATH]
+    present = [command.text() for command in commands if command.kind == LC.RPATH]
     wanted = with_rpaths(list(dict.fromkeys(present)) if edits.drop_repeated_rpaths else present, edits.rpaths)
     if wanted == present:
         return commands
-    at = next((i for i, one in enumerate(commands) if one.kind in (LC.RPATH, LC.CODE_SIGNATURE)), len(commands))
-    rest = (one for one in commands[at:] if one.kind != LC.RPATH)
+    at = next((i for i, command in enumerate(commands) if command.kind in (LC.RPATH, LC.CODE_SIGNATURE)), len(commands))
+    rest = (command for command in commands[at:] if command.kind != LC.RPATH)
     return [*commands[:at], *(_with_text(LC.RPATH, b"", rpath) for rpath in wanted), *rest]
 
 
 def _write_commands(macho: MachO, commands: list[Command]) -> int:
     """Return the offset at which the changed bytes end."""
-    window, data = macho.window, b"".join(command.data for command in commands)
+    window = macho.window
+    data = b"".join(command.data for command in commands)
     regions = (*macho.sections, *macho.segments)
-    room = min((one.offset for one in regions if one.offset and one.size), default=window.size) - macho.header_size
+    room = (
+        min((region.offset for region in regions if region.offset and region.size), default=window.size)
+        - macho.header_size
+    )
     if len(data) > room:
         raise EditError(
             f"its header has {room - macho.commands_size} spare bytes and the change needs "
             f"{len(data) - macho.commands_size}; link it with -headerpad_max_install_names"
         )
-    window.stream.seek(window.start + 16)
-    window.stream.write(struct.pack("<II", len(commands), len(data)))
-    window.stream.seek(window.start + macho.header_size)
-    window.stream.write(data.ljust(macho.commands_size, b"\0"))
+    window.write(16, struct.pack("<II", len(commands), len(data)))
+    window.write(macho.header_size, data.ljust(macho.commands_size, b"\0"))
     return macho.header_size + max(len(data), macho.commands_size)
 
 
@@ -111,13 +122,14 @@ def _sign(stream: IO[bytes], size: int, identifier: str) -> int:
         raise EditError("it does not end with a __LINKEDIT segment, where a signature must go")
     if size - linkedit.offset - linkedit.size >= 16:
         raise EditError("it has data after its last segment, which a signature would not cover")
-    start = (macho.first("II", LC.CODE_SIGNATURE) or (size + -size % 16,))[0]
+    old_place = macho.first("II", LC.CODE_SIGNATURE)
+    start = old_place[0] if old_place else size + -size % 16
     if not linkedit.offset <= start <= size + 16 or start >= 1 << 32:
         raise EditError("its signature lies outside __LINKEDIT")
     length = signature.ad_hoc_size(start, identifier)
-    kept = (one for one in macho.commands if one.kind != LC.CODE_SIGNATURE)
+    kept = (command for command in macho.commands if command.kind != LC.CODE_SIGNATURE)
     place = Command(LC.CODE_SIGNATURE, struct.pack("<4I", LC.CODE_SIGNATURE, 16, start, length))
-    _write_commands(macho, [*(_resize_linkedit(one, start + length - linkedit.offset) for one in kept), place])
+    _write_commands(macho, [*(_resize_linkedit(command, start + length - linkedit.offset) for command in kept), place])
     stream.truncate(min(start, size))
     stream.seek(min(start, size))
     stream.write(bytes(max(0, start - size)))
@@ -130,7 +142,8 @@ def _sign(stream: IO[bytes], size: int, identifier: str) -> int:
 def _resize_linkedit(command: Command, size: int) -> Command:
     if command.kind not in (LC.SEGMENT, LC.SEGMENT_64) or command.fields("16s")[0].rstrip(b"\0") != b"__LINKEDIT":
         return command
-    layout, data = "<4Q" if command.kind == LC.SEGMENT_64 else "<4I", bytearray(command.data)
+    layout = "<4Q" if command.kind == LC.SEGMENT_64 else "<4I"
+    data = bytearray(command.data)
     address, _, offset, _ = struct.unpack_from(layout, data, 24)
     struct.pack_into(layout, data, 24, address, size + -size % _SEGMENT_ALIGNMENT, offset, size)
     return Command(command.kind, bytes(data))
@@ -139,19 +152,22 @@ def _resize_linkedit(command: Command, size: int) -> Command:
 def _sign_slices(whole: Window, parts: list[Window], to_sign: list[Window], identifier: str) -> None:
     """A slice that grows moves those after it, so the fat file is laid out again."""
     layout = ">2I3I" if whole.read(0, 4) == FAT_MAGIC[0] else ">2I2QI4x"
-    rows, table, end = list(whole.table(layout, 8, len(parts))), b"", 8 + len(parts) * struct.calcsize(layout)
+    rows = list(whole.table(layout, 8, len(parts)))
+    table = b""
+    end = 8 + len(parts) * struct.calcsize(layout)
     with contextlib.ExitStack() as stack:
         copies = []
         for part in parts:
             copy = stack.enter_context(tempfile.TemporaryFile())
             copy.writelines(part.chunks(0, part.size))
-            copies.append(Window(copy, 0, _sign(copy, part.size, identifier) if part in to_sign else part.size))
+            size = _sign(copy, part.size, identifier) if part in to_sign else part.size
+            copies.append(Window(copy, 0, size))
         whole.stream.truncate(end)
         for (cpu, subtype, _, _, alignment), window in zip(rows, copies, strict=True):
             start = end + -end % (1 << min(alignment, 16))
             whole.stream.seek(end)
             whole.stream.write(bytes(start - end))
             whole.stream.writelines(window.chunks(0, window.size))
-            table, end = table + struct.pack(layout, cpu, subtype, start, window.size, alignment), start + window.size
-    whole.stream.seek(8)
-    whole.stream.write(table)
+            table += struct.pack(layout, cpu, subtype, start, window.size, alignment)
+            end = start + window.size
+    whole.write(8, table)

@@ -38,6 +38,11 @@ class LC(enum.IntEnum):
 
 
 DYLIB_COMMANDS = (LC.LOAD_DYLIB, LC.LOAD_WEAK_DYLIB, LC.REEXPORT_DYLIB, LC.LOAD_UPWARD_DYLIB, LC.LAZY_LOAD_DYLIB)
+_SEGMENT_LAYOUTS: dict[int, tuple[str, str]] = {
+    LC.SEGMENT: ("16s4I8xI4x", "<16s16xIII24x"),
+    LC.SEGMENT_64: ("16s4Q8xI4x", "<16s16xQQI28x"),
+}
+"""The `struct` layouts of a segment command and of each section in it."""
 
 
 class Command(NamedTuple):
@@ -49,7 +54,7 @@ class Command(NamedTuple):
         return struct.unpack_from("<" + layout, self.data, 8)
 
     def text(self) -> str:
-        """The string of a dylib or rpath command."""
+        """Return the string of a dylib or rpath command."""
         return self.data[self.fields("I")[0] :].partition(b"\0")[0].decode("utf-8", "replace")
 
 
@@ -63,6 +68,7 @@ class Region(NamedTuple):
 
 
 def slices(window: Window) -> list[Window]:
+    """Return each slice of a fat file, or the whole of a thin one."""
     magic = window.read(0, 4)
     if magic not in FAT_MAGIC:
         return [window]
@@ -90,8 +96,7 @@ class MachO:
             self._add_segment(command)
 
     def _add_segment(self, command: Command) -> None:
-        wide = command.kind == LC.SEGMENT_64
-        layout, section_layout = ("16s4Q8xI4x", "<16s16xQQI28x") if wide else ("16s4I8xI4x", "<16s16xIII24x")
+        layout, section_layout = _SEGMENT_LAYOUTS[command.kind]
         name, address, _, offset, size, count = command.fields(layout)
         self.segments.append(Region(name.rstrip(b"\0"), address, offset, size))
         table = command.data[8 + struct.calcsize("<" + layout) :][: count * struct.calcsize(section_layout)]
@@ -102,6 +107,7 @@ class MachO:
         return [command for command in self.commands if command.kind in kinds]
 
     def first(self, layout: str, *kinds: int) -> tuple[Any, ...] | None:
+        """Return the fields of the first command of these kinds."""
         return next((command.fields(layout) for command in self.find(*kinds)), None)
 
     def offset_of(self, address: int) -> int:

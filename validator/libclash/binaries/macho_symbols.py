@@ -16,9 +16,18 @@ _EXPORT_REEXPORT = 0x8
 _THREAD_LOCAL = Trait.DATA | Trait.THREAD_LOCAL
 _TRAITS_BY_FLAGS = bytes([0, _THREAD_LOCAL, 0, 0, Trait.WEAK, Trait.WEAK | _THREAD_LOCAL, Trait.WEAK, Trait.WEAK])
 """By an export's low flags: two bits of kind, where 1 is thread-local, and one bit for a weak definition."""
-_N_WEAK_REF, _N_WEAK_DEF = 0x40, 0x80
-_BIND_SET_SYMBOL, _BIND_NON_WEAK_DEFINITION = 0x40, 0x8
+_N_WEAK_REF = 0x40
+_N_WEAK_DEF = 0x80
+_WEAK_BINDS = 2
+_EXPORTS = 4
+"""Positions among the tables of LC_DYLD_INFO."""
+_FIXUP_IMPORTS = {1: ("<I", 0xFF, 9), 2: ("<I4x", 0xFF, 9), 3: ("<Q8x", 0xFFFF, 32)}
+"""By format: an import's layout, the mask of its library ordinal, and the shift to its name's offset."""
+_WEAK_LOOKUP_ORDINAL = -3
+_BIND_SET_SYMBOL = 0x40
+_BIND_NON_WEAK_DEFINITION = 0x8
 _BIND_OPERANDS = {0x20: 1, 0x60: 1, 0x70: 1, 0x80: 1, 0xA0: 1, 0xC0: 2}
+"""How many numbers follow each bind opcode."""
 _MOST_NAME_BYTES = 256 << 20
 
 
@@ -33,61 +42,86 @@ class Symbols:
 
 
 def read(macho: MachO) -> Symbols:
-    symbols, window = Symbols(), macho.window
-    info = macho.first("16xII8xII", LC.DYLD_INFO, LC.DYLD_INFO_ONLY)
-    trie = info[2:] if info else macho.first("II", LC.DYLD_EXPORTS_TRIE)
+    symbols = Symbols()
+    trie = _dyld_info(macho, _EXPORTS)
+    if trie is None:
+        trie = _link_edit_data(macho, LC.DYLD_EXPORTS_TRIE)
     if trie:
-        _walk_trie(window.read(*trie), symbols)
-    if info:
-        symbols.weak_lookups = list(_weak_binds(window.read(*info[:2])))
-    elif fixups := macho.first("II", LC.DYLD_CHAINED_FIXUPS):
-        symbols.weak_lookups = list(_weak_fixups(window.read(*fixups)))
+        _walk_trie(trie, symbols)
+    weak_binds = _dyld_info(macho, _WEAK_BINDS)
+    if weak_binds is not None:
+        symbols.weak_lookups = list(_bound_names(weak_binds))
+    else:
+        fixups = _link_edit_data(macho, LC.DYLD_CHAINED_FIXUPS)
+        if fixups is not None:
+            symbols.weak_lookups = list(_weak_fixups(fixups))
     _read_symbol_table(macho, symbols, with_exports=trie is None)
     return symbols
 
 
+def _dyld_info(macho: MachO, table: int) -> bytes | None:
+    """Return a table of LC_DYLD_INFO, or None for a file with chained fixups in its place."""
+    place = macho.first(f"{8 * table}xII", LC.DYLD_INFO, LC.DYLD_INFO_ONLY)
+    return macho.window.read(*place) if place else None
+
+
+def _link_edit_data(macho: MachO, kind: LC) -> bytes | None:
+    place = macho.first("II", kind)
+    return macho.window.read(*place) if place else None
+
+
 def _uleb(data: bytes, at: int) -> tuple[int, int]:
-    value = 0
-    for shift in range(0, 70, 7):
+    """Return the ULEB128 number at an offset, and the offset after it."""
+    byte = data[at]
+    value = byte & 0x7F
+    shift = 0
+    while byte & 0x80:
+        at += 1
+        shift += 7
+        if shift > 63:
+            raise MalformedError("a number in the link-edit data has no end")
         byte = data[at]
         value |= (byte & 0x7F) << shift
-        at += 1
-        if byte < 0x80:
-            return value, at
-    raise MalformedError("a number in the link-edit data has no end")
+    return value, at + 1
 
 
 def _walk_trie(data: bytes, symbols: Symbols) -> None:
-    text, pending = data.decode("latin-1"), [(0, "")] if data else []
-    nodes_left, bytes_left = len(data) // 2, min(_MOST_NAME_BYTES, 256 * len(data))
+    """A node is the size of its export, that export if any, and then its children, each a label and an offset."""
+    text = data.decode("latin-1")
+    pending = [(0, "")]
+    nodes_left = len(data) // 2
+    bytes_left = min(_MOST_NAME_BYTES, 256 * len(data))
     while pending:
         at, name = pending.pop()
         nodes_left -= 1
         bytes_left -= len(name)
         if nodes_left < 0 or bytes_left < 0:
             raise MalformedError("the export trie has a loop")
-        size, at = (data[at], at + 1) if data[at] < 0x80 else _uleb(data, at)
-        if size:
+        export_size, at = _uleb(data, at)
+        if export_size:
             symbol = name.removeprefix("_")
             symbols.exports.append(symbol)
             if data[at] & _EXPORT_REEXPORT:
-                ordinal, start = _uleb(data, _uleb(data, at)[1])
-                symbols.reexports[symbol] = ordinal, text[start : text.index("\0", start)].removeprefix("_") or symbol
+                _, ordinal_at = _uleb(data, at)
+                ordinal, target_at = _uleb(data, ordinal_at)
+                target = text[target_at : text.index("\0", target_at)].removeprefix("_")
+                symbols.reexports[symbol] = ordinal, target or symbol
                 symbols.export_traits.append(0)
             else:
                 symbols.export_traits.append(_TRAITS_BY_FLAGS[data[at] & 7])
-        at += size + 1
-        for _ in range(data[at - 1]):
+        child_count = data[at + export_size]
+        at += export_size + 1
+        for _ in range(child_count):
             end = text.index("\0", at)
-            label, child, shift, at = text[at:end], 0, 0, end + 1
-            while (byte := data[at]) & 0x80 and shift < 35:  # _uleb, inline: this loop is most of the parse.
-                child, shift, at = child | (byte & 0x7F) << shift, shift + 7, at + 1
-            pending.append((child | byte << shift, name + label))
-            at += 1
+            label = text[at:end]
+            child, at = _uleb(data, end + 1)
+            pending.append((child, name + label))
 
 
-def _weak_binds(data: bytes) -> Iterator[str]:
-    at, size = 0, len(data)
+def _bound_names(data: bytes) -> Iterator[str]:
+    """Yield the symbols that a table of bind opcodes looks up."""
+    at = 0
+    size = len(data)
     while at < size:
         byte = data[at]
         at += 1
@@ -105,33 +139,37 @@ def _weak_binds(data: bytes) -> Iterator[str]:
 
 def _weak_fixups(data: bytes) -> Iterator[str]:
     imports_at, names_at, count, import_format = struct.unpack_from("<8x4I", data)
-    if import_format not in (1, 2, 3):
+    if import_format not in _FIXUP_IMPORTS:
         raise MalformedError(f"the chained-fixup import format {import_format} is unknown")
-    layout, ordinal_mask, name_shift = {1: ("<I", 0xFF, 9), 2: ("<I4x", 0xFF, 9), 3: ("<Q8x", 0xFFFF, 32)}[
-        import_format
-    ]
+    layout, ordinal_mask, name_shift = _FIXUP_IMPORTS[import_format]
     names = StringTable(data[names_at:])
     for (entry,) in struct.iter_unpack(layout, data[imports_at : imports_at + count * struct.calcsize(layout)]):
-        if entry & ordinal_mask == -3 & ordinal_mask:
+        if entry & ordinal_mask == _WEAK_LOOKUP_ORDINAL & ordinal_mask:
             yield names.symbol(entry >> name_shift).removeprefix("_")
 
 
 def _read_symbol_table(macho: MachO, symbols: Symbols, *, with_exports: bool) -> None:
-    table, ranges = macho.first("4I", LC.SYMTAB), macho.first("8x4I", LC.DYSYMTAB)
+    table = macho.first("4I", LC.SYMTAB)
+    ranges = macho.first("8x4I", LC.DYSYMTAB)
     if not table or not ranges:
         return
-    names = StringTable(macho.window.read(*table[2:]))
+    table_at, _, names_at, names_size = table
+    first_defined, defined_count, first_undefined, undefined_count = ranges
+    names = StringTable(macho.window.read(names_at, names_size))
     layout = "<I2xH8x" if macho.wide else "<I2xH4x"
 
     def entries(first: int, count: int) -> Iterator[tuple[str, int]]:
-        for name, description in macho.window.table(layout, table[0] + first * struct.calcsize(layout), count):
-            yield names.symbol(name).removeprefix("_"), description
+        for name_at, description in macho.window.table(layout, table_at + first * struct.calcsize(layout), count):
+            yield names.symbol(name_at).removeprefix("_"), description
 
-    for name, description in entries(*ranges[:2]) if with_exports else ():
-        symbols.exports.append(name)
-        symbols.export_traits.append(Trait.WEAK if description & _N_WEAK_DEF else 0)
+    if with_exports:
+        for name, description in entries(first_defined, defined_count):
+            symbols.exports.append(name)
+            symbols.export_traits.append(Trait.WEAK if description & _N_WEAK_DEF else 0)
     coalesced = set(symbols.weak_lookups)
-    for name, description in entries(*ranges[2:]):
-        if not description & _N_WEAK_REF:
-            two_level = macho.flags & MH_TWOLEVEL and name not in coalesced
-            symbols.imports[description >> 8 if two_level else FLAT_ORDINALS[0]].append(name)
+    for name, description in entries(first_undefined, undefined_count):
+        if description & _N_WEAK_REF:
+            continue
+        names_its_library = macho.flags & MH_TWOLEVEL and name not in coalesced
+        ordinal = description >> 8 if names_its_library else FLAT_ORDINALS[0]
+        symbols.imports[ordinal].append(name)

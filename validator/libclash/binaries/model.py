@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 
 from libclash.platforms import OS, PLATFORMS, Platform, Version
 
+PLATFORM_MACOS = 1
+"""Mach-O's number for macOS, as against iOS and its like."""
+
 
 class MalformedError(ValueError):
     """The bytes break the rules of their format."""
@@ -116,7 +119,7 @@ class Binary:
     # Mach-O
     minimum_os: Version | None = None
     sdk: Version | None = None
-    apple_platform: int = 1
+    apple_platform: int = PLATFORM_MACOS
     flat_namespace: bool = False
     compatibility: Version = ()
     signature: Signature = Signature.ABSENT
@@ -131,6 +134,10 @@ class Binary:
     @property
     def is_library(self) -> bool:
         return self.role is Role.LIBRARY
+
+    @property
+    def is_for_other_apple_system(self) -> bool:
+        return self.apple_platform != PLATFORM_MACOS
 
     def exports_with(self, traits: Trait) -> Names:
         """Return the exports that have any of these traits."""
@@ -151,15 +158,22 @@ class Native:
     metallib_os: Version | None = None
 
     def slice_for(self, system: OS, machine: str) -> Binary | None:
-        fits = (one for one in self.slices if one.os is system and one.machine == machine and one.apple_platform == 1)
-        return next(fits, None)
+        for binary in self.slices:
+            if binary.os is system and binary.machine == machine and not binary.is_for_other_apple_system:
+                return binary
+        return None
 
     def platforms(self) -> list[Platform]:
-        """The platforms that it has code for, as far as the file alone tells."""
+        """Return the platforms that it has code for, as far as the file alone tells."""
         found = []
-        for one in self.slices:
-            musl = any(needed.name.startswith(("libc.musl", "ld-musl")) for needed in one.dependencies)
-            platform = Platform(one.os, one.machine, musl)
-            if platform in PLATFORMS.values() and one.apple_platform == 1:
+        for binary in self.slices:
+            musl = any(needed.name.startswith(("libc.musl", "ld-musl")) for needed in binary.dependencies)
+            platform = Platform(binary.os, binary.machine, musl)
+            if platform in PLATFORMS.values() and not binary.is_for_other_apple_system:
                 found.append(platform)
         return found
+
+
+def has_module_init(exports: Iterable[str]) -> bool:
+    """Whether a file with these exports is a Python extension module."""
+    return any(name.startswith("PyInit_") for name in exports)

@@ -5,14 +5,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from libclash.binaries import strings
-from libclash.binaries.model import Binary, Dependency, MalformedError, Names, Role
+from libclash.binaries.model import Binary, Dependency, MalformedError, Names, Role, has_module_init
 from libclash.binaries.window import StringTable, Window
 from libclash.platforms import OS, Version
 
 MAGIC = b"MZ"
-EXPORTS, IMPORTS, RESOURCES, CERTIFICATES, DELAY_IMPORTS, CLR = 0, 1, 2, 4, 13, 14
+EXPORTS = 0
+IMPORTS = 1
+RESOURCES = 2
+CERTIFICATES = 4
+DELAY_IMPORTS = 13
+CLR = 14
+"""Positions among the data directories."""
 _MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "arm64", 0x1C4: "armv7l"}
-_IS_DLL, _PE32_PLUS = 0x2000, 0x20B
+_IS_DLL = 0x2000
+_PE32_PLUS = 0x20B
 _FIXED_FILE_INFO = b"\xbd\x04\xef\xfe"
 _MOST_IMPORTS = 1 << 18
 
@@ -25,6 +32,12 @@ class Section(NamedTuple):
     offset: int
 
 
+class _Exports(NamedTuple):
+    own_name: str | None
+    symbols: list[str]
+    forwards: dict[str, tuple[str, str]]
+
+
 class Pe:
     """The headers of one image."""
 
@@ -34,7 +47,12 @@ class Pe:
         self.machine = _MACHINES.get(machine, f"machine {machine}")
         self.optional_at = header_at + 24
         magic, major, minor = window.unpack("<HBB", self.optional_at)
-        self.wide, self.linker_version = magic == _PE32_PLUS, (major, minor)
+        self.wide = magic == _PE32_PLUS
+        self.linker_version = major, minor
+        self.thunk = struct.Struct("<Q" if self.wide else "<I")
+        """The layout of one imported symbol."""
+        self.by_ordinal = 1 << (8 * self.thunk.size - 1)
+        """The bit of an imported symbol that says that it is a number and not a name."""
         self.directories_at = self.optional_at + (112 if self.wide else 96)
         (count,) = window.unpack("<I", self.directories_at - 4)
         self.directories = [*window.table("<II", self.directories_at, min(count, 16)), *[(0, 0)] * 16]
@@ -56,9 +74,14 @@ class Pe:
         return self.window.string(self.offset_of(address))[:4096]
 
     def rows(self, layout: str, address: int) -> Iterator[tuple[int, ...]]:
-        """Read a table that ends with a row of zeros."""
-        at = self.offset_of(address) if address else None
-        while at is not None and any(row := self.window.unpack(layout, at)):
+        """Yield the rows of a table that ends with a row of zeros. Address 0 means that there is no table."""
+        if not address:
+            return
+        at = self.offset_of(address)
+        while True:
+            row = self.window.unpack(layout, at)
+            if not any(row):
+                return
             self._imports_left -= 1
             if self._imports_left < 0:
                 raise MalformedError("the import tables have no end")
@@ -67,7 +90,7 @@ class Pe:
 
 
 def header_offset(window: Window) -> int | None:
-    """Where the PE header is, or None for another file that happens to start with MZ."""
+    """Return where the PE header is, or None for another file that happens to start with MZ."""
     if window.size < 64:
         return None
     at: int = window.unpack("<I", 60)[0]
@@ -82,23 +105,23 @@ def parse(window: Window) -> Binary | None:
     pe = Pe(window, header_at)
     if pe.directories[CLR][0] and not pe.directories[EXPORTS][0]:
         return None
-    name, exports, forwards = _exports(pe)
-    extension = any(symbol.startswith("PyInit_") for symbol in exports)
+    exports = _exports(pe)
+    is_extension = has_module_init(exports.symbols)
     found = strings.scan(
         window,
         [(section.offset, section.size) for section in pe.sections if section.name.startswith(b".rdata")],
-        extension=extension,
+        extension=is_extension,
     )
     return Binary(
         OS.WINDOWS,
         pe.machine,
         Role.LIBRARY if pe.characteristics & _IS_DLL else Role.PROGRAM,
-        name,
+        exports.own_name,
         tuple(_dependencies(pe)),
-        exports=Names(exports),
-        forwards=forwards,
+        exports=Names(exports.symbols),
+        forwards=exports.forwards,
         runtime_markers=found.runtime_markers,
-        is_extension=extension,
+        is_extension=is_extension,
         python_modules=found.python_modules,
         linker_version=pe.linker_version,
         file_version=_file_version(pe),
@@ -114,15 +137,19 @@ def _dependencies(pe: Pe) -> Iterator[Dependency]:
 
 
 def _imported(pe: Pe, table: int) -> Iterator[str]:
-    for (entry,) in pe.rows("<Q" if pe.wide else "<I", table):
-        yield f"#{entry & 0xFFFF}" if entry >> (63 if pe.wide else 31) else pe.string(entry + 2)
+    for (entry,) in pe.rows(pe.thunk.format, table):
+        if entry & pe.by_ordinal:
+            yield f"#{entry & 0xFFFF}"
+        else:
+            yield pe.string(entry + 2)  # The name follows a hint of two bytes.
 
 
-def _exports(pe: Pe) -> tuple[str | None, list[str], dict[str, tuple[str, str]]]:
+def _exports(pe: Pe) -> _Exports:
     start, size = pe.directories[EXPORTS]
     if not start:
-        return None, [], {}
-    window, at = pe.window, pe.offset_of(start)
+        return _Exports(None, [], {})
+    window = pe.window
+    at = pe.offset_of(start)
     name, base, count, name_count, addresses_at, names_at, indexes_at = window.unpack("<12x7I", at)
     inline = StringTable(window.read(at, min(size, window.size - at)) + b"\0")
 
@@ -132,7 +159,9 @@ def _exports(pe: Pe) -> tuple[str | None, list[str], dict[str, tuple[str, str]]]
     def column(layout: str, address: int, rows: int) -> list[int]:
         if rows > 1 << 17:
             raise MalformedError(f"the export table claims {rows} entries")
-        return [value for (value,) in window.table(layout, pe.offset_of(address), rows)] if rows else []
+        if not rows:
+            return []
+        return [value for (value,) in window.table(layout, pe.offset_of(address), rows)]
 
     addresses = column("<I", addresses_at, count)
     named = zip(column("<I", names_at, name_count), column("<H", indexes_at, name_count), strict=True)
@@ -140,10 +169,13 @@ def _exports(pe: Pe) -> tuple[str | None, list[str], dict[str, tuple[str, str]]]
     exported |= {f"#{base + index}": address for index, address in enumerate(addresses) if address}
     forwards = {}
     for symbol, address in exported.items():
+        # An address within the export directory is that of a forwarder's text, such as `other.symbol`.
         if 0 <= address - start < size:
             library, _, target = text(address).rpartition(".")
-            forwards[symbol] = (library if library.lower().endswith(".dll") else library + ".dll", target)
-    return pe.string(name) if name else None, list(exported), forwards
+            if not library.lower().endswith(".dll"):
+                library += ".dll"
+            forwards[symbol] = library, target
+    return _Exports(pe.string(name) if name else None, list(exported), forwards)
 
 
 def _file_version(pe: Pe) -> Version | None:

@@ -4,6 +4,7 @@ import io
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from libclash.binaries.edits import CERTIFICATE_LOST, EditError, Edits
 from libclash.binaries.pe import CERTIFICATES, DELAY_IMPORTS, EXPORTS, IMPORTS, Pe, header_offset
@@ -11,7 +12,16 @@ from libclash.binaries.window import Window
 
 _BOUND_IMPORTS = 11
 _SECTION_HEADER_SIZE = 40
-_READABLE, _DISCARDABLE = 0x40000000, 0x02000000
+_READABLE = 0x40000000
+_DISCARDABLE = 0x02000000
+
+
+class _Descriptor(NamedTuple):
+    """The entry of one imported DLL."""
+
+    name_pointer_at: int
+    name_address: int
+    symbol_tables: set[int]
 
 
 def edit(path: Path, edits: Edits) -> None:
@@ -23,31 +33,33 @@ def edit(path: Path, edits: Edits) -> None:
             if not edits.drop_certificate:
                 raise EditError(CERTIFICATE_LOST)
             _drop_certificate(image)
-        for field_at, address, tables in list(_descriptors(image)):
-            old = image.string(address)
-            for table in tables if old in edits.ordinals else ():
-                _renumber(image, table, edits.ordinals[old])
-            if new := edits.renames.get(old):
-                if len(new.encode()) <= len(old.encode()):
-                    _write(image, image.offset_of(address), new.encode().ljust(len(old.encode()), b"\0"))
-                else:
-                    _write(image, field_at, struct.pack("<I", _place(image, new.encode() + b"\0")))
+        for descriptor in list(_descriptors(image)):
+            old = image.string(descriptor.name_address)
+            if old in edits.ordinals:
+                for table in descriptor.symbol_tables:
+                    _renumber(image, table, edits.ordinals[old])
+            if old in edits.renames:
+                _rename(image, descriptor, old.encode(), edits.renames[old].encode())
         if image.directories[_BOUND_IMPORTS][1]:  # Addresses worked out ahead for the old DLL.
-            _write(image, image.directories_at + 8 * _BOUND_IMPORTS, bytes(8))
+            image.window.write(image.directories_at + 8 * _BOUND_IMPORTS, bytes(8))
         _renew_checksum(image)
 
 
-def _write(image: Pe, offset: int, data: bytes) -> None:
-    image.window.stream.seek(offset)
-    image.window.stream.write(data)
+def _rename(image: Pe, descriptor: _Descriptor, old: bytes, new: bytes) -> None:
+    if len(new) <= len(old):
+        image.window.write(image.offset_of(descriptor.name_address), new.ljust(len(old), b"\0"))
+    else:
+        image.window.write(descriptor.name_pointer_at, struct.pack("<I", _place(image, new + b"\0")))
 
 
 def exported_names(data: bytes) -> dict[str, int]:
-    """The ordinal of each name that a DLL exports."""
+    """Return the ordinal of each name that a DLL exports."""
     window = Window(io.BytesIO(data), 0, len(data))
     image = Pe(window, header_offset(window) or 0)
     start = image.directories[EXPORTS][0]
-    base, count, names_at, indexes_at = window.unpack("<16xI4xI4xII", image.offset_of(start)) if start else (0,) * 4
+    if not start:
+        return {}
+    base, count, names_at, indexes_at = window.unpack("<16xI4xI4xII", image.offset_of(start))
     if not count:
         return {}
     names = window.table("<I", image.offset_of(names_at), count)
@@ -56,35 +68,34 @@ def exported_names(data: bytes) -> dict[str, int]:
 
 
 def _renumber(image: Pe, table: int, ordinals: dict[int, int]) -> None:
-    word = struct.Struct("<Q" if image.wide else "<I")
-    by_ordinal = 1 << 8 * word.size - 1
-    for index, (entry,) in enumerate(list(image.rows(word.format, table))):
-        if entry - by_ordinal in ordinals:
-            _write(
-                image, image.offset_of(table) + index * word.size, word.pack(by_ordinal + ordinals[entry - by_ordinal])
-            )
+    for index, (entry,) in enumerate(list(image.rows(image.thunk.format, table))):
+        ordinal = entry - image.by_ordinal
+        if ordinal in ordinals:
+            entry_at = image.offset_of(table) + index * image.thunk.size
+            image.window.write(entry_at, image.thunk.pack(image.by_ordinal + ordinals[ordinal]))
 
 
-def _descriptors(image: Pe) -> Iterator[tuple[int, int, set[int]]]:
-    """For each imported DLL: where the pointer to its name lies, that pointer, and its tables of symbols."""
-    for directory, words, field in ((IMPORTS, 5, 3), (DELAY_IMPORTS, 8, 1)):
-        table = image.directories[directory][0]
-        for index, row in enumerate(image.rows(f"<{words}I", table)):
-            if directory == IMPORTS or row[0] & 1:
-                tables = {row[0], row[4]} if directory == IMPORTS else {row[4]}
-                yield image.offset_of(table) + 4 * (index * words + field), row[field], tables
+def _descriptors(image: Pe) -> Iterator[_Descriptor]:
+    table, _ = image.directories[IMPORTS]
+    for index, (lookup, _, _, name, addresses) in enumerate(image.rows("<5I", table)):
+        yield _Descriptor(image.offset_of(table) + 20 * index + 12, name, {lookup, addresses})
+    table, _ = image.directories[DELAY_IMPORTS]
+    for index, (uses_relative_addresses, name, _, _, lookup, *_) in enumerate(image.rows("<8I", table)):
+        if uses_relative_addresses & 1:
+            yield _Descriptor(image.offset_of(table) + 32 * index + 4, name, {lookup})
 
 
 def _place(image: Pe, text: bytes) -> int:
     """Write after the end of a section's content, extend the section over it, and return the address."""
     most = 0
-    for index, section in sorted(enumerate(image.sections), key=lambda one: not one[1].name.startswith(b".rdata")):
+    constants_first = sorted(enumerate(image.sections), key=lambda entry: not entry[1].name.startswith(b".rdata"))
+    for index, section in constants_first:
         header_at = image.sections_at + index * _SECTION_HEADER_SIZE
         (flags,) = image.window.unpack("<I", header_at + 36)
         spare = section.size - section.memory_size if flags & (_READABLE | _DISCARDABLE) == _READABLE else 0
         if section.memory_size and spare >= len(text):
-            _write(image, section.offset + section.memory_size, text)
-            _write(image, header_at + 8, struct.pack("<I", section.memory_size + len(text)))
+            image.window.write(section.offset + section.memory_size, text)
+            image.window.write(header_at + 8, struct.pack("<I", section.memory_size + len(text)))
             image.sections[index] = section._replace(memory_size=section.memory_size + len(text))
             return section.address + section.memory_size
         most = max(most, spare)
@@ -93,15 +104,16 @@ def _place(image: Pe, text: bytes) -> int:
 
 def _drop_certificate(image: Pe) -> None:
     offset, size = image.directories[CERTIFICATES]
-    _write(image, image.directories_at + 8 * CERTIFICATES, bytes(8))
+    image.window.write(image.directories_at + 8 * CERTIFICATES, bytes(8))
     if offset + size == image.window.size:
         image.window.size = image.window.stream.truncate(offset)
 
 
 def _renew_checksum(image: Pe) -> None:
     """The sum of the 16-bit words with carries added back is the file, as one number, modulo 0xFFFF."""
-    window, at = image.window, image.optional_at + 64
+    window = image.window
+    at = image.optional_at + 64
     if window.unpack("<I", at)[0]:
-        _write(image, at, bytes(4))
+        image.window.write(at, bytes(4))
         total = sum(int.from_bytes(chunk, "little") % 0xFFFF for chunk in window.chunks(0, window.size)) % 0xFFFF
-        _write(image, at, struct.pack("<I", ((total or 0xFFFF) + window.size) & 0xFFFFFFFF))
+        image.window.write(at, struct.pack("<I", ((total or 0xFFFF) + window.size) & 0xFFFFFFFF))

@@ -5,19 +5,19 @@ import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from libclash.binaries import elf, elf_edit, macho_edit, pe, pe_edit
+from libclash.binaries import elf_edit, elf_layout, macho_edit, pe, pe_edit
 from libclash.binaries.edits import EditError, Edits
 from libclash.binaries.model import MalformedError
 
 
 def rewrite(files: Mapping[Path, Edits]) -> None:
-    """Each file is changed where it lies, and is of no use after an EditError."""
+    """Change each file where it lies. After an EditError, the files are of no use."""
     elf_files = {}
     for path, edits in files.items():
         with path.open("rb") as stream:
             head = stream.read(4)
         with _naming(path):
-            if head == elf.MAGIC:
+            if head == elf_layout.MAGIC:
                 elf_edit.patch(path, edits)
                 elf_files[path] = edits
             elif head.startswith(pe.MAGIC):

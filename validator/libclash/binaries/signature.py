@@ -1,6 +1,7 @@
 """Apple code signatures: checking page hashes, renewing them, and signing ad hoc. See xnu's cs_blobs.h."""
 
 import hashlib
+import math
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +10,8 @@ from libclash.binaries.macho_layout import LC, MachO
 from libclash.binaries.model import MalformedError, Signature
 from libclash.binaries.window import Window
 
-_CONTAINER, _DIRECTORY = 0xFADE0CC0, 0xFADE0C02
+_CONTAINER = 0xFADE0CC0
+_DIRECTORY = 0xFADE0C02
 _DIRECTORY_SLOTS = (0, *range(0x1000, 0x1005))
 _CMS_SLOT = 0x10000
 _HASHES = {1: hashlib.sha1, 2: hashlib.sha256, 3: hashlib.sha256, 4: hashlib.sha384}
@@ -17,7 +19,9 @@ _AD_HOC_HEADER = struct.Struct(">5I9I4B4I4Q")
 """A container with one slot, then a code directory of version 0x20400."""
 _CONTAINER_SIZE = 20
 _AD_HOC_BY_LINKER = 0x20002
-_SHA256, _PAGE_BITS, _MH_EXECUTE = 2, 12, 2
+_SHA256 = 2
+_PAGE_BITS = 12
+_MH_EXECUTE = 2
 
 
 class CodeDirectory(NamedTuple):
@@ -30,15 +34,20 @@ class CodeDirectory(NamedTuple):
 
     def hash_pages(self, window: Window, end: int) -> bytes:
         """Hash the pages that hold the first `end` bytes."""
-        algorithm, page = _HASHES[self.hash_type], self.page_size
-        covered = min(-(-end // page) * page, self.code_limit)
+        algorithm = _HASHES[self.hash_type]
+        page = self.page_size
+        covered = min(math.ceil(end / page) * page, self.code_limit)
         views = (memoryview(chunk) for chunk in window.chunks(0, covered))
         pages = (view[at : at + page] for view in views for at in range(0, len(view), page))
         return b"".join(algorithm(content).digest()[: self.hash_size] for content in pages)
 
+    def is_intact(self, window: Window) -> bool:
+        stored = window.read(self.hashes_at, self.page_count * self.hash_size)
+        return self.hash_pages(window, self.code_limit) == stored
+
 
 def _slots(macho: MachO) -> dict[int, int]:
-    """The offset in the slice of each part of the signature."""
+    """Return the offset in the slice of each part of the signature."""
     start, _ = macho.first("II", LC.CODE_SIGNATURE) or (0, 0)
     magic, _, count = macho.window.unpack(">3I", start)
     if magic != _CONTAINER:
@@ -65,17 +74,14 @@ def verify(macho: MachO) -> Signature:
     place = macho.first("II", LC.CODE_SIGNATURE)
     if place is None:
         return Signature.ABSENT
-    window = macho.window
+    signature_at, _ = place
     try:
         directories = list(_directories(macho))
-        intact = directories and all(
-            directory.code_limit >= place[0]
-            and directory.hash_pages(window, directory.code_limit)
-            == window.read(directory.hashes_at, directory.page_count * directory.hash_size)
-            for directory in directories
-        )
-        if not intact:
+        if not directories:
             return Signature.STALE
+        for directory in directories:
+            if directory.code_limit < signature_at or not directory.is_intact(macho.window):
+                return Signature.STALE
         return Signature.CERTIFICATE if has_certificate(macho) else Signature.AD_HOC
     except MalformedError:
         return Signature.STALE
@@ -89,8 +95,7 @@ def rehash(macho: MachO, end: int) -> None:
         if len(hashes) > directory.page_count * directory.hash_size:
             raise MalformedError("a code directory has too few pages")
         window.require(directory.hashes_at, len(hashes), "a code directory")
-        window.stream.seek(window.start + directory.hashes_at)
-        window.stream.write(hashes)
+        window.write(directory.hashes_at, hashes)
 
 
 def _identifier(name: str) -> bytes:
@@ -99,15 +104,17 @@ def _identifier(name: str) -> bytes:
 
 
 def ad_hoc_size(code_limit: int, name: str) -> int:
-    return _AD_HOC_HEADER.size + len(_identifier(name)) + 32 * -(-code_limit >> _PAGE_BITS)
+    return _AD_HOC_HEADER.size + len(_identifier(name)) + 32 * math.ceil(code_limit / (1 << _PAGE_BITS))
 
 
 def ad_hoc(macho: MachO, name: str) -> bytes:
-    """The signature of a slice that ends where its signature will start, in the form that linkers give it."""
-    limit, identifier = macho.window.size, _identifier(name)
+    """Return the signature of a slice that ends where its signature will start, in the form that linkers give it."""
+    limit = macho.window.size
+    identifier = _identifier(name)
     hashes = CodeDirectory(0, 0, limit, 32, _SHA256, 1 << _PAGE_BITS).hash_pages(macho.window, limit)
-    size, identifier_at = ad_hoc_size(limit, name), _AD_HOC_HEADER.size - _CONTAINER_SIZE
-    text = next(((one.offset, one.size) for one in macho.segments if one.name == b"__TEXT"), (0, 0))
+    size = ad_hoc_size(limit, name)
+    identifier_at = _AD_HOC_HEADER.size - _CONTAINER_SIZE
+    text = next(((segment.offset, segment.size) for segment in macho.segments if segment.name == b"__TEXT"), (0, 0))
     header = _AD_HOC_HEADER.pack(
         *(_CONTAINER, size, 1, 0, _CONTAINER_SIZE),
         *(_DIRECTORY, size - _CONTAINER_SIZE, 0x20400, _AD_HOC_BY_LINKER),

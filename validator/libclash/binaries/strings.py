@@ -1,7 +1,7 @@
 """Facts that only a binary's constant strings give away."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from libclash.binaries.window import Window
@@ -21,6 +21,7 @@ class Strings(NamedTuple):
 
 
 def scan(window: Window, sections: Iterable[tuple[int, int]], *, extension: bool, metal: bool = False) -> Strings:
+    """Search the sections, given by offset and size. The flags say which of the dearer searches apply."""
     markers: set[str] = set()
     modules: list[bytes] = []
     metallibs: list[bytes] = []
@@ -29,10 +30,17 @@ def scan(window: Window, sections: Iterable[tuple[int, int]], *, extension: bool
             markers.update(family for marker, family in MARKERS.items() if marker in chunk)
             if extension:
                 modules += _DOTTED_NAME.findall(chunk)
-            for found in _METALLIB.finditer(chunk) if metal else ():
-                before = chunk[max(0, found.start() - 64) : found.start()]
-                metallibs += [name + b".metallib" for name in _LAST_NAME.findall(before)[:1]]
+            if metal:
+                metallibs += _metallib_names(chunk)
     return Strings(frozenset(markers), _unique(modules), _unique(metallibs))
+
+
+def _metallib_names(chunk: bytes) -> Iterator[bytes]:
+    """Find the suffix first, and only then the name before it: one pattern for both would try every word."""
+    for suffix in _METALLIB.finditer(chunk):
+        name = _LAST_NAME.search(chunk[max(0, suffix.start() - 64) : suffix.start()])
+        if name:
+            yield name[0] + b".metallib"
 
 
 def _unique(names: list[bytes]) -> tuple[str, ...]:

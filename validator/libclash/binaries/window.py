@@ -11,8 +11,12 @@ _CHUNK = 1 << 20
 
 
 class Window:
+    """A part of a file. Offsets count from its start."""
+
     def __init__(self, stream: IO[bytes], start: int, size: int) -> None:
-        self.stream, self.start, self.size = stream, start, size
+        self.stream = stream
+        self.start = start
+        self.size = size
 
     def require(self, offset: int, size: int, what: str = "a table") -> None:
         if offset < 0 or size < 0 or offset + size > self.size:
@@ -29,6 +33,10 @@ class Window:
         self.stream.seek(self.start + offset)
         return self.stream.read(size)
 
+    def write(self, offset: int, data: bytes) -> None:
+        self.stream.seek(self.start + offset)
+        self.stream.write(data)
+
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
         return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
 
@@ -36,6 +44,7 @@ class Window:
         return struct.iter_unpack(layout, self.read(offset, count * struct.calcsize(layout)))
 
     def string(self, offset: int) -> str:
+        """Return the C string at an offset. Most are short, so a short read is tried first."""
         for size in (128, 1 << 16):
             text, end, _ = self.read(offset, max(0, min(size, self.size - offset))).partition(b"\0")
             if end:
@@ -43,6 +52,7 @@ class Window:
         raise MalformedError(f"the string at byte {offset} has no end")
 
     def chunks(self, offset: int, size: int, overlap: int = 0) -> Iterator[bytes]:
+        """Yield a range in pieces, each of which runs `overlap` bytes into the next."""
         self.require(offset, size)
         for start in range(offset, offset + size, _CHUNK):
             yield self.read(start, min(_CHUNK + overlap, offset + size - start))

@@ -1,0 +1,208 @@
+"""What an ELF file's dynamic segment leads to: names, symbol versions, symbols and relocations."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from libclash.binaries.elf_layout import MOST_ENTRIES, PT_TLS, Elf, ElfSection, Tag
+from libclash.binaries.model import MalformedError, Trait
+from libclash.binaries.window import StringTable
+
+_SHT_DYNSYM = 11
+_STB_LOCAL = 0
+_STB_WEAK = 2
+_STB_GNU_UNIQUE = 10
+_STT_OBJECT = 1
+_STT_COMMON = 5
+_STT_TLS = 6
+_STV_PROTECTED = 3
+_BINDING_TRAITS = {_STB_WEAK: Trait.WEAK, _STB_GNU_UNIQUE: Trait.UNIQUE}
+_TYPE_TRAITS = {_STT_OBJECT: Trait.DATA, _STT_COMMON: Trait.DATA, _STT_TLS: Trait.DATA | Trait.THREAD_LOCAL}
+_TRAITS_BY_INFO = bytes(_BINDING_TRAITS.get(info >> 4, 0) | _TYPE_TRAITS.get(info & 0xF, 0) for info in range(256))
+_DF_STATIC_TLS = 0x10
+_VER_FLG_BASE = 1
+_VER_FLG_WEAK = 2
+_VERSYM_HIDDEN = 0x8000
+_NO_VERSION = 1
+_OLDEST_VERSION = 2
+_INITIAL_EXEC_RELOCATION = {"x86_64": 18, "arm64": 1030}
+_WIDE_RELOCATION_SIZE = 24
+
+
+@dataclass
+class ElfSymbols:
+    exports: list[str] = field(default_factory=list)
+    export_traits: bytearray = field(default_factory=bytearray)
+    unversioned: list[str] = field(default_factory=list)
+    imports: list[str] = field(default_factory=list)
+    weak_imports: list[str] = field(default_factory=list)
+
+
+class Dynamic:
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        self._window = elf.window
+        self._entries = elf.dynamic_entries()
+        self._tags = dict(self._entries)
+        if Tag.STRTAB not in self._tags:
+            raise MalformedError("the dynamic section has no string table")
+        self._strings = StringTable(self._table(Tag.STRTAB, Tag.STRSZ))
+        self._symbol_size = 24 if elf.wide else 16
+        self._version_names: dict[int, str] = {}
+        self._entries_left = MOST_ENTRIES
+        self.defined_versions = frozenset(self._read_definitions())
+        self.needed_versions = dict(self._read_needs())
+
+    def has(self, tag: Tag) -> bool:
+        return tag in self._tags
+
+    def has_flag(self, tag: Tag, flag: int) -> bool:
+        return bool(self._tags.get(tag, 0) & flag)
+
+    def text(self, tag: Tag) -> str | None:
+        return self._strings.path(self._tags[tag]) if tag in self._tags else None
+
+    def paths(self, tag: Tag) -> tuple[str, ...] | None:
+        text = self.text(tag)
+        return None if text is None else tuple(text.split(":"))
+
+    def needed(self) -> list[str]:
+        return [self._strings.path(value) for tag, value in self._entries if tag == Tag.NEEDED]
+
+    def _at(self, tag: Tag) -> int:
+        """Return the offset in the file of the table that a tag points to."""
+        return self._elf.offset_of(self._tags[tag])
+
+    def _table(self, tag: Tag, size_tag: Tag) -> bytes:
+        return self._window.read(self._at(tag), self._tags.get(size_tag, 0))
+
+    def _chain(self, offset: int, layout: str) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """Yield the offset and fields of each entry of a list whose entries end with the distance to the next."""
+        while True:
+            self._entries_left -= 1
+            if self._entries_left < 0:
+                raise MalformedError("the symbol version tables have no end")
+            entry = self._window.unpack(self._elf.order + layout, offset)
+            yield offset, entry
+            if not entry[-1]:
+                return
+            offset += entry[-1]
+
+    def _read_definitions(self) -> Iterator[str]:
+        if Tag.VERDEF not in self._tags:
+            return
+        for offset, (flags, index, first_name, _) in self._chain(self._at(Tag.VERDEF), "2xHH6xII"):
+            (name_at,) = self._window.unpack(self._elf.order + "I", offset + first_name)
+            name = self._strings.symbol(name_at)
+            if not flags & _VER_FLG_BASE:
+                self._version_names[index] = name
+            yield name
+
+    def _read_needs(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Yield each library with the versions that it must define."""
+        if Tag.VERNEED not in self._tags:
+            return
+        for offset, (library_at, first_version, _) in self._chain(self._at(Tag.VERNEED), "4x3I"):
+            required = []
+            for _, (flags, index, name_at, _) in self._chain(offset + first_version, "4x2H2I"):
+                version = self._strings.symbol(name_at)
+                self._version_names[index & ~_VERSYM_HIDDEN] = version
+                if not flags & _VER_FLG_WEAK:
+                    required.append(version)
+            yield self._strings.path(library_at), tuple(required)
+
+    def _symbol_count(self, sections: list[ElfSection]) -> int:
+        """No tag gives it. The section header is the quickest source, and a hash table the one that is always there."""
+        if Tag.SYMTAB not in self._tags:
+            return 0
+        for section in sections:
+            if section.type == _SHT_DYNSYM and section.offset == self._at(Tag.SYMTAB):
+                return section.size // self._symbol_size
+        if Tag.GNU_HASH in self._tags:
+            return self._count_by_gnu_hash()
+        if Tag.HASH in self._tags:
+            (chain_length,) = self._window.unpack(self._elf.order + "4xI", self._at(Tag.HASH))
+            return int(chain_length)
+        return 0
+
+    def _count_by_gnu_hash(self) -> int:
+        """The last symbol ends the chain that starts at the highest bucket."""
+        word = self._elf.order + "I"
+        start = self._at(Tag.GNU_HASH)
+        bucket_count, first_hashed, bloom_words = self._window.unpack(self._elf.order + "3I4x", start)
+        buckets_at = start + 16 + bloom_words * self._elf.word_size
+        (last_chain,) = max(self._window.table(word, buckets_at, bucket_count), default=(0,))
+        if last_chain < first_hashed:
+            return int(first_hashed)
+        chain_at = buckets_at + 4 * (bucket_count + last_chain - first_hashed)
+        chain = self._window.table(word, chain_at, min(MOST_ENTRIES, (self._window.size - chain_at) // 4))
+        last_in_chain = next((index for index, (value,) in enumerate(chain) if value & 1), 0)
+        return int(last_chain) + last_in_chain + 1
+
+    def _version_indexes(self, count: int) -> Iterable[tuple[int]]:
+        if Tag.VERSYM not in self._tags:
+            return [(_NO_VERSION,)] * count
+        return self._window.table(self._elf.order + "H", self._at(Tag.VERSYM), count)
+
+    def symbols(self, sections: list[ElfSection]) -> ElfSymbols:
+        found = ElfSymbols()
+        count = self._symbol_count(sections)
+        if not count:
+            return found
+        layout = self._elf.order + ("IBBH16x" if self._elf.wide else "I8xBBH")
+        rows = self._window.table(layout, self._at(Tag.SYMTAB), count)
+        name_at = self._strings.symbol
+        suffixes = {index: "@" + name[:128] for index, name in self._version_names.items()}
+        for (name_offset, info, other, section), (index,) in zip(rows, self._version_indexes(count), strict=True):
+            binding = info >> 4
+            if binding == _STB_LOCAL:
+                continue
+            name = name_at(name_offset)
+            suffix = suffixes.get(index & ~_VERSYM_HIDDEN, "")
+            if not section:
+                lookups = found.weak_imports if binding == _STB_WEAK else found.imports
+                lookups.append(name + suffix)
+                continue
+            traits = _TRAITS_BY_INFO[info]
+            if other & 3 == _STV_PROTECTED:
+                traits |= Trait.PROTECTED.value
+            # glibc answers a request without a version with the oldest one, even if that is hidden.
+            if not index & _VERSYM_HIDDEN or index == _VERSYM_HIDDEN | _OLDEST_VERSION:
+                found.exports.append(name)
+                found.export_traits.append(traits)
+            if suffix:
+                found.exports.append(name + suffix)
+                found.export_traits.append(traits)
+            elif self.defined_versions:
+                found.unversioned.append(name)
+        return found
+
+    def static_tls(self) -> int:
+        """Return the size of the file's thread-local storage if it reaches that by the initial-exec model, else 0."""
+        segment = self._elf.segment(PT_TLS)
+        if segment is None:
+            return 0
+        relocation = _INITIAL_EXEC_RELOCATION.get(self._elf.machine)
+        if relocation and Tag.RELA in self._tags and self._elf.order == "<" and self._elf.wide:
+            # The flag is not enough: arm64 linkers omit it, and it is also set for another library's variables.
+            is_static = self._relocates_own_symbol(self._table(Tag.RELA, Tag.RELASZ), relocation)
+        else:
+            is_static = self.has_flag(Tag.FLAGS, _DF_STATIC_TLS)
+        return segment.memory_size if is_static else 0
+
+    def _relocates_own_symbol(self, table: bytes, relocation: int) -> bool:
+        """Search the bytes for a type of relocation, since a table can have millions of rows."""
+        wanted = struct.pack("<I", relocation)
+        at = table.find(wanted)
+        while 0 <= at <= len(table) - 8:
+            if at % _WIDE_RELOCATION_SIZE == 8 and self._defines(*struct.unpack_from("<I", table, at + 4)):
+                return True
+            at = table.find(wanted, at + 1)
+        return False
+
+    def _defines(self, symbol: int) -> bool:
+        """Whether the symbol of this index is the file's own. Index 0 stands for the file itself."""
+        if not symbol:
+            return True
+        (section,) = self._window.unpack("<6xH", self._at(Tag.SYMTAB) + self._symbol_size * symbol)
+        return bool(section)
