@@ -18,7 +18,9 @@ def negate(truth: Truth) -> Truth:
 
 def every(truths: Iterable[Truth]) -> Truth:
     seen = set(truths)
-    return False if False in seen else None if None in seen else True
+    if False in seen:
+        return False
+    return None if None in seen else True
 
 
 def some(truths: Iterable[Truth]) -> Truth:
@@ -26,6 +28,7 @@ def some(truths: Iterable[Truth]) -> Truth:
 
 
 def _expand(text: str, variables: Variables) -> str:
+    """Return the text with its variables' values, and a mark in the place of each that is not known."""
     expanded = _SHELL_VARIABLE.sub(lambda found: variables.get(found[1] or found[2] or "uname", _UNKNOWN), text)
     return re.sub("[$`]", _UNKNOWN, expanded)
 
@@ -33,8 +36,11 @@ def _expand(text: str, variables: Variables) -> str:
 def shell(condition: str, variables: Variables) -> Truth:
     if "(" in _SHELL_VARIABLE.sub("", condition):
         return None
-    alternatives = re.split(r"\|\||\s-o\s", condition)
-    return some(every(_test(one, variables) for one in re.split(r"&&|\s-a\s", part)) for part in alternatives)
+    truths = []
+    for alternative in re.split(r"\|\||\s-o\s", condition):
+        tests = re.split(r"&&|\s-a\s", alternative)
+        truths.append(every(_test(test, variables) for test in tests))
+    return some(truths)
 
 
 def _test(text: str, variables: Variables) -> Truth:
@@ -46,7 +52,9 @@ def _test(text: str, variables: Variables) -> Truth:
     if any(_UNKNOWN in word for word in words):
         return None
     negated = words[:1] == ["!"]
-    match words[negated:]:
+    if negated:
+        del words[0]
+    match words:
         case [left, "==" | "=" | "-eq", right]:
             result = fnmatch.fnmatchcase(left, right)
         case [left, "!=" | "-ne", right]:
@@ -63,13 +71,21 @@ def _test(text: str, variables: Variables) -> Truth:
 
 
 def case(subject: str, patterns: str, variables: Variables) -> Truth:
-    return some(True if one.strip() == "*" else _test(f"{subject} == {one}", variables) for one in patterns.split("|"))
+    """Whether a branch of a `case` statement is taken."""
+    alternatives = [pattern.strip() for pattern in patterns.split("|")]
+    if "*" in alternatives:
+        return True
+    return some(_test(f"{subject} == {pattern}", variables) for pattern in alternatives)
 
 
 def batch(condition: str, variables: Variables) -> Truth:
     lowered = {key.lower(): value for key, value in variables.items()}
-    found = _BATCH_TEST.match(re.sub(r"[%!](\w+)[%!]", lambda name: lowered.get(name[1].lower(), _UNKNOWN), condition))
+    expanded = re.sub(r"[%!](\w+)[%!]", lambda name: lowered.get(name[1].lower(), _UNKNOWN), condition)
+    found = _BATCH_TEST.match(expanded)
     if not found or _UNKNOWN in found[0]:
         return None
-    same = found[3].lower() == found[5].lower() if found[1] else found[3] == found[5]
-    return (same != found[4].lower().startswith("neq")) != bool(found[2])
+    ignores_case, negation, left, operator, right = found.groups()
+    result = left.lower() == right.lower() if ignores_case else left == right
+    if operator.lower().startswith("neq"):
+        result = not result
+    return not result if negation else result

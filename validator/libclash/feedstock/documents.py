@@ -14,21 +14,27 @@ _MOST_NODES = 200_000
 
 
 class Text(str):
+    """A YAML scalar."""
+
     lines: Sequence[int]
     """The line in the file of each line of the text."""
     quoted: bool
 
     def at(self, lines: Sequence[int], *, quoted: bool = False) -> "Text":
-        self.lines, self.quoted = lines, quoted
+        self.lines = lines
+        self.quoted = quoted
         return self
 
 
 class Table(dict[str, "Node"]):
+    """A YAML mapping. Its getters give an empty value for a key that is absent or holds something else."""
+
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
 
     def put(self, key: str, value: "Node", line: int) -> None:
-        self[key], self.lines[key] = value, line
+        self[key] = value
+        self.lines[key] = line
 
     def table(self, key: str) -> "Table":
         value = self.get(key)
@@ -48,6 +54,7 @@ Node: TypeAlias = Text | Table | list["Node"]
 
 
 def listed(node: Node | None) -> list[Node]:
+    """Return a node as a flat list: a single value stands for a list of one."""
     if isinstance(node, list):
         return [leaf for item in node for leaf in listed(item)]
     return [] if node is None else [node]
@@ -71,13 +78,15 @@ def parse(text: str, name: str, origins: Sequence[int] = ()) -> Table:
             return [convert(item) for item in node.value]
         if not isinstance(node, MappingNode):
             style = getattr(node, "style", None)
-            first = node.start_mark.line + (style in ("|", ">"))
+            first = node.start_mark.line
+            if style in ("|", ">"):
+                first += 1
             lines = [origin(first + index) for index in range(node.value.count("\n") + 1)]
             return Text(node.value).at(lines, quoted=bool(style))
         table = Table()
         for key, value in node.value:
             if key.value == "<<":
-                for base in (one for one in listed(convert(value)) if isinstance(one, Table)):
+                for base in (item for item in listed(convert(value)) if isinstance(item, Table)):
                     for inherited in base.keys() - table.keys():
                         table.put(inherited, base[inherited], base.lines[inherited])
             elif isinstance(key.value, str):

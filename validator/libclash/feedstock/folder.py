@@ -36,6 +36,7 @@ class Folder:
         return name in self.edits or os.path.isfile(self.root / name)
 
     def holds(self, path: Path) -> bool:
+        """Whether a path lies within the feedstock once its links are followed."""
         return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.root))
 
     def data(self, name: str) -> bytes:
@@ -66,8 +67,10 @@ def locate(path: Path) -> Folder:
         root = root.parent
     for folder in _RECIPE_FOLDERS:
         found = [str(PurePosixPath(folder, name)) for name in _RECIPE_NAMES if (root / folder / name).is_file()]
-        if found:
-            feedstock = Folder(root, found[0])
-            rattler = feedstock.has("conda-forge.yml") and "rattler-build" in feedstock.text("conda-forge.yml")
-            return Folder(root, found[-1]) if rattler else feedstock
+        if not found:
+            continue
+        feedstock = Folder(root, found[0])
+        if feedstock.has("conda-forge.yml") and "rattler-build" in feedstock.text("conda-forge.yml"):
+            return Folder(root, found[-1])
+        return feedstock
     raise TargetError(f"{path} is not a feedstock: it has no recipe/meta.yaml or recipe/recipe.yaml")

@@ -28,7 +28,8 @@ def run(
     feedstock = reading.read(locate(path))
     findings = policy.apply(list(hints.findings(feedstock.outputs)), settings, hints.RULES)
     report = Report("hook run", True, feedstock.skipped, findings, orders=())
-    if packages := tuple(dict.fromkeys(_given(roots) if roots else _found(feedstock))):
+    packages = tuple(dict.fromkeys(_given(roots) if roots else _found(feedstock)))
+    if packages:
         from libclash.analysis.check import check
 
         built = check(Request(packages, deps=deps), settings, graph=graph)
@@ -43,13 +44,15 @@ def run(
 
 def _packages_in(root: Path) -> list[Path]:
     """Never recursive: a build root also holds the downloaded dependencies."""
-    folders = [root, *(one for one in sorted(root.iterdir()) if _SUBDIR.fullmatch(one.name) and one.is_dir())]
+    subdirs = [entry for entry in sorted(root.iterdir()) if _SUBDIR.fullmatch(entry.name) and entry.is_dir()]
+    folders = [root, *subdirs]
     return [path for folder in folders for path in sorted(folder.iterdir()) if path.name.endswith(_SUFFIXES)]
 
 
 def _given(roots: Sequence[Path]) -> Iterator[Path]:
     for root in roots:
-        if not (packages := _packages_in(root)):
+        packages = _packages_in(root)
+        if not packages:
             raise UsageError(f"there is no conda package in {root} or in its platform folders")
         yield from packages
 
@@ -59,7 +62,8 @@ def _found(feedstock: Feedstock) -> Iterator[Path]:
     for root in (folder.root / name for name in _BUILD_ROOTS):
         if root.is_dir():
             yield from filter(folder.holds, _packages_in(root))
-    if os.path.isdir(shared := os.environ.get("CONDA_BLD_PATH", "")):
+    shared = os.environ.get("CONDA_BLD_PATH", "")
+    if os.path.isdir(shared):
         names = {output.name.lower() for output in feedstock.outputs}
         yield from (path for path in _packages_in(Path(shared)) if path.name.rsplit("-", 2)[0] in names)
 

@@ -30,7 +30,9 @@ class _Branches:
     """An open `if` or `case`."""
 
     subject: str | None = None
+    """The word after `case`. None for an `if`."""
     current: Truth = True
+    """Whether the branch that is being read runs."""
     earlier: list[Truth] = field(default_factory=list)
 
     def enter(self, truth: Truth) -> "_Branches":
@@ -55,18 +57,21 @@ def commands(
     walk = _batch if batch else _shell
     for command in walk(_joined(lines, "^" if batch else "\\"), dict(variables)):
         yield command
-        if found := _INCLUDED.search(command.text):
-            name, callers = folder.beside_recipe(found[1]), (*within, command.location.file)
+        included = _INCLUDED.search(command.text)
+        if included:
+            name = folder.beside_recipe(included[1])
+            callers = (*within, command.location.file)
             if name not in callers and folder.has(name):
                 yield from commands(lines_of(folder, name), folder, variables, batch=batch, within=callers)
 
 
 def _joined(lines: Iterable[Line], continuation: str) -> Iterator[Line]:
+    """Yield each command that is continued over several lines as one Line."""
     held: list[Line] = []
     for line in lines:
         held.append(line)
         if not line.text.rstrip().endswith(continuation) or held[0].text.lstrip().startswith(("#", "::")):
-            yield Line(" ".join(one.text.strip().removesuffix(continuation) for one in held), held[0].location)
+            yield Line(" ".join(part.text.strip().removesuffix(continuation) for part in held), held[0].location)
             held = []
 
 
@@ -76,46 +81,64 @@ def _can_run(stack: list[_Branches]) -> bool:
 
 def _shell(lines: Iterable[Line], variables: dict[str, str]) -> Iterator[Line]:
     stack: list[_Branches] = []
-    heredoc = None
+    heredoc_end = None
     for line in lines:
-        if heredoc:
-            heredoc = None if line.text == heredoc else heredoc
-            if heredoc and _can_run(stack) and not line.text.startswith("#"):
+        if heredoc_end:
+            if line.text == heredoc_end:
+                heredoc_end = None
+            elif _can_run(stack) and not line.text.startswith("#"):
                 yield line
             continue
         for piece in _SHELL_PIECE.findall(line.text):
-            command = "" if piece.startswith("#") else _follow(piece.strip(), stack, variables)
-            if opened := _HEREDOC.search(command):
-                heredoc = opened[1]
+            if piece.startswith("#"):
+                continue
+            command = _follow(piece.strip(), stack, variables)
+            heredoc = _HEREDOC.search(command)
+            if heredoc:
+                heredoc_end = heredoc[1]
             if command and _can_run(stack):
-                if assigned := re.match(r"(?:export\s+)?(\w+)=", command):
-                    variables.pop(assigned[1], None)
+                assignment = re.match(r"(?:export\s+)?(\w+)=", command)
+                if assignment:
+                    variables.pop(assignment[1], None)  # Its value is no longer the variant's.
                 yield Line(command, line.location)
 
 
 def _follow(piece: str, stack: list[_Branches], variables: Variables) -> str:
     """Apply the piece's keywords to the open branches, and return the command that is left."""
     word, rest = (*piece.split(None, 1), "", "")[:2]
+    case_head = re.match(r"(.+?)\s+in\b(.*)", rest) if word == "case" else None
     if word == "if":
         stack.append(_Branches().enter(conditions.shell(rest, variables)))
-    elif word == "case" and (found := re.match(r"(.+?)\s+in\b(.*)", rest)):
-        stack.append(_Branches(found[1], current=None))
-        return _follow(found[2].strip(), stack, variables)
+    elif case_head:
+        stack.append(_Branches(case_head[1], current=None))
+        return _follow(case_head[2].strip(), stack, variables)
     elif word in ("then", "do"):
         return _follow(rest, stack, variables)
-    elif stack and word in ("elif", "else"):
-        stack[-1].enter(word == "else" or conditions.shell(rest, variables))
-        return _follow(rest, stack, variables) if word == "else" else ""
+    elif stack and word == "elif":
+        stack[-1].enter(conditions.shell(rest, variables))
+    elif stack and word == "else":
+        stack[-1].enter(True)
+        return _follow(rest, stack, variables)
     elif stack and word in ("fi", "esac"):
         stack.pop()
-    elif stack and (subject := stack[-1].subject) and (found := re.match(r"\(?([^()=$]+)\)(.*)", piece)):
-        stack[-1].enter(conditions.case(subject, found[1], variables))
-        return _follow(found[2].strip(), stack, variables)
-    elif found := re.match(r"(\[.*\])\s*(&&|\|\|)\s*(.+)", piece):
-        return "" if conditions.shell(found[1], variables) is (found[2] == "||") else found[3]
     elif piece != ";;":
-        return piece
+        return _behind_its_guard(piece, stack, variables)
     return ""
+
+
+def _behind_its_guard(piece: str, stack: list[_Branches], variables: Variables) -> str:
+    """Return the command of `PATTERN) command` or `[ test ] && command`, or nothing if the test rules it out."""
+    subject = stack[-1].subject if stack else None
+    branch = re.match(r"\(?([^()=$]+)\)(.*)", piece)
+    if subject and branch:
+        stack[-1].enter(conditions.case(subject, branch[1], variables))
+        return _follow(branch[2].strip(), stack, variables)
+    guarded = re.match(r"(\[.*\])\s*(&&|\|\|)\s*(.+)", piece)
+    if guarded is None:
+        return piece
+    test, operator, command = guarded.groups()
+    ends_the_line = operator == "||"
+    return "" if conditions.shell(test, variables) is ends_the_line else command
 
 
 def _batch(lines: Iterable[Line], variables: Variables) -> Iterator[Line]:

@@ -21,6 +21,8 @@ _Numbered = tuple[int, str]
 COMPILER = "compiler-for-"
 _SELECTOR = re.compile(r"#[^\[\n]*\[([^\[\]]+)\][^()\[]*$|\s\[([^\[\]]+)\]$")
 _ORIGIN = re.compile("\ue000(\\d+)\ue001")
+_BARE_VERSION = re.compile(r"(^|,)\s*=?(\d[\d.]*?)(\.?\*)?\s*(?=,|$)")
+_PLATFORM_WORDS = re.compile(r"(not |and |or |linux\w*|osx|win\w*|unix|py\w*| )+")
 _SYSTEMS = ("linux", "osx", "win", "emscripten", "wasi")
 _MACHINES = ("aarch64", "arm64", "ppc64le", "s390x", "riscv64", "armv7l", "wasm32")
 
@@ -59,9 +61,12 @@ class _Origins(Extension):
 
 
 def _match(version: object, spec: str) -> bool:
+    """rattler-build's `match`: whether a variant's value, such as `3.12.* *_cpython`, meets a conda spec."""
     number = re.match(r"\d+(\.\d+)*", str(version))
-    clauses = (re.sub(r"(^|,)\s*=?(\d[\d.]*?)(\.?\*)?\s*(?=,|$)", r"\1==\2.*", one) for one in spec.split("|"))
-    return number is not None and any(number[0] in SpecifierSet(clause) for clause in clauses)
+    if number is None:
+        return False
+    alternatives = (_BARE_VERSION.sub(r"\1==\2.*", alternative) for alternative in spec.split("|"))
+    return any(number[0] in SpecifierSet(alternative) for alternative in alternatives)
 
 
 def _sandbox(*extensions: Any, **syntax: Any) -> SandboxedEnvironment:
@@ -95,8 +100,8 @@ def names_for(values: Mapping[str, str]) -> dict[str, Any]:
     """What templates see under a variant. The real environment is not among it."""
     subdir = values["target_platform"]
     system, _, machine = subdir.partition("-")
-    names: dict[str, Any] = {one: one in (system, machine) for one in (*_SYSTEMS, *_MACHINES)}
-    names |= {f"{one}{bits}": subdir == f"{one}-{bits}" for one in ("linux", "win") for bits in (32, 64)}
+    names: dict[str, Any] = {word: word in (system, machine) for word in (*_SYSTEMS, *_MACHINES)}
+    names |= {f"{word}{bits}": subdir == f"{word}-{bits}" for word in ("linux", "win") for bits in (32, 64)}
     names |= {"unix": system != "win", "x86": machine in ("32", "64"), "x86_64": machine == "64"}
     python = re.findall(r"\d+", values.get("python", "3.12"))[:2] or ["3", "12"]
     names |= {"py": int("".join(python)), "py3k": python[0] == "3", "py2k": python[0] == "2"}
@@ -125,17 +130,25 @@ def _typed(names: Names, *, numbers: bool) -> dict[str, Any]:
 
 
 def selector_of(line: str) -> str | None:
-    found = _SELECTOR.search(line.rstrip()) if "[" in line and not line.lstrip().startswith("#") else None
-    if found and found[2] and not re.fullmatch(r"(not |and |or |linux\w*|osx|win\w*|unix|py\w*| )+", found[2]):
+    """Return the condition in a line's `# [selector]`, if it has one."""
+    if "[" not in line or line.lstrip().startswith("#"):
         return None
-    return (found[1] or found[2]) if found else None
+    found = _SELECTOR.search(line.rstrip())
+    if found is None:
+        return None
+    in_comment, without_comment = found.groups()
+    if in_comment:
+        return in_comment
+    # Old recipes leave out the `#`. Other brackets at the end of a line are YAML or shell.
+    return without_comment if _PLATFORM_WORDS.fullmatch(without_comment) else None
 
 
 def select(lines: Iterable[str], names: Names, file: str) -> Iterator[str]:
     """Blank the lines whose selector is false, and take the selector off the others."""
     typed = _typed(names, numbers=True)
     for number, line in enumerate(lines, 1):
-        if (selector := selector_of(line)) is None:
+        selector = selector_of(line)
+        if selector is None:
             yield line
             continue
         try:
@@ -146,6 +159,7 @@ def select(lines: Iterable[str], names: Names, file: str) -> Iterator[str]:
 
 
 def render_meta(source: str, names: Names, file: str) -> Table:
+    """Return a `meta.yaml` after its selectors and its Jinja."""
     selected = "\n".join(select(source.split("\n"), names, file))
     try:
         rendered = _compiled_meta(selected).render(names)
@@ -163,11 +177,16 @@ def _with_origins(rendered: str) -> Iterator[_Numbered]:
     """The lines that hold something, each with the template line that its first character came from."""
     current = 1
     for line in rendered.split("\n"):
-        parts, start = _ORIGIN.split(line), None
-        for text, mark in zip(parts[::2], [*parts[1::2], None], strict=True):
-            start = start or (current if text.strip() else None)
+        parts = _ORIGIN.split(line)
+        texts = parts[::2]
+        marks = parts[1::2]
+        start = None
+        for text, mark in zip(texts, [*marks, None], strict=True):
+            if start is None and text.strip():
+                start = current
             current = int(mark or current)
-        if start and not (plain := "".join(parts[::2])).lstrip().startswith("#"):
+        plain = "".join(texts)
+        if start and not plain.lstrip().startswith("#"):
             yield start, plain
 
 
@@ -178,25 +197,43 @@ def _parse(lines: tuple[_Numbered, ...], file: str) -> Table:
 
 def _parse_by_section(lines: Iterable[_Numbered], file: str) -> Table:
     """Parsing is the slow step, and most sections and outputs are the same under many variants."""
-    sections: list[list[_Numbered]] = []
-    for line in lines:
-        if not sections or line[1][0].isalpha():
-            sections.append([])
-        elif (last := sections[-1])[0][1].rstrip() == "outputs:" and last[1:]:
-            item = re.match(" *- ", last[1][1])
-            sections += [[last[0]]] if item and line[1].startswith(item[0]) else []
-        sections[-1].append(line)
     whole = Table()
-    for part in (_parse(tuple(section), file) for section in sections):
+    for section in _sections(lines):
+        part = _parse(tuple(section), file)
         for key, value in part.items():
-            whole.put(key, [whole.get(key, []), value] if key == "outputs" else value, part.lines[key])
+            if key == "outputs":
+                value = [whole.get(key, []), value]
+            whole.put(key, value, part.lines[key])
     return whole
 
 
+def _sections(lines: Iterable[_Numbered]) -> list[list[_Numbered]]:
+    """Return the lines of each top-level key. Each output gets a section of its own, under a copy of `outputs:`."""
+    sections: list[list[_Numbered]] = []
+    for number, text in lines:
+        if not sections or text[0].isalpha():
+            sections.append([])
+        elif _starts_another_output(text, sections[-1]):
+            heading = sections[-1][0]
+            sections.append([heading])
+        sections[-1].append((number, text))
+    return sections
+
+
+def _starts_another_output(text: str, section: list[_Numbered]) -> bool:
+    if len(section) < 2:
+        return False
+    (_, heading), (_, first_item) = section[:2]
+    dash = re.match(" *- ", first_item)
+    return heading.rstrip() == "outputs:" and dash is not None and text.startswith(dash[0])
+
+
 def render_v1(document: Table, given: Names, file: str) -> Table:
+    """Return a `recipe.yaml` with its expressions evaluated and its `if` entries settled."""
     names = _typed(given, numbers=False)
 
     def evaluate(text: Text, *, bare: bool = False) -> Any:
+        """`bare` is for a condition, which is an expression without the braces."""
         whole = re.fullmatch(r"\$\{\{((?:(?!\}\}).)*)\}\}", text.strip(), re.DOTALL)
         try:
             if whole or (bare and "${{" not in text):
@@ -213,19 +250,23 @@ def render_v1(document: Table, given: Names, file: str) -> Table:
             return texts if isinstance(value, list) else texts[0]
         if isinstance(node, list):
             return documents.listed([convert(item) for item in node])
-        if isinstance(condition := node.get("if"), Text):
-            return convert(node.get("then" if evaluate(condition, bare=True) else "else", []))
+        test = node.get("if")
+        if isinstance(test, Text):
+            branch = "then" if evaluate(test, bare=True) else "else"
+            return convert(node.get(branch, []))
         table = Table()
         for key in node.keys() - {"context", "about", "extra"}:
             table.put(key, convert(node[key]), node.lines[key])
         if "skip" in table:
-            skipped = any(evaluate(one, bare=True) for one in table.texts("skip"))
+            skipped = any(evaluate(condition, bare=True) for condition in table.texts("skip"))
             table["skip"] = Text(skipped).at([node.lines["skip"]])
         return table
 
     for key, value in document.table("context").items():
         result = evaluate(value) if isinstance(value, Text) else convert(value)
         is_bare_number = isinstance(value, Text) and re.fullmatch(r"0|-?[1-9]\d{0,8}", value) and not value.quoted
-        names |= {key: int(str(result))} if is_bare_number else _typed({key: result}, numbers=False)
+        if is_bare_number:
+            result = int(str(result))
+        names |= _typed({key: result}, numbers=False)
     rendered = convert(document)
     return rendered if isinstance(rendered, Table) else Table()
