@@ -36,6 +36,7 @@ LAYERS = (
         "settings",
         "inputs",
         "knowledge",
+        "recipes",
         "binaries",
         "archives",
         "sources",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import packages, projects
+from support import channels, packages, projects
 from support.command import findings, libclash, report
 
 META = """
@@ -119,8 +119,9 @@ def test_the_recipe_of_libclash_agrees_with_its_pyproject():
     project = tomllib.loads((projects.REPOSITORY / "pyproject.toml").read_text())["project"]
     recipe = (projects.REPOSITORY / "recipes/libclash/meta.yaml").read_text()
     conda_names = {"build": "python-build", "lief": "py-lief", "uv": "python-uv", "zlib-ng": "python-zlib-ng"}
-    wanted = [re.match(r"([\w.-]+)([^;]*)", one).groups() for one in project["dependencies"]]
-    _python, *listed = re.findall(r"- (.+)", recipe.partition("  run:")[2].partition("\n\n")[0])
+    wanted = [re.match(r"([\w.-]+)([^;]*)", line).groups() for line in project["dependencies"]]
+    # What is optional in the conda package stands under run_constrained.
+    _python, *listed = re.findall(r"- (.+)", recipe.partition("  run:")[2].partition("  test:")[0])
     assert sorted(listed) == sorted(f"{conda_names.get(name, name)} {bounds}".strip() for name, bounds in wanted)
     assert f'set version = "{project["version"]}"' in recipe
 
@@ -128,10 +129,13 @@ def test_the_recipe_of_libclash_agrees_with_its_pyproject():
 @pytest.mark.slow
 def test_the_recipe_of_libclash_builds_and_passes_its_tests(tmp_path):
     recipe = projects.REPOSITORY / "recipes/libclash"
-    document = report("build", recipe, "-o", tmp_path, env=projects.with_builders(), exits=0)
-    (artifact,) = built(document, tmp_path)
-    assert artifact.startswith("noarch/libclash-")
-    assert "+ libclash check" in (tmp_path / "libclash-build.log").read_text()
+    sources = ("--channel", channels.with_abi3info(tmp_path / "channel"), "--channel", "conda-forge")
+    document = report("build", recipe, "-o", tmp_path / "out", *sources, env=projects.with_builders(), exits=0)
+    names = sorted(artifact.rsplit("-", 2)[0] for artifact in built(document, tmp_path / "out"))
+    assert names == ["noarch/libclash", "noarch/libclash-launcher"]
+    log = (tmp_path / "out/libclash-build.log").read_text()
+    assert "No broken requirements found" in log
+    assert "+ libclash check" in log
 
 
 @pytest.mark.slow

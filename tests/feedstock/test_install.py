@@ -1,22 +1,27 @@
 """`hook install` on the layouts that recipes have."""
 
 import os
+import resource
 import subprocess
 
 import pytest
 
+from libclash.errors import TargetError
+from libclash.feedstock import hook_lines
+from libclash.feedstock import install as installer
 from support.command import libclash
 from support.feedstock import HEAD, feedstock, hints, snapshot
+from support.projects import REPOSITORY
 
-SHELL = '(cd "$RECIPE_DIR" && "$BUILD_PREFIX/bin/python" -I -m libclash check --building --platform "$target_platform") || exit 1'  # noqa: E501
-BATCH = '(cd /d "%RECIPE_DIR%" && "%BUILD_PREFIX%\\python.exe" -I -m libclash check --building || exit 1)'
+SHELL = '(cd "$RECIPE_DIR" && libclash check --building --platform "$target_platform") || exit 1'
+BATCH = '(cd /d "%RECIPE_DIR%" && call libclash check --building --platform "%target_platform%") || exit 1'
 # A line that starts with + is added, and one that starts with ~ is taken away.
 LAYOUTS = {
     "single values with selectors": """\
 build:
 ~  script: python -m pip install .  # [unix]
 +  script:  # [unix]
-+    - {{ PYTHON }} -m pip install .  # [unix]
++    - python -m pip install .  # [unix]
 +    - SHELL  # [unix]
 ~  script: nmake  # [win]
 +  script:  # [win]
@@ -25,7 +30,7 @@ build:
 +    - BATCH  # [win]
 requirements:
 +  build:
-+    - libclash
++    - libclash-launcher
   # Keep this sorted.
   host:
     - python
@@ -43,7 +48,7 @@ build:
 
 +requirements:
 +  build:
-+    - libclash
++    - libclash-launcher
 +
 # Who made it.
 about:
@@ -66,7 +71,7 @@ outputs:
         {% for tool in ["make"] %}
         - {{ tool }}
         {% endfor %}
-+        - libclash
++        - libclash-launcher
       {% if linux %}
       host:
         - zlib
@@ -89,7 +94,7 @@ outputs:
 +      - BATCH  # [win]
 +    requirements:
 +      build:
-+        - libclash
++        - libclash-launcher
   - name: toy-all
 """,
     "recipe.yaml": """\
@@ -112,7 +117,7 @@ requirements:
     - if: unix
       then:
         - make
-+    - libclash
++    - libclash-launcher
 """,
 }
 
@@ -164,26 +169,83 @@ def test_a_script_that_another_output_goes_on_from_is_checked_once_and_last(tmp_
     files = {"meta.yaml": meta, "build.sh": "echo build\n", "python.sh": "source $RECIPE_DIR/build.sh\necho mend\n"}
     install(feedstock(tmp_path, files, ["linux-64"]))
     (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/python").write_text("#!/bin/sh\necho check\nexit 3\n")
-    (tmp_path / "bin/python").chmod(0o755)
+    (tmp_path / "bin/libclash").write_text("#!/bin/sh\necho check\nexit 3\n")
+    (tmp_path / "bin/libclash").chmod(0o755)
     for name, script, steps in (("toy", "build.sh", "build check"), ("toy-python", "python.sh", "build mend check")):
-        env = os.environ | {"RECIPE_DIR": str(tmp_path / "recipe"), "BUILD_PREFIX": str(tmp_path), "PKG_NAME": name}
+        env = os.environ | {"RECIPE_DIR": str(tmp_path / "recipe"), "PKG_NAME": name}
+        env["PATH"] = f"{tmp_path}/bin:{env['PATH']}"
         done = subprocess.run(["bash", tmp_path / "recipe" / script], env=env, capture_output=True, text=True)
         assert (done.returncode, done.stdout.split()) == (1, steps.split())
 
 
-def test_a_cross_build_for_an_old_python_stays_solvable(tmp_path):
+def test_the_recipes_own_python_plays_no_part(tmp_path):
     meta = HEAD + "requirements:\n  build:\n    - python  # [build_platform != target_platform]\n"
-    files = {"meta.yaml": meta, "build.sh": "make\n", "conda-forge.yml": "build_platform:\n  osx_arm64: osx_64\n"}
-    folder = feedstock(tmp_path, files, ("linux-64", "osx-arm64", "osx-arm64"), python=("3.10", "3.10", "3.12"))
-    assert "toy is not checked on osx-arm64 for Python before 3.11" in install(folder).stderr
-    assert "- libclash  # [py >= 311 or build_platform == target_platform]" in (folder / "recipe/meta.yaml").read_text()
-    assert 'test ! -x "$BUILD_PREFIX/bin/libclash" || ' in (folder / "recipe/build.sh").read_text()
+    script = "cmake -DNUMPY=$(python -c 'import numpy')\npython setup.py install\n"
+    files = {"meta.yaml": meta, "build.sh": script, "conda-forge.yml": "build_platform:\n  osx_arm64: osx_64\n"}
+    folder = feedstock(tmp_path, files, python="3.10")
+    assert install(folder).stderr.splitlines()[:3] == [
+        "linux_64_0: checks toy",
+        "osx_arm64_1: checks toy",
+        "win_64_2: builds nothing that needs the check",
+    ]
+    assert (folder / "recipe/meta.yaml").read_text() == meta + "    - libclash-launcher\n"
+    assert (folder / "recipe/build.sh").read_text().startswith(script)
+
+
+def test_a_shell_script_that_windows_runs_from_a_batch_file_leaves_the_check_to_that(tmp_path):
+    files = {"meta.yaml": HEAD, "build.sh": "echo built\n", "bld.bat": 'bash -lc "./build.sh"\n'}
+    install(feedstock(tmp_path, files))
+    assert BATCH in (tmp_path / "recipe/bld.bat").read_text()
+    for platform, status in (("win-64", 0), ("linux-64", 1)):
+        env = {"PATH": "/usr/bin:/bin", "RECIPE_DIR": str(tmp_path), "target_platform": platform}
+        script = f"libclash() {{ false; }}; source {tmp_path}/recipe/build.sh"
+        assert subprocess.run(["bash", "-c", script], env=env, capture_output=True).returncode == status
+
+
+def test_a_job_that_an_earlier_install_left_out_is_named(tmp_path):
+    meta = HEAD + "requirements:\n  build:\n    - libclash  # [py >= 311]\n"
+    files = {"meta.yaml": meta, "build.sh": "make\npython -I -m libclash check --building\n"}
+    folder = feedstock(tmp_path, files, ("linux-64", "osx-arm64"), python=("3.12", "3.10"))
+    assert "osx_arm64_1: does NOT check toy" in install(folder, exits=1).stderr
+
+
+def test_a_failed_write_changes_nothing(tmp_path):
+    before = snapshot(feedstock(tmp_path, {"meta.yaml": HEAD + "# A comment\n" * 200, "build.sh": "make\n"}))
+    done = libclash(
+        "hook", "install", tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1024, 1024))
+    )
+    assert (done.returncode, snapshot(tmp_path)) == (2, before)
+    assert "File too large. Nothing was changed" in done.stderr
+
+
+def test_a_failed_rename_puts_the_earlier_files_back(tmp_path, monkeypatch):
+    before = snapshot(feedstock(tmp_path, {"meta.yaml": HEAD, "build.sh": "make\n"}))
+    plan = installer.plan(tmp_path)
+    rename = os.replace
+
+    def refuse_the_recipe(source, target):
+        if target.name == "meta.yaml":
+            raise PermissionError(13, "Permission denied")
+        rename(source, target)
+
+    monkeypatch.setattr(os, "replace", refuse_the_recipe)
+    with pytest.raises(TargetError, match="Nothing was changed"):
+        plan.write()
+    assert snapshot(tmp_path) == before
+
+
+def test_the_manual_shows_the_lines_that_are_written():
+    manual = (REPOSITORY / "docs/hook.md").read_text()
+    for line in (*hook_lines.shell(), *hook_lines.batch()):
+        assert f"    {line}\n" in manual
 
 
 def test_a_script_in_python_is_named_as_left_out(tmp_path):
     files = {"meta.yaml": HEAD + "outputs:\n  - name: other\n    script: a.py\n", "build.sh": "make\n", "a.py": "1\n"}
-    assert "Left out other" in install(feedstock(tmp_path, files), exits=1).stderr
+    assert (
+        "linux_64_0: checks toy; does NOT check other, which has a build script that is not"
+        in install(feedstock(tmp_path, files), exits=1).stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -199,7 +261,7 @@ def test_awkward_layouts_are_edited_soundly_or_not_at_all(rest, cause, tmp_path)
     before = snapshot(feedstock(tmp_path, {"meta.yaml": HEAD + rest}))
     if cause is None:
         install(tmp_path)
-        assert "    - a  # [linux]\n    - libclash" in (tmp_path / "recipe/meta.yaml").read_text()
+        assert "    - a  # [linux]\n    - libclash-launcher" in (tmp_path / "recipe/meta.yaml").read_text()
         return
     done = libclash("hook", "install", tmp_path)
     assert (done.returncode, snapshot(tmp_path)) == (2, before)

@@ -1,12 +1,13 @@
 """A toy feedstock through real conda-smithy, conda-build and rattler-build, and the plugs under real conda."""
 
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
 
-from support import native, packages, projects, real
+from support import channels, native, packages, projects, real
 from support.command import findings, libclash, report
 from support.feedstock import snapshot
 
@@ -48,6 +49,28 @@ extra:
   recipe-maintainers:
     - libclash
 """
+LINKED = """\
+package:
+  name: toy
+  version: "1.0"
+
+source:
+  path: SOURCE
+
+build:
+  number: 0
+  skip: true  # [not linux]
+  missing_dso_whitelist:
+    - "*/libc.so.6"
+
+requirements:
+  host:
+    - libpng
+    - bzip2
+
+about:
+  license: MIT
+"""
 CROSS = """\
 package:
   name: spin
@@ -80,6 +103,7 @@ def channel(tmp_path_factory):
         shutil.copytree(projects.REPOSITORY / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(projects.REPOSITORY / name, source)
+    channels.with_abi3info(out)
     succeed(
         "conda-build",
         source / "recipes/libclash",
@@ -122,12 +146,56 @@ def test_a_rerendered_feedstock_stops_on_a_bundled_libomp_and_passes_once_mended
     assert not list(folder.glob("build_artifacts/linux-64/spin-*"))
 
     script = folder / "recipe/build.sh"
-    mend = '"$BUILD_PREFIX/bin/python" -I -m libclash fix --building\n'
+    mend = "libclash fix --building\n"
     script.write_text(script.read_text().replace("# Stop if", mend + "# Stop if"))
     assert "check passed" in succeed(*build)
     document = report("hook", "run", folder, "--deps", exits=0)
     assert findings(document) == []
     assert document["orders"] and not any("libomp-" in path for one in document["orders"] for path in one["loaded"])
+
+
+def test_a_rerendered_feedstock_is_stopped_for_an_undeclared_library(channel, tmp_path):
+    """libpng brings libzlib. conda-build's own linking check is the witness, before and after the recipe is mended."""
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source/toy.c").write_text(
+        "int zlibVersion(), png_access_version_number();\n"
+        "int main() { return !zlibVersion() || !png_access_version_number(); }\n"
+    )
+    link = '-L"$PREFIX/lib" -Wl,-rpath,"$PREFIX/lib" -lpng16 -l:libz.so.1'
+    files = {
+        "recipe/meta.yaml": LINKED.replace("SOURCE", str(tmp_path / "source")),
+        "recipe/build.sh": f'mkdir -p "$PREFIX/bin"\n/usr/bin/cc -B/usr/bin -w toy.c {link} -o "$PREFIX/bin/toy"\n',
+        "recipe/libclash.toml": 'fail-on = "warning"\n',
+        "recipe/LICENSE": "MIT\n",
+        "conda-forge.yml": "conda_build:\n  pkg_format: '2'\n",
+    }
+    folder = projects.write(tmp_path / "toy-feedstock", files)
+    succeed("git", "init", "--quiet", cwd=folder)
+    pinning = projects.builders().parent / "conda_build_config.yaml"
+    succeed("conda-smithy", "rerender", "--no-check-uptodate", "-e", pinning, cwd=folder)
+    (variant,) = folder.glob(".ci_support/linux_64*.yaml")
+    build = ["conda-build", folder / "recipe", "-m", variant, "--croot", folder / "build_artifacts", "--no-test"]
+    build += ["--override-channels", "-c", channel.as_uri(), "-c", "conda-forge"]
+
+    witness = succeed(*build)
+    assert re.search(r"libzlib.* not in reqs/run, \(i.e. it is overlinking\)", witness)
+    assert re.search(r"bzip2.* in requirements/run but it is not used", witness)
+    document = report("hook", "run", folder, "--deps", exits=1)
+    assert {"undeclared-library:toy:libzlib", "unused-dependency:toy"} == {
+        found["id"] for found in document["findings"]
+    }
+    assert "links to: bzip2." in document["findings"][-1]["message"]
+
+    assert libclash("hook", "install", folder).returncode == 0
+    succeed("conda-smithy", "rerender", "--no-check-uptodate", "-e", pinning, cwd=folder)
+    status, output = run(*build)
+    assert status and "warning undeclared-library" in output, output[-4000:]
+
+    recipe = folder / "recipe/meta.yaml"
+    recipe.write_text(recipe.read_text().replace("- bzip2", "- zlib"))
+    output = succeed(*build)
+    assert "check passed" in output
+    assert not re.search("is overlinking|is overdepending|unused-dependency", output)
 
 
 def test_a_cross_build_without_tests_is_stopped(channel, tmp_path):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from libclash.feedstock import reading
-from libclash.feedstock.folder import RecipeError, locate
+from libclash.recipes import reading
+from libclash.recipes.folder import RecipeError, locate
 from support import native, packages
 from support.command import findings, libclash, report
 from support.feedstock import HEAD, feedstock, hints

@@ -98,6 +98,9 @@ class Session:
             # With no module to import, the one order is the process that loads the libraries together.
             orders = processes[-1:]
         skipped = [*assembly.skipped, *survey.skipped]
+        for package in survey.judged:
+            if package.recipe_error:
+                skipped.append(Skipped(f"what the recipe of {package.name} declares", package.recipe_error))
         for process in orders:
             skipped += process.unresolved
         if not scene.binaries and not natives:

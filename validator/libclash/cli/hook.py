@@ -52,9 +52,9 @@ def install(feedstock: Path, dry_run: bool) -> None:
     if not dry_run:
         plan.write()
     click.echo(printable(diff) or "The check is already installed.\n", nl=False)
-    for remark in (*plan.remarks, *plan.left_out):
+    for remark in plan.remarks():
         click.echo(printable(remark), err=True)
-    if plan.left_out:
+    if not plan.is_complete:
         raise click.exceptions.Exit(1)
 
 

@@ -1,1 +1,1 @@
-"""Feedstocks: their variants, recipes and scripts, read as untrusted text; and the rerender hook."""
+"""The rerender hook: hints from a recipe, and putting the check into its build scripts."""

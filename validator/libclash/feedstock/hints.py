@@ -1,12 +1,13 @@
 """The recipe rules. Each yields its hits among the outputs; `findings` merges them across variants."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from libclash.feedstock.recipe import Output, package_of
-from libclash.feedstock.scripts import Line
 from libclash.platforms import leading_version
+from libclash.recipes.recipe import Output, package_of
+from libclash.recipes.scripts import Line
 from libclash.results import Finding, Location, Severity
 
 _OPENMP = ("llvm-openmp", "libgomp", "intel-openmp", "openmp")
@@ -35,7 +36,7 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Rule:
+class RecipeRule:
     find: Callable[[Sequence[Output]], Iterator[Hit]]
     severity: Severity
     why: str
@@ -44,7 +45,8 @@ class Rule:
 
 def _prebuilt_wheel(outputs: Sequence[Output]) -> Iterator[Hit]:
     for output in outputs:
-        for line in (*output.commands, *(() if output.repack else output.sources)):
+        sources = () if output.repack else output.sources
+        for line in (*output.commands, *sources):
             compiled = any(not url.endswith("-any.whl") for url in _WHEEL_URL.findall(line.text))
             from_index = _WHEEL_FROM_INDEX.search(line.text) and not re.search(r"--no-binary|\s\.(\s|$)", line.text)
             if (compiled or (from_index and not output.noarch)) and not line.text.lower().startswith("echo"):
@@ -52,6 +54,7 @@ def _prebuilt_wheel(outputs: Sequence[Output]) -> Iterator[Hit]:
 
 
 def _unbundling(output: Output) -> Iterator[Line]:
+    """Yield the commands that remove a bundled library, or link the environment's into its place."""
     in_site = False
     for line in output.commands:
         verb = line.text.partition(" ")[0].lower()
@@ -68,7 +71,8 @@ def _unbundling(output: Output) -> Iterator[Line]:
 def _partial_unbundling(outputs: Sequence[Output]) -> Iterator[Hit]:
     steps = [(output, list(_unbundling(output))) for output in outputs]
     done = {(output.name, output.variant.uses_batch, line): None for output, lines in steps for line in lines}
-    for output in (output for output, lines in steps if not lines and output.commands):
+    without_the_step = [output for output, lines in steps if not lines and output.commands]
+    for output in without_the_step:
         foreign = "|".join(suffix for system, suffix in _SUFFIXES.items() if system != output.variant.system)
         for name, batch, line in done:
             if (name, batch) == (output.name, output.variant.uses_batch) and not re.search(foreign, line.text):
@@ -98,17 +102,24 @@ def _duplicate_lib_ok(outputs: Sequence[Output]) -> Iterator[Hit]:
 
 
 def _openmp_not_in_host(outputs: Sequence[Output]) -> Iterator[Hit]:
+    misplaced = []
     for output in outputs:
         if not (output.noarch or output.repack) and not output.needs("host").keys() & _OPENMP:
-            for name, line in output.needs("build").items():
-                if name in _OPENMP:
-                    yield Hit(output, line.location, "An OpenMP runtime is in `build` but not in `host`.")
+            misplaced += [(output, line) for name, line in output.needs("build").items() if name in _OPENMP]
+    names = sorted({package_of(line) for _, line in misplaced})
+    subject = (
+        f"The OpenMP runtimes {' and '.join(names)} are" if names[1:] else f"The OpenMP runtime {''.join(names)} is"
+    )
+    for output, line in misplaced:
+        yield Hit(output, line.location, f"{subject} in `build` but not in `host`.")
 
 
 def _two_openmp_providers(outputs: Sequence[Output]) -> Iterator[Hit]:
     for output in outputs:
-        needs, values = output.needs("build", "host", "run"), output.variant.values
-        if (llvm := needs.get("llvm-openmp")) is None:
+        needs = output.needs("build", "host", "run")
+        values = output.variant.values
+        llvm = needs.get("llvm-openmp")
+        if llvm is None:
             continue
         mkl = leading_version(values.get("mkl", ""))[:1]
         other = None
@@ -135,7 +146,8 @@ def _unpinned_openblas(outputs: Sequence[Output]) -> Iterator[Hit]:
         if output.variant.system == "linux" and output.variant.label not in settled:
             blas = [line for name, line in output.needs("host").items() if name in _BLAS]
             if blas and output.needs("build", "host").keys() & _OPENMP:
-                yield Hit(output, blas[0].location, "OpenMP code may be installed with the pthreads build of OpenBLAS.")
+                summary = f"{output.name} uses OpenMP, and may be installed with the pthreads build of libopenblas."
+                yield Hit(output, blas[0].location, summary)
 
 
 def _tested_in_two_orders(outputs: Sequence[Output]) -> set[str]:
@@ -143,15 +155,18 @@ def _tested_in_two_orders(outputs: Sequence[Output]) -> set[str]:
     pairs: set[tuple[str, str]] = set()
     for text in {line.text for output in outputs for line in output.tests}:
         names = [name for found in re.findall(r"import\s+(\w+(?:\s*,\s*\w+)*)", text) for name in found.split(",")]
-        pairs |= {(one.strip(), later.strip()) for at, one in enumerate(names) for later in names[at + 1 :]}
+        pairs.update(itertools.combinations(map(str.strip, names), 2))
     return {first for first, second in pairs if first != second and (second, first) in pairs}
 
 
 def _single_import_order(outputs: Sequence[Output]) -> Iterator[Hit]:
     thorough = _tested_in_two_orders(outputs)
     smoked = any(re.search(r"libclash\s+(smoke|gate)\b", line.text) for output in outputs for line in output.tests)
-    for output in () if smoked else outputs:
-        needs, modules = output.needs("build", "host", "run"), {line.text.partition(".")[0] for line in output.imports}
+    if smoked:
+        return
+    for output in outputs:
+        needs = output.needs("build", "host", "run")
+        modules = {line.text.partition(".")[0] for line in output.imports}
         partner = next((name for name in _PARTNERS if name in needs and name != output.name), None)
         if not (partner and modules and output.compiled and needs.keys() & _OPENMP) or modules & thorough:
             continue
@@ -163,55 +178,55 @@ def _single_import_order(outputs: Sequence[Output]) -> Iterator[Hit]:
 
 
 RULES = {
-    "prebuilt-wheel": Rule(
+    "prebuilt-wheel": RecipeRule(
         _prebuilt_wheel,
         Severity.WARNING,
         "Wheels carry their own copies of runtimes that the channel also provides.",
         "Build from source, or run `libclash fix --building` after installing the wheel.",
     ),
-    "partial-unbundling": Rule(
+    "partial-unbundling": RecipeRule(
         _partial_unbundling,
         Severity.WARNING,
         "Where this step does not run, the package keeps whatever libraries upstream bundles.",
         "Run the step under every variant.",
     ),
-    "duplicate-lib-ok": Rule(
+    "duplicate-lib-ok": RecipeRule(
         _duplicate_lib_ok,
         Severity.WARNING,
         "It hides a second OpenMP runtime, which can still crash or give wrong results.",
         "Remove the variable, and find the second runtime with `libclash check`.",
     ),
-    "openmp-not-in-host": Rule(
+    "openmp-not-in-host": RecipeRule(
         _openmp_not_in_host,
         Severity.WARNING,
         "The code is linked to a runtime whose version and, in a cross-build, architecture are not the target's.",
         "List the runtime under `host`.",
     ),
-    "untested-platform": Rule(
+    "untested-platform": RecipeRule(
         _untested_platform,
         Severity.NOTE,
         "CI passes --no-test there, so a package that crashes on import is uploaded.",
         "Run `libclash hook install`: its check reads the binaries during the build, on any platform.",
     ),
-    "swallowed-test-failure": Rule(
+    "swallowed-test-failure": RecipeRule(
         _swallowed_test_failure,
         Severity.NOTE,
         "Its exit status is thrown away, and a crash with it.",
         "Skip the tests that are known to fail, and let the others count.",
     ),
-    "two-openmp-providers": Rule(
+    "two-openmp-providers": RecipeRule(
         _two_openmp_providers,
         Severity.NOTE,
         "Two providers can overwrite each other's files, or both be loaded.",
         "Require one provider on each platform.",
     ),
-    "unpinned-openblas": Rule(
+    "unpinned-openblas": RecipeRule(
         _unpinned_openblas,
         Severity.NOTE,
         "Called from an OpenMP loop, that build starts too many threads and can hang.",
         "Add `libopenblas * openmp_*` to the run constraints.",
     ),
-    "single-import-order": Rule(
+    "single-import-order": RecipeRule(
         _single_import_order,
         Severity.NOTE,
         "A duplicate runtime often crashes in one order only, and only under parallel work.",
@@ -228,17 +243,14 @@ def findings(outputs: Sequence[Output]) -> Iterator[Finding]:
         yield from (_merged(name, rule, hits) for hits in by_subject.values())
 
 
-def _merged(name: str, rule: Rule, hits: list[Hit]) -> Finding:
+def _merged(name: str, rule: RecipeRule, hits: list[Hit]) -> Finding:
     first = min(hits, key=lambda hit: (hit.location.file, hit.location.line))
     platforms = ", ".join(sorted({hit.output.variant.platform for hit in hits}))
     count = len({hit.output.variant.label for hit in hits})
     places = sorted({(hit.location.file, hit.location.line) for hit in hits})
     packages = tuple(sorted({hit.output.name for hit in hits}))
-    message = [
-        first.summary,
-        rule.why,
-        f"Affects {', '.join(packages)} on {platforms} ({count} CI job{'s' * (count > 1)}).",
-    ]
+    jobs = f"{count} CI jobs" if count > 1 else "1 CI job"
+    message = [first.summary, rule.why, f"Affects {', '.join(packages)} on {platforms} ({jobs})."]
     if places[1:]:
         message.append("Also at " + ", ".join(f"{file}:{line}" for file, line in places[1:]) + ".")
     identity = ":".join(filter(None, (name, first.subject)))

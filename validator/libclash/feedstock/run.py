@@ -8,9 +8,10 @@ from pathlib import Path
 
 from libclash.analysis import policy
 from libclash.errors import UsageError
-from libclash.feedstock import hints, reading
-from libclash.feedstock.folder import locate
-from libclash.feedstock.reading import Feedstock
+from libclash.feedstock import hints
+from libclash.recipes import reading
+from libclash.recipes.folder import locate
+from libclash.recipes.reading import Feedstock
 from libclash.request import Request
 from libclash.results import Finding, Report, Skipped
 from libclash.settings import Settings

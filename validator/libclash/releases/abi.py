@@ -103,6 +103,7 @@ def _compare(scene: Scene, new: Package, old_prefix: Prefix, old: Package, pins:
             remedy=_remedy(new, old),
             files=[path],
             owners=[new],
+            symbols=removal.symbols,
         ).finding
 
 

@@ -9,7 +9,7 @@ from libclash.analysis.session import Session
 from libclash.build.build import BuildOptions, compile_packages, is_buildable
 from libclash.build.conda_packages import DEFAULT_CHANNEL
 from libclash.errors import FetchError, UsageError
-from libclash.releases import baseline, release, shipped
+from libclash.releases import abi, baseline, release, shipped
 from libclash.releases.release import Trial
 from libclash.request import Request
 from libclash.results import Outcome, RepairStatus, Report, Run, Skipped
@@ -58,7 +58,7 @@ def gate(request: Request, settings: Settings, options: GateOptions) -> Report:
     if last:
         if last.trials and _failures(runs):
             last = replace(last, report=replace(last.report, runs=_run(last.trials, session, options.smoke)[0]))
-        report = baseline.compared(report, last)
+        report = baseline.compared(_with_abi_breaks(report, trials, last.trials, settings), last)
     return replace(report, passed=_passes(report, settings))
 
 
@@ -93,6 +93,17 @@ def _build(
         if path not in wheels
     ]
     return requests, artifacts, skipped
+
+
+def _with_abi_breaks(report: Report, now: Sequence[Trial], before: Sequence[Trial], settings: Settings) -> Report:
+    analyses = [analysis for trial in now for analysis in trial.analyses]
+    earlier = [analysis for trial in before for analysis in trial.analyses]
+    if not earlier and abi.has_promises(analyses):
+        skipped = Skipped("the ABI of the libraries", "a stored report holds no symbols; give the last packages")
+        return replace(report, skipped=(*report.skipped, skipped))
+    breaks = policy.apply(abi.findings(analyses, earlier), settings, [abi.RULE] if earlier else [])
+    findings = sorted([*breaks, *(report.findings or ())], key=lambda finding: -finding.severity.rank)
+    return replace(report, findings=tuple(findings))
 
 
 def _mend(trials: Sequence[Trial], session: Session, output: Path) -> Report:

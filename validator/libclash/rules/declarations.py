@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from libclash import paths
 from libclash.loaders.process import Link
 from libclash.rules.scene import Scene
-from libclash.sources import conda_libraries, conda_recipe, conda_specs
-from libclash.sources.conda_recipe import Allowances
+from libclash.sources import conda_libraries, conda_specs
 from libclash.sources.package import Form, Package
 
 
@@ -35,10 +34,6 @@ class Declarations:
     @functools.cached_property
     def by_name(self) -> dict[str, Package]:
         return conda_libraries.conda_packages(self.scene.prefix)
-
-    @functools.cached_property
-    def allowances(self) -> Allowances:
-        return conda_recipe.allowances_of(self.package)
 
     @functools.cached_property
     def required(self) -> dict[Package, list[Package]]:
@@ -84,6 +79,8 @@ def of_judged_packages(scene: Scene) -> Iterator[Declarations]:
     for package in scene.prefix.packages:
         if package.judged and package.form is Form.CONDA:
             yield Declarations(scene, package, package.requires, package.exported_specs)
+        elif package.future_requires is not None:
+            yield Declarations(scene, package, package.future_requires, package.exported_specs)
 
 
 def is_partner(scene: Scene, package: Package) -> bool:

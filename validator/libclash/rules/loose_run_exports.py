@@ -23,7 +23,7 @@ _VERSION_IN_NAME = re.compile(r"(?<=[-._])\d+(?:\.\d+)*|\d+(?:\.\d+)+")
 def run(scene: Scene) -> Iterator[Judgement]:
     for declared in declarations.of_judged_packages(scene):
         package = declared.package
-        if declared.run_exports is None or conda_forge.TOOLCHAIN_RUNTIMES.fullmatch(package.name):
+        if declared.run_exports is None or conda_forge.is_toolchain_runtime(package.name):
             continue
         linkable = _behind_unversioned_links(scene, package)
         libraries = linkable or conda_libraries.public_libraries(package, scene.prefix)

@@ -6,19 +6,22 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from libclash import paths
-from libclash.knowledge import distribution_libraries, runtimes
-from libclash.loaders.process import Failure, Fault, Link
+from libclash.knowledge import conda_forge, distribution_libraries, runtimes
+from libclash.loaders.process import Failure, Fault, Link, Phase
 from libclash.loaders.simulation import is_expected_outside
 from libclash.platforms import OS
 from libclash.results import FindingPart, Severity, Verdict
+from libclash.rules import culprits
 from libclash.rules import impact as impacts
 from libclash.rules.impact import Impact
 from libclash.rules.scene import Judgement, Scene, finding_id, listing
+from libclash.sources import conda_recipe
 from libclash.sources.package import Form, Package
 
 RULE = "missing-library"
 _MOST_LINES = 8
 _BUNDLE_IT = "Bundle it (auditwheel, delocate, delvewheel), or depend on a package that provides it."
+_REQUIRE_IT = "Add the conda package that provides it to the recipe's `host` requirements, and link to that copy."
 
 
 class _Reason(enum.Enum):
@@ -31,6 +34,8 @@ class _Reason(enum.Enum):
     OPTIONAL = enum.auto()
     OUT_OF_REACH = enum.auto()
     """The package holds it, where the loader does not look."""
+    RENAMED = enum.auto()
+    """A conda package's dependency has it under another version of its name."""
     ABSENT_REQUIREMENT = enum.auto()
     NOWHERE = enum.auto()
 
@@ -97,13 +102,32 @@ def _reason(scene: Scene, lack: _Lack) -> _Reason:
     has_own_copy = bool(_own_copies(lack.owner, lack.link.request))
     if not has_own_copy and _is_left_to_the_distribution(scene, lack):
         return _Reason.DISTRIBUTION
+    blamed = None if has_own_copy else culprits.of_library(scene, lack.owner, lack.link.request)
+    # A part that a declared dependency serves is not optional.
+    if blamed and blamed.pin and lack.link.requester:
+        lack.impact.required = True
+        return _Reason.RENAMED
+    if _is_allowed_by_the_recipe(lack):
+        lack.impact.required = False
     if not lack.impact.required:
         return _Reason.OPTIONAL
+    if blamed:
+        return _Reason.RENAMED
     if has_own_copy:
         return _Reason.OUT_OF_REACH
     if impacts.absent_requirements(scene, lack.owner) and _could_be_anothers(scene, lack):
         return _Reason.ABSENT_REQUIREMENT
     return _Reason.NOWHERE
+
+
+def _is_allowed_by_the_recipe(lack: _Lack) -> bool:
+    """A recipe's allowance says that users supply the library. It cannot excuse an import that fails."""
+    if lack.owner is None or not lack.owner.is_conda:
+        return False
+    if any(failure.cause.phase is Phase.IMPORT for failure in lack.impact.failures):
+        return False
+    allowances = conda_recipe.allowances_of(lack.owner)
+    return all(allowances.cover(file, lack.link.request) for file in lack.impact.requesters)
 
 
 def _is_outside(scene: Scene, request: str) -> bool:
@@ -147,6 +171,7 @@ def _alone(scene: Scene, lack: _Lack, reason: _Reason) -> Judgement:
     owner = lack.owner
     impact = lack.impact
     own_copies = _own_copies(owner, lack.link.request)
+    blamed = culprits.of_library(scene, owner, lack.link.request) if reason is _Reason.RENAMED else None
     breaks_users = True
     ending = impact.consequence()
     if reason is _Reason.PACKAGE_MANAGER and lack.link.image:
@@ -160,6 +185,13 @@ def _alone(scene: Scene, lack: _Lack, reason: _Reason) -> Judgement:
         if owner and owner.form is Form.LOOSE and not owner.import_root:
             breaks_users = False
             ending = "It loads only if the program has opened that file first."
+        elif _is_extension(scene, own_copies[0]):
+            breaks_users = False
+            ending = "It loads only if that module has been imported first."
+    elif blamed:
+        problem = f"{blamed.package} does not have: its library is {paths.base_name(blamed.library)}"
+        ending = f"{ending} {blamed.admission()}"
+        remedy = blamed.remedy(is_too_new=culprits.is_newer(scene, blamed, lack.link.request))
     else:
         problem = "only the build machine provides" if _is_outside(scene, lack.link.request) else "nothing provides"
         remedy = _remedy_for_nowhere(scene, lack)
@@ -172,18 +204,28 @@ def _alone(scene: Scene, lack: _Lack, reason: _Reason) -> Judgement:
         files=[*impact.requesters, *own_copies[:1]],
         effects=impact.effects() if breaks_users else {},
         location=impact.location,
+        owners=[blamed.user, blamed.package] if blamed else [],
         mendable=bool(own_copies),
         failures=impact.failures,
     )
 
 
+def _is_extension(scene: Scene, path: str) -> bool:
+    binary = scene.binaries.get(path)
+    return binary is not None and binary.is_extension
+
+
 def _remedy_for_nowhere(scene: Scene, lack: _Lack) -> str:
-    if lack.owner is None or lack.owner.form is not Form.INSTALLED:
+    if lack.owner is None:
         return _BUNDLE_IT
+    if lack.owner.form is not Form.INSTALLED:
+        return _REQUIRE_IT if lack.owner.is_conda else _BUNDLE_IT
     unmet = impacts.unmet_requirements(scene, lack.owner)
     if unmet:
         return f"Install what {lack.owner.name} requires and this environment lacks: {listing(unmet, 6)}."
-    if not lack.owner.is_conda and distribution_libraries.is_well_known(lack.link.request):
+    if lack.owner.is_conda:
+        return f"Install the conda package, in the version, that holds {paths.base_name(lack.link.request)}."
+    if distribution_libraries.is_well_known(lack.link.request):
         return f"Install the system package that holds {lack.link.request}."
     return _BUNDLE_IT
 
@@ -220,14 +262,15 @@ def _optional(scene: Scene, owner: Package, lacks: list[_Lack]) -> Judgement:
         f"  {listing(lack.impact.requests)}, for {listing(map(scene.prefix.short, lack.impact.requesters), 2)}"
         for lack in lacks[:_MOST_LINES]
     ]
+    supply = "the conda packages that hold the libraries" if owner.is_conda else "or bundle the libraries"
     if _no_extension_loads(scene, owner, impact):
         severity = Severity.WARNING
         summary = f"No extension module of {owner} can load. They need libraries that nothing provides: {names}."
-        remedy = "Install or bundle the libraries."
+        remedy = f"Install {supply}."
     else:
         severity = Severity.NOTE
         summary = f"Optional parts of {owner} need libraries that nothing provides: {names}."
-        remedy = "Nothing, if those parts are unused. Otherwise install or bundle the libraries."
+        remedy = f"Nothing, if those parts are unused. Otherwise install {supply}."
     if impacts.absent_requirements(scene, owner):
         remedy += " Or check again with --deps."
     return scene.judge(
@@ -268,7 +311,12 @@ def _leans_on_this_machine(scene: Scene, link: Link, asker: str) -> bool:
         return False
     owner = scene.prefix.owners[asker]
     name = paths.base_name(link.request)
-    if not owner.judged or scene.system.promises(name) or name.startswith("libpython"):
+    if not owner.judged or name.startswith("libpython"):
+        return False
+    if owner.is_conda and scene.system.platform.os is OS.LINUX:
+        # Only in an environment that is installed here does this machine answer a conda package at all.
+        return not conda_forge.is_left_to_the_system(name)
+    if scene.system.promises(name):
         return False
     platform = scene.system.platform
     claims_to_be_portable = not owner.is_conda and platform.os is not OS.WINDOWS and owner.promises.get(platform)
@@ -291,13 +339,18 @@ def _unpromised(scene: Scene, owner: Package, lacks: list[_Lack], answered_here:
         or _no_extension_loads(scene, owner, lacking)
     )
     askers = [*lacking.requesters, *askers_here]
+    promise = "that its tag does not promise"
+    remedy = "Bundle them, or tell users to install them from their distribution."
+    if owner.is_conda:
+        promise = "that no conda package here provides"
+        remedy = "Install the conda packages that hold them, in the versions that it was built against."
     return scene.judge(
         RULE,
         Severity.WARNING if is_needed else Severity.NOTE,
         key,
-        message=f"{owner} leans on system libraries that its tag does not promise: {names}.\n"
+        message=f"{owner} leans on system libraries {promise}: {names}.\n"
         f"Asked for by {listing(map(scene.prefix.short, askers))}. A machine without them cannot load those files.",
-        remedy="Bundle them, or tell users to install them from their distribution.",
+        remedy=remedy,
         files=askers,
         parts=parts,
     )

@@ -7,6 +7,7 @@ from libclash.knowledge import runtimes, systems
 from libclash.loaders.process import Failure, Fault
 from libclash.platforms import Version, dotted, leading_version
 from libclash.results import Severity
+from libclash.rules import culprits, file_clobber
 from libclash.rules import impact as impacts
 from libclash.rules.scene import Judgement, Scene, listing
 from libclash.rules.shadowed_library import culprit
@@ -22,6 +23,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
             or not failure.link
             or not failure.link.image
             or culprit(scene, failure)
+            or file_clobber.explains(scene, failure)
         ):
             return None
         return scene.owner_name(impacts.asker(failure)), failure.link.image.path
@@ -29,12 +31,18 @@ def run(scene: Scene) -> Iterator[Judgement]:
     failing = set()
     for (name, provider), impact in impacts.of_failures(scene, key):
         failing.add(name)
+        lines = [
+            f"{name} needs {listing(impact.names)}, which {scene.prefix.describe(provider)} does not define.",
+            f"Needed by {listing(map(scene.prefix.short, impact.requesters))}. {impact.consequence()}",
+        ]
+        blamed = culprits.of_symbols(scene, impact.failures[0])
+        if blamed:
+            lines.append(blamed.admission())
         yield scene.judge(
             RULE,
             impact.severity,
             [name, runtimes.stem(provider)],
-            message=f"{name} needs {listing(impact.names)}, which {scene.prefix.describe(provider)} does not define.\n"
-            f"Needed by {listing(map(scene.prefix.short, impact.requesters))}. {impact.consequence()}",
+            message="\n".join(lines),
             remedy="Build against an older version of the library, or require a newer one.",
             files=[*impact.requesters, provider],
             effects=impact.effects(),

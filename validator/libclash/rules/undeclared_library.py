@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from libclash import paths
+from libclash.knowledge import conda_forge
 from libclash.platforms import OS
 from libclash.results import Severity
-from libclash.rules import declarations
+from libclash.rules import declarations, impact
 from libclash.rules.declarations import Declarations, ForeignLink
 from libclash.rules.scene import Judgement, Scene, listing
-from libclash.sources import conda_libraries, conda_specs
+from libclash.sources import conda_libraries, conda_recipe, conda_specs
 from libclash.sources.package import Form, Package
 
 RULE = "undeclared-library"
@@ -28,6 +29,10 @@ def _is_undeclared(declared: Declarations, link: ForeignLink) -> bool:
     scene = declared.scene
     if link.file not in scene.binaries or not all(provider.is_conda for provider in link.providers):
         return False
+    # A compiler adds its own runtimes. Those of OpenMP come with them.
+    has_compiler = any(_is_toolchain(package) for package in declared.required)
+    if has_compiler and all(map(_is_toolchain, link.providers)):
+        return False
     if any(provider in parts for parts in declared.required.values() for provider in link.providers):
         return False
     # A constraint is how a recipe declares what an optional part links to.
@@ -36,7 +41,11 @@ def _is_undeclared(declared: Declarations, link: ForeignLink) -> bool:
         return False
     if scene.system.platform.os is OS.WINDOWS and scene.system.promises(link.request):
         return False
-    return not declared.allowances.cover(link.file, link.request, link.answer)
+    return not conda_recipe.allowances_of(declared.package).cover(link.file, link.request, link.answer)
+
+
+def _is_toolchain(package: Package) -> bool:
+    return conda_forge.is_toolchain_runtime(package.name)
 
 
 def _judge(declared: Declarations, provider: Package, links: list[ForeignLink]) -> Judgement:
@@ -47,17 +56,17 @@ def _judge(declared: Declarations, provider: Package, links: list[ForeignLink]) 
         for requirement in declared.required
         if provider in conda_libraries.brought_by(requirement.requires, declared.by_name)
     ]
+    files = [link.file for link in links]
     severity = Severity.WARNING
     if carriers:
         route = f"It comes only through {listing(carriers)}, which may drop it or admit another version of it."
     elif _knows_every_requirement(declared):
         route = "None of its requirements brings that package, so users will not have the library."
-        if package.form is Form.BUILDING:
+        if package.form is Form.BUILDING and impact.of_files(scene, files).required:
             severity = Severity.ERROR
     else:
         route = "Nothing holds that package to a version that has the library."
     libraries = listing(paths.base_name(link.request) for link in links)
-    files = [link.file for link in links]
     return scene.judge(
         RULE,
         severity,

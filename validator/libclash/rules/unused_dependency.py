@@ -50,6 +50,8 @@ def _unused(declared: Declarations) -> Iterator[Package]:
 
 
 def _serves_without_a_link(scene: Scene, package: Package) -> bool:
-    if package.name in conda_forge.INTERPRETERS or conda_forge.TOOLCHAIN_RUNTIMES.fullmatch(package.name):
+    if package.name in conda_forge.INTERPRETERS or conda_forge.is_toolchain_runtime(package.name):
+        return True
+    if conda_forge.COMPILERS.fullmatch(package.name):
         return True
     return any(paths.is_within(path, scene.prefix.layout.site_packages) for path in package.files)

@@ -1,5 +1,6 @@
 """Conda packages, and the metadata that they share with conda-meta. See CEP 34 and 35."""
 
+import functools
 import json
 import re
 from collections.abc import Iterable
@@ -16,6 +17,8 @@ from libclash.sources.package import Form, Layout, Package, Promises, Source
 INDEX = "info/index.json"
 PATHS = "info/paths.json"
 RUN_EXPORTS = "info/run_exports.json"
+_HAS_PREFIX = "info/has_prefix"
+_BINARY_WITH_PREFIX = re.compile(r'"?(.+?)"? binary "?(.+?)"?')
 _SYSTEM_FLOOR = re.compile(r"__(?:osx|glibc) *>=([\d.]+)")
 _PYTHON_ABI = re.compile(r"python_abi 3\.(\d{1,2})\S* ?(\S*)")
 _PYTHON_PIN = re.compile(r"python (?:>=)?3\.(\d{1,2})(?:\.\*|[\w.]*,<3\.(\d{1,2}))")
@@ -23,13 +26,13 @@ _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 
 
 def parse_json(data: bytes, where: str) -> dict[str, Any]:
-    document = _parse_any_json(data, where)
+    document = parse_any_json(data, where)
     if not isinstance(document, dict):
         raise TargetError(f"{where} does not hold a JSON object")
     return document
 
 
-def _parse_any_json(data: bytes, where: str) -> object:
+def parse_any_json(data: bytes, where: str) -> object:
     try:
         return json.loads(data.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError) as error:
@@ -144,6 +147,7 @@ class CondaPackage(Source):
             files={self.installed_path(name, layout): name for name in files},
             links={self.installed_path(name, layout): target for name, target in links.items()},
             recorded=self._recorded(layout),
+            placeholders=self._placeholders(layout),
             manifest=PATHS,
             build=self.build,
             sha256=self.store.sha256,
@@ -155,14 +159,30 @@ class CondaPackage(Source):
         )
         return [package]
 
+    @functools.cached_property
+    def _path_entries(self) -> list[dict[str, Any]]:
+        if PATHS not in self.store.names:
+            return []
+        return list_of(dict, parse_json(self.store.read(PATHS), f"{self.path}: {PATHS}").get("paths"))
+
+    def _placeholders(self, layout: Layout) -> dict[str, str]:
+        listed = {
+            str(entry.get("_path")): str(entry["prefix_placeholder"])
+            for entry in self._path_entries
+            if entry.get("prefix_placeholder") and entry.get("file_mode") == "binary"
+        }
+        if not self._path_entries and _HAS_PREFIX in self.store.names:
+            lines = self.store.read(_HAS_PREFIX).decode("utf-8", "replace").splitlines()
+            listed = {row[2]: row[1] for row in map(_BINARY_WITH_PREFIX.fullmatch, lines) if row}
+        return {self.installed_path(name, layout): placeholder for name, placeholder in listed.items()}
+
     def _recorded(self, layout: Layout) -> dict[str, bytes | None] | None:
         if PATHS not in self.store.names:
             return None
-        document = parse_json(self.store.read(PATHS), f"{self.path}: {PATHS}")
-        hashes = recorded_hashes(list_of(dict, document.get("paths")), installed=False)
+        hashes = recorded_hashes(self._path_entries, installed=False)
         return {self.installed_path(name, layout): digest for name, digest in hashes.items()}
 
     def _run_exports(self) -> dict[str, tuple[str, ...]]:
         if RUN_EXPORTS not in self.store.names:
             return {}
-        return run_exports_of(_parse_any_json(self.store.read(RUN_EXPORTS), f"{self.path}: {RUN_EXPORTS}"))
+        return run_exports_of(parse_any_json(self.store.read(RUN_EXPORTS), f"{self.path}: {RUN_EXPORTS}"))

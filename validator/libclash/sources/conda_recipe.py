@@ -1,39 +1,22 @@
 """What a conda package's recipe says about linking. Builders store the rendered recipe under info/recipe."""
 
-import fnmatch
-from dataclasses import dataclass
 from typing import Any
 
-from libclash import paths
 from libclash.sources.archive_store import ArchiveStore
-from libclash.sources.package import Package
+from libclash.sources.package import Allowances, Package
 
 _RENDERED_META = "info/recipe/meta.yaml"
 _RENDERED_V1 = "info/recipe/rendered_recipe.yaml"
 _WHOLE_RECIPES = ("info/recipe/parent/meta.yaml", "info/recipe/recipe.yaml")
 
 
-@dataclass(frozen=True)
-class Allowances:
-    """The links that a recipe tells its builder not to complain of."""
-
-    libraries: tuple[str, ...] = ()
-    """Patterns from `missing_dso_whitelist` or `missing_dso_allowlist`."""
-    files: tuple[str, ...] = ()
-    """Patterns from `overlinking_ignore_patterns`: the package's own files, whatever they link to."""
-
-    def cover(self, file: str, request: str, answer: str | None = None) -> bool:
-        """Whether `file` may ask for `request`. `answer` is the path in the prefix that answers, if one does."""
-        name = paths.base_name(request)
-        # The builders match against the request, its `$RPATH` form, or the file that they found.
-        spellings = [request, name, f"$RPATH/{name}", f"lib/{name}", answer or name]
-        patterns = [pattern.lower().replace("**/", "*") for pattern in self.libraries]
-        if any(fnmatch.filter(map(str.lower, spellings), pattern) for pattern in patterns):
-            return True
-        return any(fnmatch.fnmatchcase(file, pattern) for pattern in self.files)
-
-
 def allowances_of(package: Package) -> Allowances:
+    if package.allowances is None:
+        package.allowances = _stored_allowances(package)
+    return package.allowances
+
+
+def _stored_allowances(package: Package) -> Allowances:
     build = _section(_document(package, _RENDERED_META), "build")
     linking = _section(_document(package, _RENDERED_V1), "recipe", "build", "dynamic_linking")
     libraries = _patterns(build.get("missing_dso_whitelist")) + _patterns(linking.get("missing_dso_allowlist"))

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from libclash import paths
+from libclash.errors import TargetError
 from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.platforms import PLATFORMS, Platform, host_platform
 from libclash.pythons import Interpreter, PythonRange
-from libclash.sources import conda, python_metadata, python_names, wheel_tags
+from libclash.sources import build_prefix, conda, python_metadata, python_names, wheel_tags
 from libclash.sources.directory_store import DirectoryStore
 from libclash.sources.package import Form, Layout, Package, Source, dist_info_title
 
@@ -104,9 +105,9 @@ class Environment(Source):
         else:
             from_conda = {path for package in packages for path in package.files}
             packages += self._pip_packages(layout, from_conda)
-        return [*packages, self._remainder(packages)]
+        return [*packages, self._remainder(packages, layout)]
 
-    def _remainder(self, packages: list[Package]) -> Package:
+    def _remainder(self, packages: list[Package], layout: Layout) -> Package:
         """Return the files that no record lists. In a build prefix, they are the package that is being built."""
         owned = {path for package in packages for path in (*package.files, *package.links)}
         files = {name: name for name in self._names if name not in owned}
@@ -114,7 +115,12 @@ class Environment(Source):
         if not self._building:
             return Package("unowned files", "", "", Form.INSTALLED, self.store, files, links)
         name = os.environ.get("PKG_NAME", "the package being built")
-        return Package(name, os.environ.get("PKG_VERSION", ""), "conda", Form.BUILDING, self.store, files, links)
+        package = Package(name, os.environ.get("PKG_VERSION", ""), "conda", Form.BUILDING, self.store, files, links)
+        try:
+            build_prefix.apply_recipe(package, self.path, layout.platform)
+        except TargetError as error:
+            package.recipe_error = str(error)
+        return package
 
     def _installed(self, name: str, version: str, installer: str, recorded: dict[str, bytes | None]) -> Package:
         files = {path: path for path in recorded if path in self._present}

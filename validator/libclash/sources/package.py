@@ -2,6 +2,7 @@
 
 import abc
 import enum
+import fnmatch
 import functools
 import re
 from collections.abc import Iterator, Mapping
@@ -64,6 +65,26 @@ class Form(enum.Enum):
     """A jar, a zip, a tarball, a plain directory or one binary."""
 
 
+@dataclass(frozen=True)
+class Allowances:
+    """The links that a recipe tells its builder not to complain of."""
+
+    libraries: tuple[str, ...] = ()
+    """Patterns from `missing_dso_whitelist` or `missing_dso_allowlist`."""
+    files: tuple[str, ...] = ()
+    """Patterns from `overlinking_ignore_patterns`: the package's own files, whatever they link to."""
+
+    def cover(self, file: str, request: str, answer: str | None = None) -> bool:
+        """Whether `file` may ask for `request`. `answer` is the path in the prefix that answers, if one does."""
+        name = paths.base_name(request)
+        # The builders match against the request, its `$RPATH` form, or the file that they found.
+        spellings = [request, name, f"$RPATH/{name}", f"lib/{name}", answer or name]
+        patterns = [pattern.lower().replace("**/", "*") for pattern in self.libraries]
+        if any(fnmatch.filter(map(str.lower, spellings), pattern) for pattern in patterns):
+            return True
+        return any(fnmatch.fnmatchcase(file, pattern) for pattern in self.files)
+
+
 @dataclass(eq=False)
 class Package:
     name: str
@@ -84,8 +105,16 @@ class Package:
     """Of the package file, where that is known."""
     relocated: frozenset[str] = frozenset()
     """The files in which the installer has replaced conda's prefix placeholder."""
+    placeholders: Mapping[str, str] = field(default_factory=dict)
+    """For a conda package file: the path of each binary -> the text in it that the installer replaces by the prefix."""
     requires: tuple[str, ...] = ()
     """conda's `depends`, or the pip requirements that apply to this platform and Python."""
+    future_requires: tuple[str, ...] | None = None
+    """For a package that is being built, the `depends` that it will get. None where its recipe is not known."""
+    recipe_error: str | None = None
+    """Why the recipe of a package that is being built cannot be read."""
+    allowances: Allowances | None = None
+    """None until `conda_recipe.allowances_of` has read them."""
     constrains: tuple[str, ...] = ()
     """conda specs that must hold if their package is installed."""
     run_exports: Mapping[str, tuple[str, ...]] | None = None

@@ -4,6 +4,7 @@ import functools
 import os
 import posixpath
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from libclash import paths
@@ -148,7 +149,11 @@ class Prefix:
         if real not in self._binaries:
             native = self.native(real)
             platform = self.layout.platform
-            self._binaries[real] = native.slice_for(platform.os, platform.machine) if native else None
+            binary = native.slice_for(platform.os, platform.machine) if native else None
+            placeholder = self.owners[real].placeholders.get(real) if real in self.owners else None
+            if binary and placeholder:
+                binary = _as_installed(binary, placeholder, self.root)
+            self._binaries[real] = binary
         return self._binaries[real]
 
     @functools.cached_property
@@ -184,6 +189,26 @@ class Prefix:
         for store in {self.host, *(package.store for package in self.packages)}:
             if store is not None:
                 store.save()
+
+
+def _as_installed(binary: Binary, placeholder: str, root: str) -> Binary:
+    """Return a binary as it is once conda has written the prefix over the placeholder."""
+    requests = [dependency.name for dependency in binary.dependencies]
+    if not any(
+        placeholder in text for text in (binary.name or "", *requests, *binary.rpaths, *(binary.runpaths or ()))
+    ):
+        return binary
+
+    def placed(text: str) -> str:
+        return text.replace(placeholder, root)
+
+    return replace(
+        binary,
+        name=binary.name and placed(binary.name),
+        dependencies=tuple(replace(dependency, name=placed(dependency.name)) for dependency in binary.dependencies),
+        rpaths=tuple(map(placed, binary.rpaths)),
+        runpaths=binary.runpaths and tuple(map(placed, binary.runpaths)),
+    )
 
 
 def _holds_as_recorded(package: Package, path: str) -> bool:

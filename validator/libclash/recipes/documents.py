@@ -8,7 +8,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 from ruamel.yaml.nodes import Node as YamlNode
 
-from libclash.feedstock.folder import RecipeError
+from libclash.recipes.folder import RecipeError
 
 _MOST_NODES = 200_000
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from libclash.feedstock import documents, templates
-from libclash.feedstock.documents import Table, Text
-from libclash.feedstock.folder import Folder, RecipeError
+from libclash.recipes import documents, templates
+from libclash.recipes.documents import Table, Text
+from libclash.recipes.folder import Folder, RecipeError
 from libclash.results import Location, Skipped
 
 FORGE_CONFIG = "conda-forge.yml"
@@ -67,6 +67,11 @@ def read(folder: Folder, skipped: list[Skipped]) -> list[Variant]:
             skipped.append(Skipped(f"some variants of {job.label}", f"it has more than {_MOST_PER_FILE}"))
         variants += [_variant(job, values, forge) for values in combinations[:_MOST_PER_FILE]]
     return variants
+
+
+def given(values: Mapping[str, str]) -> Variant:
+    """Return the variant of a build that is under way."""
+    return Variant("this build", {**_DEFAULTS, **values}, untested=None)
 
 
 def _variant(job: _CiJob, values: dict[str, str], forge: Table) -> Variant:

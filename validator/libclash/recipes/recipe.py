@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from libclash.feedstock import documents, scripts, templates
-from libclash.feedstock.documents import Table, Text
-from libclash.feedstock.folder import Folder, RecipeError
-from libclash.feedstock.scripts import Line
-from libclash.feedstock.variants import Variant
+from libclash.recipes import documents, scripts, templates
+from libclash.recipes.documents import Table, Text
+from libclash.recipes.folder import Folder, RecipeError
+from libclash.recipes.scripts import Line
+from libclash.recipes.variants import Variant
 from libclash.results import Location, Skipped
 
+_SCRIPT_NAME = re.compile(r"[\w-][\w./-]*\.(sh|bat|py|ps1|nu|pl)")
 CHECK_IN_SCRIPT = re.compile(r"\blibclash(\.exe)?\"?\s+(check|gate)\b.*--building")
 
 
@@ -26,6 +27,28 @@ class Script:
 
 
 @dataclass(frozen=True)
+class KeyLines:
+    """Where an output's keys are in the recipe file. None for one that it lacks."""
+
+    output: int | None
+    """Its first line. None for the top level."""
+    requirements: int | None
+    build_requirements: int | None
+
+
+@dataclass(frozen=True)
+class Linking:
+    """What an output tells the builder about pins and links."""
+
+    run_exports: tuple[str, ...]
+    """A `pin_subpackage` stands as the name and its upper bound, such as `foo x.x`."""
+    ignored_exports: tuple[str, ...]
+    ignored_exporters: tuple[str, ...]
+    allowed_libraries: tuple[str, ...]
+    ignored_files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Output:
     """One package of a recipe under one variant."""
 
@@ -34,6 +57,7 @@ class Output:
     location: Location
     noarch: bool
     repack: bool
+    """It turns binary relocation off, as a recipe that repackages another's binaries does."""
     requirements: Mapping[str, tuple[Line, ...]]
     """By section: build, host, run and constraints."""
     sources: tuple[Line, ...]
@@ -42,10 +66,13 @@ class Output:
     environment: tuple[Line, ...]
     imports: tuple[Line, ...]
     tests: tuple[Line, ...]
-    keys: Mapping[str, int]
-    """The recipe lines of `requirements` and `requirements.build`, and of `output` unless this is the top level."""
+    keys: KeyLines
+    linking: Linking
+    is_staging: bool
+    """A step of recipe.yaml that makes files for other outputs, and no package."""
 
     def needs(self, *sections: str) -> dict[str, Line]:
+        """Return the requirements in these sections, by package name."""
         return {package_of(line): line for section in sections for line in self.requirements[section]}
 
     @property
@@ -61,11 +88,40 @@ def package_of(requirement: Line) -> str:
     return re.split(r"[\s=<>!~\[]", requirement.text.rpartition("::")[2], maxsplit=1)[0].lower()
 
 
-class Reader:
+def _linking(section: Table, inherited_build: Table) -> Linking:
+    """meta.yaml has these keys under `build`, and recipe.yaml under `requirements` and `dynamic_linking`."""
+    build = section.table("build")
+    requirements = section.table("requirements")
+    ignored = requirements.table("ignore_run_exports")
+    dynamic = build.table("dynamic_linking") or inherited_build.table("dynamic_linking")
+    exports = []
+    for table in (section, build, requirements):
+        by_kind = table.table("run_exports")
+        exports += [*table.texts("run_exports"), *(text for kind in by_kind for text in by_kind.texts(kind))]
+    return Linking(
+        run_exports=tuple(map(str, exports)),
+        ignored_exports=_first_words(*build.texts("ignore_run_exports"), *ignored.texts("by_name")),
+        ignored_exporters=_first_words(*build.texts("ignore_run_exports_from"), *ignored.texts("from_package")),
+        allowed_libraries=_first_words(*build.texts("missing_dso_whitelist"), *dynamic.texts("missing_dso_allowlist")),
+        ignored_files=_first_words(*build.texts("overlinking_ignore_patterns")),
+    )
+
+
+def _first_words(*texts: Text) -> tuple[str, ...]:
+    return tuple(text.strip().partition(" ")[0] for text in texts)
+
+
+def _is_repack(build: Table) -> bool:
+    return any(table.word("binary_relocation").lower() == "false" for table in (build, build.table("dynamic_linking")))
+
+
+class OutputReader:
     """Reads the outputs of one variant."""
 
     def __init__(self, folder: Folder, variant: Variant, skipped: list[Skipped]) -> None:
-        self._folder, self._variant, self._skipped = folder, variant, skipped
+        self._folder = folder
+        self._variant = variant
+        self._skipped = skipped
         self._suffix = ".bat" if variant.uses_batch else ".sh"
 
     def outputs(self, document: Table) -> Iterator[Output]:
@@ -74,44 +130,57 @@ class Reader:
         if documents.is_true(document.table("build").word("skip")):
             return
         sections = [*document.tables("cache"), *document.tables("outputs")]
-        for section in sections if self._folder.is_v1 and sections else [document, *sections]:
+        if not (self._folder.is_v1 and sections):  # In meta.yaml, the top level is built before the outputs.
+            sections.insert(0, document)
+        for section in sections:
             if section and not documents.is_true(section.table("build").word("skip")):
                 yield self._output(section, document)
 
     def _output(self, section: Table, top: Table) -> Output:
         named = section.table("package") or section.table("staging") or section
         name = named.word("name") or top.table("recipe").word("name") or "the recipe"
-        build, wanted = section.table("build"), section.table("requirements")
-        shared = top.table("build") if self._folder.is_v1 else Table()
-        requirements = {key: self._lines(wanted.texts(key)) for key in ("build", "host", "run")}
-        requirements["run"] += self._lines(section.texts("requirements"))
-        requirements["constraints"] = self._lines([*wanted.texts("run_constrained"), *wanted.texts("run_constraints")])
-        holder = next((one for one in (section, build, shared) if one.get("script")), Table())
+        build = section.table("build")
+        inherited_build = top.table("build") if self._folder.is_v1 else Table()
+        requirements = self._requirements(section)
         compiled = any(line.text.startswith(templates.COMPILER) for line in requirements["build"])
+        holder = next((table for table in (section, build, inherited_build) if table.get("script")), Table())
         script, lines = self._build_script(holder, by_default=section is top or (self._folder.is_v1 and compiled))
-        env = holder.table("script").table("env")
-        environment = [*build.texts("script_env"), *(Text(f"{key}={env[key]}").at([env.lines[key]]) for key in env)]
-        linking = [one for outer in (build, top.table("build")) for one in (outer, outer.table("dynamic_linking"))]
-        tests = [*section.tables("test"), *section.tables("tests")]
-        keys = {"requirements": section.lines.get("requirements"), "requirements.build": wanted.lines.get("build")}
-        keys["output"] = None if section is top else min(section.lines.values())
-        sources = [*top.tables("source"), *section.tables("source")]
         commands = self._commands(lines, name, script)
+        tests = [*section.tables("test"), *section.tables("tests")]
+        sources = [*top.tables("source"), *section.tables("source")]
         return Output(
-            name,
-            self._variant,
-            Location(self._folder.recipe, named.lines.get("name", 1)),
-            bool(build.word("noarch") or shared.word("noarch")),
-            any(one.word("binary_relocation").lower() == "false" for one in linking),
-            requirements,
-            self._lines(url for source in sources for url in source.texts("url")),
-            script,
-            commands,
-            (*self._lines(environment), *self._activation(commands, name)),
-            self._lines(one for test in tests for one in (test.table("python") or test).texts("imports")),
-            tuple(self._tests(tests, name, is_top=section is top)),
-            {key: line for key, line in keys.items() if line},
+            name=name,
+            variant=self._variant,
+            location=Location(self._folder.recipe, named.lines.get("name", 1)),
+            noarch=bool(build.word("noarch") or inherited_build.word("noarch")),
+            repack=_is_repack(build) or _is_repack(top.table("build")),
+            requirements=requirements,
+            sources=self._lines(url for source in sources for url in source.texts("url")),
+            script=script,
+            commands=commands,
+            environment=(*self._script_environment(build, holder), *self._activation(commands, name)),
+            imports=self._lines(text for test in tests for text in (test.table("python") or test).texts("imports")),
+            tests=tuple(self._tests(tests, name, is_top=section is top)),
+            keys=KeyLines(
+                output=None if section is top else min(section.lines.values()),
+                requirements=section.lines.get("requirements"),
+                build_requirements=section.table("requirements").lines.get("build"),
+            ),
+            linking=_linking(section, inherited_build),
+            is_staging="staging" in section or section is top.get("cache"),
         )
+
+    def _requirements(self, section: Table) -> dict[str, tuple[Line, ...]]:
+        wanted = section.table("requirements")
+        requirements = {key: self._lines(wanted.texts(key)) for key in ("build", "host", "run")}
+        requirements["run"] += self._lines(section.texts("requirements"))  # An output may give a plain list.
+        requirements["constraints"] = self._lines([*wanted.texts("run_constrained"), *wanted.texts("run_constraints")])
+        return requirements
+
+    def _script_environment(self, build: Table, holder: Table) -> tuple[Line, ...]:
+        env = holder.table("script").table("env")
+        assignments = [Text(f"{key}={env[key]}").at([env.lines[key]]) for key in env]
+        return self._lines([*build.texts("script_env"), *assignments])
 
     def _lines(self, texts: Iterable[Text]) -> tuple[Line, ...]:
         return tuple(
@@ -133,19 +202,28 @@ class Reader:
             return script, lines
         default = "bld.bat" if self._variant.uses_batch and not self._folder.is_v1 else f"build{self._suffix}"
         name = self._folder.beside_recipe(default)
-        return (Script(name), self._file(name)) if self._folder.has(name) else (None, ())
+        if not self._folder.has(name):
+            return None, ()
+        return Script(name), self._file(name)
 
     def _script(self, holder: Table) -> tuple[Script | None, tuple[Line, ...]]:
+        """Return the place and the lines of a table's `script`."""
         details = holder.table("script")
-        owner, key = (details, "content") if details else (holder, "script")
-        texts, name = owner.texts(key), details.word("file")
-        if len(texts) == 1 and re.fullmatch(r"[\w-][\w./-]*\.(sh|bat|py|ps1|nu|pl)", texts[0]):
-            name = str(texts[0]) if self._folder.has(self._folder.beside_recipe(texts[0])) or "name" in holder else ""
+        owner = details or holder
+        key = "content" if details else "script"
+        texts = owner.texts(key)
+        name = details.word("file")
+        if len(texts) == 1 and _SCRIPT_NAME.fullmatch(texts[0]):
+            # An output's own `script` always names a file. Elsewhere this may be a command in the source folder.
+            is_file = "name" in holder or self._folder.has(self._folder.beside_recipe(texts[0]))
+            name = str(texts[0]) if is_file else ""
         is_shell = details.word("interpreter") in ("", "bash", "cmd", "cmd.exe")
         if name:
             name = self._folder.beside_recipe(name if re.search(r"\.\w+$", name) else name + self._suffix)
             return Script(name, is_shell=is_shell and name.endswith((".sh", ".bat"))), self._file(name)
-        return (Script(None, owner.lines[key], is_shell), self._lines(texts)) if texts else (None, ())
+        if not texts:
+            return None, ()
+        return Script(None, owner.lines[key], is_shell), self._lines(texts)
 
     def _commands(self, lines: tuple[Line, ...], name: str, script: Script | None = None) -> tuple[Line, ...]:
         if script and not script.is_shell:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from libclash.feedstock import conditions
-from libclash.feedstock.conditions import Truth, Variables
-from libclash.feedstock.folder import Folder
+from libclash.recipes import conditions
+from libclash.recipes.conditions import Truth, Variables
+from libclash.recipes.folder import Folder
 from libclash.results import Location
 
 _SHELL_PIECE = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'[^']*'|(?<=\S)#|[^;#])+|;;|#.*""")

@@ -4,19 +4,20 @@ import contextlib
 import pickle
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from libclash.feedstock import documents, recipe, templates, variants
-from libclash.feedstock.folder import Folder, RecipeError
-from libclash.feedstock.recipe import Output
+from libclash.recipes import documents, recipe, templates, variants
+from libclash.recipes.folder import Folder, RecipeError
+from libclash.recipes.recipe import Output
 from libclash.results import Skipped
 
 MOST_SECONDS = 120
 _MOST_CPU_SECONDS = 30
 _MOST_MEMORY = 1 << 30
 # -P keeps the working directory, which may be the feedstock, off the module path.
-_CHILD = "import sys; sys.path.append(sys.argv[1]); from libclash.feedstock.reading import serve; serve()"
+_CHILD = "import sys; sys.path.append(sys.argv[1]); from libclash.recipes.reading import serve; serve()"
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,18 @@ class Feedstock:
     outputs: tuple[Output, ...]
     """Every output under every variant."""
     skipped: tuple[Skipped, ...]
+    jobs: tuple[str, ...]
+    """The labels of the CI jobs under which the recipe could be rendered."""
 
 
-def read(folder: Folder, seconds: float = MOST_SECONDS) -> Feedstock:
+def read(folder: Folder, seconds: float = MOST_SECONDS, values: Mapping[str, str] | None = None) -> Feedstock:
+    """Read the recipe under each CI job's variants, or only under the variant that `values` give."""
+    question = pickle.dumps((folder, values))
     command = [sys.executable, "-P", "-c", _CHILD, str(Path(__file__).parents[2])]
     if sys.flags.isolated:
         command.insert(1, "-I")
     try:
-        done = subprocess.run(command, input=pickle.dumps(folder), capture_output=True, timeout=seconds, check=False)
+        done = subprocess.run(command, input=question, capture_output=True, timeout=seconds, check=False)
     except subprocess.TimeoutExpired:
         raise RecipeError(f"{folder.recipe} was still being rendered after {seconds:g} seconds") from None
     if done.returncode:
@@ -45,6 +50,7 @@ def read(folder: Folder, seconds: float = MOST_SECONDS) -> Feedstock:
 
 
 def serve() -> None:
+    """The child's side: read the question from standard input, and write its Feedstock or an error."""
     if sys.platform != "win32":
         import resource
 
@@ -53,31 +59,33 @@ def serve() -> None:
                 resource.setrlimit(limit, (most, most))
     result: Feedstock | RecipeError
     try:
-        result = _read_here(pickle.load(sys.stdin.buffer))
+        result = _read_here(*pickle.load(sys.stdin.buffer))
     except RecipeError as error:
         result = error
     pickle.dump(result, sys.stdout.buffer)
 
 
-def _read_here(folder: Folder) -> Feedstock:
+def _read_here(folder: Folder, values: Mapping[str, str] | None) -> Feedstock:
     skipped: list[Skipped] = []
     outputs: list[Output] = []
     source = folder.text(folder.recipe)
-    v1 = documents.parse(source, folder.recipe) if folder.is_v1 else None
-    found = variants.read(folder, skipped)
+    v1_document = documents.parse(source, folder.recipe) if folder.is_v1 else None
+    found = [variants.given(values)] if values else variants.read(folder, skipped)
     failures = []
+    jobs = []
     for variant in found:
         names = templates.names_for(variant.values)
         try:
-            if v1 is None:
+            if v1_document is None:
                 document = templates.render_meta(source, names, folder.recipe)
             else:
-                document = templates.render_v1(v1, names, folder.recipe)
-            outputs += recipe.Reader(folder, variant, skipped).outputs(document)
+                document = templates.render_v1(v1_document, names, folder.recipe)
+            outputs += recipe.OutputReader(folder, variant, skipped).outputs(document)
+            jobs.append(variant.label)
         except RecipeError as error:
             failures.append(Skipped(f"the variant {variant.label}", str(error)))
     if len(failures) == len(found):
         raise RecipeError((failures or skipped)[0].why)
     if not outputs:
         skipped.append(Skipped("the recipe", "it is skipped under every variant"))
-    return Feedstock(folder, tuple(outputs), tuple(dict.fromkeys([*skipped, *failures])))
+    return Feedstock(folder, tuple(outputs), tuple(dict.fromkeys([*skipped, *failures])), tuple(dict.fromkeys(jobs)))

@@ -12,9 +12,9 @@ from jinja2.lexer import Token, TokenStream
 from jinja2.sandbox import SandboxedEnvironment
 from packaging.specifiers import SpecifierSet
 
-from libclash.feedstock import documents
-from libclash.feedstock.documents import Node, Table, Text
-from libclash.feedstock.folder import RecipeError
+from libclash.recipes import documents
+from libclash.recipes.documents import Node, Table, Text
+from libclash.recipes.folder import RecipeError
 
 Names = Mapping[str, Any]
 _Numbered = tuple[int, str]
@@ -69,13 +69,22 @@ def _match(version: object, spec: str) -> bool:
     return any(number[0] in SpecifierSet(alternative) for alternative in alternatives)
 
 
+def _pin_subpackage(name: str, min_pin: object = None, max_pin: object = "x", **options: object) -> str:
+    """Return the name with the pattern of its upper bound. Only the builder knows the versions."""
+    bound = "x.x.x.x" if options.get("exact") else options.get("upper_bound", max_pin)
+    if not bound:
+        return name
+    return f"{name} {bound}" if str(bound).startswith("x") else f"{name} <{bound}"
+
+
 def _sandbox(*extensions: Any, **syntax: Any) -> SandboxedEnvironment:
     sandbox = SandboxedEnvironment(undefined=_Unknown, extensions=["jinja2.ext.do", *extensions], **syntax)
     sandbox.globals.pop("lipsum")
     sandbox.globals.update(
         compiler=lambda language, **_: f"{COMPILER}{language}",
         stdlib=lambda language, **_: f"stdlib-for-{language}",
-        **dict.fromkeys(("pin_compatible", "pin_subpackage", "cdt"), lambda name, *_, **__: name),
+        **dict.fromkeys(("pin_compatible", "cdt"), lambda name, *_, **__: name),
+        pin_subpackage=_pin_subpackage,
         match=_match,
         is_unix=lambda subdir: not str(subdir).startswith("win"),
         **{f"is_{name}": lambda subdir, name=name: str(subdir).startswith(name) for name in _SYSTEMS},
