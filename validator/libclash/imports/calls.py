@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any, Self
 
 from libclash.imports import loader_calls, plain
-from libclash.imports.events import Event, OpenLibrary
+from libclash.imports.events import Event
 from libclash.imports.expressions import Expressions, OutOfStepsError, World
 from libclash.imports.values import (
     UNKNOWN,
@@ -25,6 +25,8 @@ from libclash.imports.values import (
 
 _DEEPEST_CALL = 16
 _DEEPEST_SEARCH = 3
+_HELPER_STEPS = 2000
+_HELPER_COST = 20
 
 
 class Calls(Expressions):
@@ -45,24 +47,19 @@ class Calls(Expressions):
         function = self.value(node.func, scope)
         args = self.spread(node.args, scope, lazily=True)
         keywords = {keyword.arg: self.lazy(keyword.value, scope) for keyword in node.keywords if keyword.arg}
-        name = function.name.rpartition(".")[2] if isinstance(function, External) else getattr(node.func, "attr", "")
         if isinstance(function, Code | Method):
             return self.apply(function, args, keywords)
-        if name in ("import_module", "__import__") and args and isinstance(module := force(args[0]), str):
-            return self.import_by_name(module, force(keywords.get("package", args[-1])), scope)
+        name = _called_name(function, node)
+        if name in ("import_module", "__import__") and args and isinstance(force(args[0]), str):
+            return self.import_by_name(force(args[0]), force(keywords.get("package", args[-1])), scope)
         if name not in loader_calls.OPENERS and name not in loader_calls.STEERERS:
             return self.apply(function, args, keywords)
-        finder, forced = self.world.finder, {key: force(value) for key, value in keywords.items()}
-        events = loader_calls.events_of(name, list(map(force, args)), forced, finder, (scope.module, self.line))
-        if name in ("load_library", "dlopen"):
-            # Anything could be called so: believe it only when it names a file that is there.
-            events = [
-                event
-                for event in events
-                if not isinstance(event, OpenLibrary) or finder.prefix.file(finder.look_at(event.name))
-            ]
-        self.events += events
+        call = loader_calls.LoaderCall(name, _forced(args), _forced_keywords(keywords), scope.module, self.line)
+        self.add_loads(loader_calls.events_of(call, self.world.finder))
         return External("ctypes.library")
+
+    def add_loads(self, events: list[Event]) -> None:
+        self.events += events
 
     def apply(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
         match function:
@@ -70,44 +67,52 @@ class Calls(Expressions):
                 return self._call_code(code, [receiver, *args], keywords, eagerly=receiver.of.calls_loader)
             case Code():
                 return self._call_code(function, args, keywords, eagerly=False)
+            case Method(PurePosixPath() as path, str(name)):
+                return self.world.standard.path_method(path, name, _forced(args))
             case Method(receiver, str(name)):
-                args, keywords = list(map(force, args)), {key: force(value) for key, value in keywords.items()}
-                if isinstance(receiver, PurePosixPath):
-                    return self.world.standard.path_method(receiver, name, args)
-                return plain.method(receiver, name, args, keywords)
+                return plain.method(receiver, name, _forced(args), _forced_keywords(keywords))
             case External(name) if name.startswith("builtins."):
                 return self._builtin(name.removeprefix("builtins."), args, keywords)
             case External(name) if self.world.standard.knows(name):
-                return self.world.standard.call(
-                    name, list(map(force, args)), {k: force(v) for k, v in keywords.items()}
-                )
+                return self.world.standard.call(name, _forced(args), _forced_keywords(keywords))
         return UNKNOWN
 
     def _builtin(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
         match name, args:
             case "map" | "filter", [function, sequence]:
-                if (elements := items(force(sequence))) is None:
-                    return UNKNOWN
-                function = force(function)
-                results = [one if function is None else force(self.apply(function, [one], {})) for one in elements]
-                kept = [one for one, result in zip(elements, results, strict=True) if truth(result) is not False]
-                return results if name == "map" else kept
-            case "getattr" | "hasattr", [owner, str(attribute), *default]:
-                return self._reflect(name, force(owner), attribute, default)
+                return self._map_or_filter(name, force(function), items(force(sequence)))
+            case "getattr", [owner, str(attribute), *default]:
+                return self._getattr(force(owner), attribute, default)
+            case "hasattr", [owner, str(attribute), *_]:
+                return self._hasattr(force(owner), attribute)
             case "isinstance" | "print" | "setattr" | "type" | "super", _:
                 return UNKNOWN
-        return plain.builtin(name, list(map(force, args)), keywords)
+        return plain.builtin(name, _forced(args), keywords)
 
-    def _reflect(self, call: str, owner: Any, attribute: str, default: list[Any]) -> Any:
-        if isinstance(owner, External) and (present := self.world.standard.has(owner.name, attribute)) is not None:
-            if call == "hasattr":
-                return present
-            if not present and default:
-                return default[0]
-        if not isinstance(owner, External | ModuleValue | Instance):
+    def _map_or_filter(self, name: str, function: Any, elements: list[Any] | None) -> Any:
+        if elements is None:
             return UNKNOWN
-        found = self.attribute(owner, attribute)
-        return found if call == "getattr" else UNKNOWN if found is UNKNOWN or isinstance(owner, External) else True
+        results = elements
+        if function is not None:
+            results = [force(self.apply(function, [element], {})) for element in elements]
+        if name == "map":
+            return results
+        return [element for element, result in zip(elements, results, strict=True) if truth(result) is not False]
+
+    def _getattr(self, owner: Any, attribute: str, default: list[Any]) -> Any:
+        if default and isinstance(owner, External) and self.world.standard.has(owner.name, attribute) is False:
+            return default[0]
+        if isinstance(owner, External | ModuleValue | Instance):
+            return self.attribute(owner, attribute)
+        return UNKNOWN
+
+    def _hasattr(self, owner: Any, attribute: str) -> Any:
+        if isinstance(owner, External):
+            is_present = self.world.standard.has(owner.name, attribute)
+            return UNKNOWN if is_present is None else is_present
+        if isinstance(owner, ModuleValue | Instance) and self.attribute(owner, attribute) is not UNKNOWN:
+            return True
+        return UNKNOWN
 
     def _call_code(self, code: Code, args: list[Any], keywords: dict[str, Any], *, eagerly: bool) -> Any:
         if eagerly or self._may_load(code, _DEEPEST_SEARCH):
@@ -115,10 +120,11 @@ class Calls(Expressions):
         return self.world.deferred(lambda: self._helper()._run_quietly(code, args, keywords))
 
     def _helper(self) -> Self:
-        """An evaluator whose events are dropped, and whose steps count against ours."""
+        """Return an evaluator whose events are dropped, and whose steps count against ours."""
         helper = type(self)(self.world)
-        helper._depth, helper.steps_left = self._depth + 1, 2000
-        self.steps_left -= 20
+        helper._depth = self._depth + 1
+        helper.steps_left = _HELPER_STEPS
+        self.steps_left -= _HELPER_COST
         return helper
 
     def _run_quietly(self, code: Code, args: list[Any], keywords: dict[str, Any]) -> Any:
@@ -127,12 +133,11 @@ class Calls(Expressions):
         return UNKNOWN
 
     def _may_load(self, code: Code, depth: int) -> bool:
+        """Whether a function's text, or that of the functions that it calls, shows a load or an import."""
         if code.may_load is None:
             code.may_load = code.calls_loader or (not code.is_class and code.imports)
             if not code.may_load and depth and not code.is_class:
-                holders = ((name, code.scope.holder(name)) for name in sorted(code.callees))
-                callees = (holder.names[name] for name, holder in holders if holder)
-                code.may_load = any(isinstance(one, Code) and self._may_load(one, depth - 1) for one in callees)
+                code.may_load = any(self._may_load(callee, depth - 1) for callee in code.callees())
         return code.may_load
 
     def _run(self, code: Code, args: list[Any], keywords: dict[str, Any]) -> Any:
@@ -140,10 +145,12 @@ class Calls(Expressions):
             return UNKNOWN
         if code.is_class:
             instance = Instance(code)
-            if initialiser := code.methods.get("__init__"):
+            initialiser = code.methods.get("__init__")
+            if initialiser:
                 self._run(initialiser, [instance, *args], keywords)
             return instance
-        if not isinstance(node := code.node, ast.FunctionDef):
+        node = code.node
+        if not isinstance(node, ast.FunctionDef):
             return UNKNOWN
         self._depth += 1
         try:
@@ -157,6 +164,7 @@ class Calls(Expressions):
             self._depth -= 1
 
     def _bind(self, signature: ast.arguments, outer: Scope, args: list[Any], keywords: dict[str, Any]) -> Scope:
+        """Return the scope of a call, with each parameter bound to its argument or its default."""
         positional = [argument.arg for argument in (*signature.posonlyargs, *signature.args)]
         keyword_only = [argument.arg for argument in signature.kwonlyargs]
         defaults = [*zip(reversed(positional), reversed(signature.defaults), strict=False)]
@@ -169,3 +177,18 @@ class Calls(Expressions):
         if signature.kwarg:
             names[signature.kwarg.arg] = UNKNOWN
         return Scope(outer.module, names, outer)
+
+
+def _called_name(function: Any, node: ast.Call) -> str:
+    """Return the last part of what is called: `CDLL` for `ctypes.CDLL(...)`, also where `ctypes` is unknown."""
+    if isinstance(function, External):
+        return function.name.rpartition(".")[2]
+    return node.func.attr if isinstance(node.func, ast.Attribute) else ""
+
+
+def _forced(args: list[Any]) -> list[Any]:
+    return [force(argument) for argument in args]
+
+
+def _forced_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: force(argument) for name, argument in keywords.items()}

@@ -28,6 +28,7 @@ from libclash.imports.values import (
 
 _LARGEST_LITERAL = 128
 _STEPS = 50_000
+_CTYPES_NAMES = ("CDLL", "cdll", "windll", "WinDLL", "RTLD_GLOBAL")
 
 
 class OutOfStepsError(Exception):
@@ -35,6 +36,8 @@ class OutOfStepsError(Exception):
 
 
 class World(Protocol):
+    """What evaluation may ask about the rest of the prefix."""
+
     finder: Finder
 
     @property
@@ -95,7 +98,8 @@ class Expressions(abc.ABC):
                 known = len(names) == len(keys)
                 return dict(zip(names, self.spread(entries, scope), strict=True)) if known else UNKNOWN
             case ast.NamedExpr(target, assigned):
-                self.assign(target, result := self.lazy(assigned, scope), scope)
+                result = self.lazy(assigned, scope)
+                self.assign(target, result, scope)
                 return result
             case ast.ListComp(element, loops) | ast.GeneratorExp(element, loops) | ast.SetComp(element, loops):
                 inner = Scope(scope.module, {}, scope)
@@ -108,7 +112,8 @@ class Expressions(abc.ABC):
             case ast.BoolOp(operation, operands):
                 return self._short_circuit(operands, scope, decisive=isinstance(operation, ast.Or))
             case ast.UnaryOp(ast.Not(), operand):
-                return UNKNOWN if (known := truth(self.value(operand, scope))) is None else not known
+                is_true = truth(self.value(operand, scope))
+                return UNKNOWN if is_true is None else not is_true
             case ast.UnaryOp(operation, operand):
                 return plain.operate(operation, self.value(operand, scope))
             case ast.BinOp(left, operation, right):
@@ -127,7 +132,9 @@ class Expressions(abc.ABC):
         return UNKNOWN
 
     def _short_circuit(self, operands: list[ast.expr], scope: Scope, *, decisive: bool) -> Any:
-        result, certain = UNKNOWN, True
+        """Evaluate `and` or `or`. `decisive` is the truth at which it stops."""
+        result = UNKNOWN
+        certain = True
         for operand in operands:
             result = self.value(operand, scope)
             if truth(result) is decisive:
@@ -152,6 +159,7 @@ class Expressions(abc.ABC):
         return plain.subscript(container, index)
 
     def spread(self, nodes: list[ast.expr], scope: Scope, *, lazily: bool = False) -> list[Any]:
+        """Evaluate a list of arguments or elements, with each `*iterable` unpacked."""
         values: list[Any] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
@@ -175,7 +183,8 @@ class Expressions(abc.ABC):
                 yield from self._iterate(loops[1:], scope)
 
     def look_up(self, name: str, scope: Scope) -> Any:
-        if holder := scope.holder(name):
+        holder = scope.holder(name)
+        if holder:
             return holder.names[name]
         if hasattr(builtins, name):
             return External("builtins." + name)
@@ -184,16 +193,19 @@ class Expressions(abc.ABC):
         return self._starred(name, scope.top, set())
 
     def _starred(self, name: str, scope: Scope, seen: set[str]) -> Any:
+        """Look a name up in the modules that a scope imports `*` from."""
         for module in reversed(scope.star_imports):
-            if self.world.finder.is_standard(module):
-                if module == "ctypes" and name in ("CDLL", "cdll", "windll", "WinDLL", "RTLD_GLOBAL"):
-                    return self.attribute(External(module), name)
-            elif module not in seen and (source := self.world.scope_of(module)):
-                seen.add(module)
-                if (
-                    found := source.names[name] if name in source.names else self._starred(name, source, seen)
-                ) is not UNKNOWN:
-                    return found
+            if module == "ctypes" and name in _CTYPES_NAMES:
+                return self.attribute(External(module), name)
+            if module in seen or self.world.finder.is_standard(module):
+                continue
+            seen.add(module)
+            source = self.world.scope_of(module)
+            if source is None:
+                continue
+            found = source.names[name] if name in source.names else self._starred(name, source, seen)
+            if found is not UNKNOWN:
+                return found
         return UNKNOWN
 
     def attribute(self, owner: Any, name: str) -> Any:
@@ -208,16 +220,18 @@ class Expressions(abc.ABC):
                 return self._instance_attribute(owner, name)
             case Opaque() | None:
                 return UNKNOWN
-            case PurePosixPath() if (part := plain.path_attribute(owner, name)) is not None:
-                return part
-            case (3, int(minor), 0, "final", 0) if name in ("major", "minor"):
+            case PurePosixPath() if name in plain.PATH_ATTRIBUTES:
+                return plain.path_attribute(owner, name)
+            case (3, int(minor), 0, "final", 0) if name in ("major", "minor"):  # sys.version_info
                 return minor if name == "minor" else 3
         return Method(owner, name)
 
     def _module_attribute(self, module: str, name: str) -> Any:
         scope = self.world.scope_of(module)
-        if scope and name in scope.names and (found := force(scope.names[name])) is not UNKNOWN:
-            return found
+        if scope and name in scope.names:
+            found = force(scope.names[name])
+            if found is not UNKNOWN:
+                return found
         if self.world.finder.find(f"{module}.{name}"):
             return ModuleValue(f"{module}.{name}")
         if name == "TYPE_CHECKING":
@@ -227,7 +241,8 @@ class Expressions(abc.ABC):
     def _instance_attribute(self, instance: Instance, name: str) -> Any:
         if name in instance.attributes:
             return instance.attributes[name]
-        if (function := instance.of.methods.get(name)) is None:
+        function = instance.of.methods.get(name)
+        if function is None:
             fallback = instance.of.methods.get("__getattr__") if instance.of.calls_loader else None
             return self.apply(Method(instance, fallback), [name], {}) if fallback else UNKNOWN
         if function.has_decorator("property"):
@@ -237,18 +252,23 @@ class Expressions(abc.ABC):
     def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         match target:
             case ast.Name(name):
-                (scope.top if name in scope.global_names else scope).names[name] = value
+                scope.bind(name, value)
             case ast.Tuple(targets) | ast.List(targets):
                 values = items(force(value)) or []
-                for index, one in enumerate(targets):
-                    self.assign(one, values[index] if len(values) == len(targets) else UNKNOWN, scope)
+                if len(values) != len(targets):
+                    values = [UNKNOWN] * len(targets)
+                for inner, inner_value in zip(targets, values, strict=True):
+                    self.assign(inner, inner_value, scope)
             case ast.Starred(inner):
                 self.assign(inner, UNKNOWN, scope)
             case ast.Attribute(owner, name):
-                if isinstance(instance := self.lazy(owner, scope), Instance) and not isinstance(instance, Record):
+                instance = self.lazy(owner, scope)
+                if isinstance(instance, Instance) and not isinstance(instance, Record):
                     instance.attributes[name] = value
             case ast.Subscript(owner, key):
-                if type(table := self.lazy(owner, scope)) is dict and isinstance(entry := self.lazy(key, scope), str):
+                table = self.lazy(owner, scope)
+                entry = self.lazy(key, scope) if type(table) is dict else None
+                if isinstance(entry, str):
                     table[entry] = value
 
 

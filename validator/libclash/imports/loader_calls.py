@@ -1,6 +1,7 @@
 """Calls that load native code or steer the loader -> events."""
 
 import posixpath
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -14,54 +15,103 @@ OPENERS = frozenset(
 )
 STEERERS = frozenset({"add_dll_directory", "AddDllDirectory", "setdlopenflags"})
 _SUFFIXES = ("", ".so", ".dylib", ".dll", ".pyd")
+_VAGUE_OPENERS = ("load_library", "dlopen")
+"""Anything could be called so. They count only when they name a file that is there."""
 
 
-def events_of(
-    call: str, args: list[Any], keywords: dict[str, Any], finder: Finder, site: tuple[Module, int]
-) -> list[Event]:
-    """`site` is the module whose source makes the call, and the line to report."""
-    module, line = site
-    first = args[0] if args else keywords.get("name")
-    known = slashed(first) if isinstance(first, str | PurePosixPath) else None
-    if known and "/" in known:
-        known = finder.prefix.inside(posixpath.normpath(known)) if paths.is_absolute(known) else None
-    if call == "setdlopenflags":
-        return [SetDlopenFlags(bool(first & RTLD_GLOBAL))] if isinstance(first, int) else []
-    if call in STEERERS:
-        folders = [known] if known else dict.fromkeys(map(paths.parent, _own_libraries(finder, module)))
-        return [AddDllDirectory(folder) for folder in folders]
-    if first is None:
-        return []
-    mode = keywords.get("mode", args[1] if len(args) > 1 else 0)
+@dataclass(frozen=True)
+class LoaderCall:
+    function: str
+    args: list[Any]
+    keywords: dict[str, Any]
+    module: Module
+    """The module whose source makes the call."""
+    line: int
+
+    @property
+    def first_argument(self) -> Any:
+        return self.args[0] if self.args else self.keywords.get("name")
+
+
+def events_of(call: LoaderCall, finder: Finder) -> list[Event]:
+    if call.function == "setdlopenflags":
+        flags = call.first_argument
+        return [SetDlopenFlags(bool(flags & RTLD_GLOBAL))] if isinstance(flags, int) else []
+    if call.function in STEERERS:
+        return [AddDllDirectory(folder) for folder in _dll_directories(call, finder)]
+    if call.first_argument is None:
+        return []  # CDLL(None) is the program itself.
+    return _opening(call, finder)
+
+
+def _path_argument(call: LoaderCall, finder: Finder) -> str | None:
+    """Return the bare name or the path that is passed. None if it is unknown, or relative to the working directory."""
+    if not isinstance(call.first_argument, str | PurePosixPath):
+        return None
+    path = slashed(call.first_argument)
+    if "/" not in path:
+        return path
+    return finder.prefix.inside(posixpath.normpath(path)) if paths.is_absolute(path) else None
+
+
+def _dll_directories(call: LoaderCall, finder: Finder) -> list[str]:
+    """A folder that is chosen at run time is taken to be each one that holds the package's own libraries."""
+    folder = _path_argument(call, finder)
+    if folder:
+        return [folder]
+    return list(dict.fromkeys(map(paths.parent, _own_libraries(finder, call.module))))
+
+
+def _opening(call: LoaderCall, finder: Finder) -> list[Event]:
+    mode = call.keywords.get("mode", call.args[1] if len(call.args) > 1 else 0)
     global_scope = isinstance(mode, int) and bool(mode & RTLD_GLOBAL)
-    if known and call == "load_library" and len(args) > 1 and isinstance(args[1], str | PurePosixPath):
-        # numpy's form: a name without its suffix, then a folder or a file in it.
-        place = finder.look_at(finder.prefix.inside(slashed(args[1])))
-        folder = paths.parent(place) if finder.prefix.file(place) else place
-        known = next(filter(finder.prefix.file, (paths.join(folder, known + end) for end in _SUFFIXES)), None)
-    if known:
-        return [OpenLibrary(known, global_scope, line)]
-    unclaimed = _unclaimed_libraries(finder, module)
+    library = _library(call, finder)
+    if library:
+        if call.function in _VAGUE_OPENERS and not finder.prefix.file(finder.look_at(library)):
+            return []
+        return [OpenLibrary(library, global_scope, call.line)]
+    unclaimed = _unclaimed_libraries(finder, call.module)
     if len(unclaimed) == 1:
-        return [OpenLibrary(unclaimed[0], global_scope, line)]
-    return [Unresolved(f"the library that {call}() opens is chosen at run time", line)] if unclaimed else []
+        return [OpenLibrary(unclaimed[0], global_scope, call.line)]
+    if unclaimed:
+        return [Unresolved(f"the library that {call.function}() opens is chosen at run time", call.line)]
+    return []
+
+
+def _library(call: LoaderCall, finder: Finder) -> str | None:
+    name = _path_argument(call, finder)
+    has_folder = len(call.args) > 1 and isinstance(call.args[1], str | PurePosixPath)
+    if not name or call.function != "load_library" or not has_folder:
+        return name
+    # numpy's form: a name without its suffix, then a folder or a file in it.
+    place = finder.look_at(finder.prefix.inside(slashed(call.args[1])))
+    folder = paths.parent(place) if finder.prefix.file(place) else place
+    candidates = (paths.join(folder, name + suffix) for suffix in _SUFFIXES)
+    return next(filter(finder.prefix.file, candidates), None)
 
 
 def _own_libraries(finder: Finder, module: Module) -> list[str]:
+    """Return the libraries, extension modules aside, of the package that a module is in."""
     prefix = finder.prefix
     owner = prefix.owners.get(module.path)
     if owner is None or finder.is_standard(module.name):
         return []
-    natives = owner.natives(paths.parent(prefix.layout.site_packages))
-    return [path for path, _ in natives if (one := prefix.binary(path)) and one.is_library and not one.is_extension]
+    libraries = []
+    for path, _ in owner.natives(paths.parent(prefix.layout.site_packages)):
+        binary = prefix.binary(path)
+        if binary and binary.is_library and not binary.is_extension:
+            libraries.append(path)
+    return libraries
 
 
 def _unclaimed_libraries(finder: Finder, module: Module) -> list[str]:
-    """The package's libraries that no binary of its own links to: only Python code can be loading them."""
-    prefix, libraries = finder.prefix, _own_libraries(finder, module)
+    """Return the package's libraries that no binary of its own links to: only Python code can be loading them."""
+    libraries = _own_libraries(finder, module)
     if not libraries:
         return []
-    natives = prefix.owners[module.path].natives(paths.parent(prefix.layout.site_packages))
-    needed = (needed for _, native in natives for one in native.slices for needed in one.dependencies)
-    linked = {paths.base_name(dependency.name).lower() for dependency in needed}
+    prefix = finder.prefix
+    linked = set()
+    for _, native in prefix.owners[module.path].natives(paths.parent(prefix.layout.site_packages)):
+        for binary in native.slices:
+            linked |= {paths.base_name(dependency.name).lower() for dependency in binary.dependencies}
     return [path for path in libraries if paths.base_name(path).lower() not in linked]

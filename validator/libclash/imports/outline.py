@@ -7,8 +7,9 @@ import ast
 import functools
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 LARGEST_SOURCE = 16 << 20
 
@@ -43,6 +44,11 @@ class Unreadable:
 Statement = ast.stmt | Definition | Unreadable
 
 
+class _Piece(NamedTuple):
+    line: int
+    text: str
+
+
 def parse(text: str) -> list[ast.stmt] | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -54,29 +60,41 @@ def parse(text: str) -> list[ast.stmt] | None:
 
 @functools.lru_cache(maxsize=1024)
 def outline(text: str) -> Sequence[Statement]:
-    """Remembered, because `fix` reads the same source again when it checks its result."""
+    """Return a module's top-level statements. They are remembered, because `fix` reads the same source again."""
     definitions: list[Statement] = []
-    others: list[tuple[int, str]] = []
+    others: list[_Piece] = []
     skeleton: list[str] = []
     line = 1
     for piece in _STATEMENT.findall(text):
-        lines = piece.count("\n")
-        if found := _DEFINITION.match(piece):
-            definitions.append(Definition(found[2], found[1] == "class", piece, line))
+        line_count = piece.count("\n")
+        definition = _DEFINITION.match(piece)
+        is_decorator = piece.startswith("@")
+        if definition:
+            definitions.append(Definition(definition[2], definition[1] == "class", piece, line))
         elif others and _CONTINUES.match(piece):
-            others[-1] = others[-1][0], others[-1][1] + piece
-        elif not piece.startswith("@"):
-            others.append((line, piece))
-        skeleton.append("\n" * lines if found or piece.startswith("@") else piece)
-        line += lines
-    if (statements := parse("".join(skeleton))) is not None:
-        return sorted([*definitions, *statements], key=lambda statement: statement.lineno)
-    if (statements := parse(text)) is not None:
+            others[-1] = _Piece(others[-1].line, others[-1].text + piece)
+        elif not is_decorator:
+            others.append(_Piece(line, piece))
+        skeleton.append("\n" * line_count if definition or is_decorator else piece)
+        line += line_count
+    statements = parse("".join(skeleton))
+    if statements is not None:
+        return _in_order([*definitions, *statements])
+    statements = parse(text)
+    if statements is not None:
         return list(statements)
-    # Perhaps the syntax of a newer Python than ours: keep each statement that parses alone.
-    for line, piece in others:
-        if (statements := parse(piece)) is not None:
-            definitions += [ast.increment_lineno(statement, line - 1) for statement in statements]
-        elif _CAN_LOAD.search(piece):
-            definitions.append(Unreadable(line))
-    return sorted(definitions, key=lambda statement: statement.lineno)
+    return _in_order([*definitions, *_parse_each(others)])
+
+
+def _parse_each(pieces: list[_Piece]) -> Iterator[Statement]:
+    """The source may have the syntax of a newer Python than ours, so keep each statement that parses alone."""
+    for line, text in pieces:
+        statements = parse(text)
+        if statements is not None:
+            yield from (ast.increment_lineno(statement, line - 1) for statement in statements)
+        elif _CAN_LOAD.search(text):
+            yield Unreadable(line)
+
+
+def _in_order(statements: list[Statement]) -> list[Statement]:
+    return sorted(statements, key=lambda statement: statement.lineno)

@@ -61,7 +61,7 @@ _METHOD_NAMES = {
     PurePosixPath: "joinpath with_name with_suffix as_posix",
 }
 _METHODS: dict[type, frozenset[str]] = {kind: frozenset(names.split()) for kind, names in _METHOD_NAMES.items()}
-_PATH_ATTRIBUTES = frozenset({"parent", "name", "stem", "suffix", "parts"})
+PATH_ATTRIBUTES = frozenset({"parent", "parents", "name", "stem", "suffix", "parts"})
 
 
 def attempt(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
@@ -77,15 +77,21 @@ def attempt(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
 
 def operate(operation: ast.AST, *operands: Any) -> Any:
     if isinstance(operation, ast.Is | ast.IsNot):
-        if any(truth(operand) is None for operand in operands):
-            known_none = any(operand is None for operand in operands)
-            other_is_name = any(isinstance(operand, Opaque) and operand is not UNKNOWN for operand in operands)
-            return isinstance(operation, ast.IsNot) if known_none and other_is_name else UNKNOWN
-        return (operands[0] is operands[1]) is isinstance(operation, ast.Is)
-    if isinstance(operation, ast.Add) and all(type(one) is list and len(one) < LONGEST for one in operands):
+        is_same = _is_same(*operands)
+        return UNKNOWN if is_same is None else is_same is isinstance(operation, ast.Is)
+    if isinstance(operation, ast.Add) and all(type(operand) is list and len(operand) < LONGEST for operand in operands):
         return operands[0] + operands[1]
     function = _OPERATORS.get(type(operation))
     return attempt(function, *operands) if function else UNKNOWN
+
+
+def _is_same(left: Any, right: Any) -> bool | None:
+    """Return `left is right`, or None if that is unknown."""
+    if truth(left) is not None and truth(right) is not None:
+        return left is right
+    # Whatever a name of another package stands for, it is not None.
+    has_a_name = any(isinstance(operand, Opaque) and operand is not UNKNOWN for operand in (left, right))
+    return False if has_a_name and (left is None or right is None) else None
 
 
 def subscript(container: Any, key: Any) -> Any:
@@ -104,16 +110,25 @@ def builtin(name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
     if sequence is None:
         return UNKNOWN
     if name in ("any", "all"):
-        truths, decisive = [truth(item) for item in sequence], name == "any"
-        return decisive if decisive in truths else UNKNOWN if None in truths else not decisive
+        return _any_or_all(sequence, decisive=name == "any")
     if name == "next":
         return (sequence + args[1:] + [UNKNOWN])[0]
+    if name == "enumerate":
+        return list(enumerate(sequence))
     shapes = {"list": sequence, "iter": sequence, "tuple": tuple(sequence), "reversed": sequence[::-1]}
-    return list(enumerate(sequence)) if name == "enumerate" else shapes.get(name, UNKNOWN)
+    return shapes.get(name, UNKNOWN)
+
+
+def _any_or_all(sequence: list[Any], *, decisive: bool) -> Any:
+    """`decisive` is the truth of which one item settles the answer."""
+    truths = [truth(item) for item in sequence]
+    if decisive in truths:
+        return decisive
+    return UNKNOWN if None in truths else not decisive
 
 
 def path_attribute(path: PurePosixPath, name: str) -> Any:
-    return list(path.parents) if name == "parents" else getattr(path, name) if name in _PATH_ATTRIBUTES else None
+    return list(path.parents) if name == "parents" else getattr(path, name)
 
 
 def method(receiver: Any, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:

@@ -52,7 +52,8 @@ def _on_path(function: Callable[..., Any]) -> Callable[..., Any]:
 
 class StandardLibrary:
     def __init__(self, finder: Finder) -> None:
-        self._finder, self._prefix = finder, finder.prefix
+        self._finder = finder
+        self._prefix = finder.prefix
         layout = self._prefix.layout
         self._markers = marker_environment(layout.target)
         self._windows = layout.platform.os is OS.WINDOWS
@@ -61,7 +62,8 @@ class StandardLibrary:
         self.functions = self._path_functions() | self._system_functions()
 
     def _constants(self) -> dict[str, Any]:
-        layout, root = self._prefix.layout, self._prefix.root
+        layout = self._prefix.layout
+        root = self._prefix.root
         constants: dict[str, Any] = {
             "sys.platform": self._markers["sys_platform"],
             "sys.version_info": (*layout.python.version, 0, "final", 0),
@@ -133,7 +135,9 @@ class StandardLibrary:
             return self._prefix.layout.python.implementation is Implementation.PYPY
         if name in _WINDOWS_ONLY or name in _UNIX_ONLY:
             return (name in _WINDOWS_ONLY) is self._windows
-        return False if name in _NEVER else True if name in self.constants or name in self.functions else None
+        if name in _NEVER:
+            return False
+        return True if name in self.constants or name in self.functions else None
 
     def call(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
         if name == "typing.cast" and len(args) == 2:
@@ -150,23 +154,23 @@ class StandardLibrary:
             return self.functions["os.path." + checks[name]](path)
         if name in ("glob", "iterdir"):
             found = plain.attempt(lambda pattern="*": self._glob(_join(path, pattern)), *args)
-            return [PurePosixPath(one) for one in found] if isinstance(found, list) else UNKNOWN
+            return [PurePosixPath(match) for match in found] if isinstance(found, list) else UNKNOWN
         return PurePosixPath(posixpath.normpath(path)) if name in _SAME_PATH else plain.method(path, name, args, {})
 
     def _real(self, path: Any) -> str | None:
-        """Only the prefix is visible, so that the events do not depend on the host."""
-        inside = self._prefix.inside(posixpath.normpath(slashed(path)))
-        return (
-            None
-            if paths.is_absolute(inside) or not paths.is_absolute(slashed(path))
-            else self._prefix.real(self._finder.look_at(inside))
-        )
+        """Return where a path leads. Only the prefix is visible, so that the events do not depend on the host."""
+        absolute = slashed(path)
+        inside = self._prefix.inside(posixpath.normpath(absolute))
+        if not paths.is_absolute(absolute) or paths.is_absolute(inside):
+            return None
+        return self._prefix.real(self._finder.look_at(inside))
 
     def _listdir(self, path: Any) -> list[str]:
         return sorted(self._prefix.folders[self._real(path) or "/"])
 
     def _glob(self, pattern: Any, **_: Any) -> list[str]:
-        relative, found = self._prefix.inside(posixpath.normpath(slashed(pattern))), [""]
+        relative = self._prefix.inside(posixpath.normpath(slashed(pattern)))
+        found = [""]
         self._finder.look_at(paths.parent(re.split(r"[*?[]", relative)[0]))
         for part in relative.split("/"):
             listed = ((folder, sorted(self._prefix.folders.get(folder, ()))) for folder in found[:LONGEST])
@@ -174,20 +178,25 @@ class StandardLibrary:
         return [self._prefix.absolute(path) for path in found]
 
     def _spec(self, name: str, *_: Any) -> Any:
-        if module := self._finder.find(name):
+        module = self._finder.find(name)
+        if module:
             folders = [self._prefix.absolute(folder) for folder in module.folders]
             return Record(origin=self._prefix.absolute(module.path), submodule_search_locations=folders, name=name)
         return UNKNOWN if self._finder.is_importable(name) else None
 
     def _package_folder(self, name: str) -> PurePosixPath:
-        if (module := self._finder.find(name)) is None:
+        module = self._finder.find(name)
+        if module is None:
             raise LookupError(name)
         return PurePosixPath(self._prefix.absolute(module.folders[0] if module.folders else paths.parent(module.path)))
 
     def _find_library(self, name: str) -> Any:
         """conda patches this to look in the prefix. Elsewhere the answer is the machine's."""
         layout = self._prefix.layout
-        for file_name in (f"lib{name}.so", f"lib{name}.dylib", f"{name}.dll") if layout.conda else ():
-            if self._prefix.file(path := self._finder.look_at(f"{layout.library_folder}/{file_name}")):
+        if not layout.conda:
+            return UNKNOWN
+        for file_name in (f"lib{name}.so", f"lib{name}.dylib", f"{name}.dll"):
+            path = self._finder.look_at(f"{layout.library_folder}/{file_name}")
+            if self._prefix.file(path):
                 return self._prefix.absolute(path)
         return UNKNOWN

@@ -3,7 +3,7 @@
 import ast
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -51,6 +51,7 @@ class Deferred(Opaque):
 
 
 def force(value: Any) -> Any:
+    """Return the value, worked out if it was Deferred. One that depends on itself is UNKNOWN."""
     if type(value) is not Deferred:
         return value
     if not value.started:
@@ -76,7 +77,12 @@ class Scope:
     def top(self) -> "Scope":
         return self.parent.top if self.parent else self
 
+    def bind(self, name: str, value: Any) -> None:
+        holder = self.top if name in self.global_names else self
+        holder.names[name] = value
+
     def holder(self, name: str) -> "Scope | None":
+        """Return the innermost scope that binds a name."""
         scope: Scope | None = self
         while scope and name not in scope.names:
             scope = scope.parent
@@ -87,7 +93,8 @@ class Code(Opaque):
     """A function or class of the packages, parsed on first use."""
 
     def __init__(self, source: outline.Definition | ast.FunctionDef | ast.ClassDef, scope: Scope) -> None:
-        self.source, self.scope = source, scope
+        self.source = source
+        self.scope = scope
         self.is_class = source.is_class if isinstance(source, outline.Definition) else isinstance(source, ast.ClassDef)
         self.may_load: bool | None = None
 
@@ -111,9 +118,12 @@ class Code(Opaque):
     def imports(self) -> bool:
         return bool(_IMPORT.search(self.text))
 
-    @property
-    def callees(self) -> set[str]:
-        return set(_CALLED.findall(self.text))
+    def callees(self) -> Iterator["Code"]:
+        """Yield the functions and classes in its scope that its text seems to call."""
+        for name in sorted(set(_CALLED.findall(self.text))):
+            holder = self.scope.holder(name)
+            if holder and isinstance(holder.names[name], Code):
+                yield holder.names[name]
 
     @functools.cached_property
     def methods(self) -> dict[str, "Code"]:
@@ -121,7 +131,7 @@ class Code(Opaque):
         return {node.name: Code(node, self.scope) for node in body if isinstance(node, ast.FunctionDef)}
 
     def has_decorator(self, name: str) -> bool:
-        return any(last_name(one).endswith(name) for one in getattr(self.node, "decorator_list", ()))
+        return any(last_name(decorator).endswith(name) for decorator in getattr(self.node, "decorator_list", ()))
 
 
 @dataclass(eq=False)
@@ -166,6 +176,7 @@ def is_plain(value: Any) -> bool:
 
 
 def truth(value: Any) -> bool | None:
+    """Return what `if value` would decide, or None if that is unknown."""
     if isinstance(value, Code | Instance | ModuleValue):
         return True
     return None if isinstance(value, Opaque) else bool(value)
