@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from libclash.binaries.window import Window
+from libclash.knowledge import python_api
 from libclash.knowledge.runtimes import MARKERS
 
 _LONGEST = 256
 _DOTTED_NAME = re.compile(rb"\0([A-Za-z_]\w{0,60}(?:\.[A-Za-z_]\w{0,60}){1,8})(?=\0)")
+_MYPYC_MODULE = re.compile(rb"(?<![\w./\\])(\w{1,60}__mypyc)\0")
 _METALLIB = re.compile(rb"\.metallib\0")
 _LAST_NAME = re.compile(rb"(?<![\w+-])[\w+-]*\Z")
 _MOST_SECTIONS = 8
@@ -30,6 +32,9 @@ def scan(window: Window, sections: Iterable[tuple[int, int]], *, extension: bool
             markers.update(family for marker, family in MARKERS.items() if marker in chunk)
             if extension:
                 modules += _DOTTED_NAME.findall(chunk)
+                modules += _MYPYC_MODULE.findall(chunk) if python_api.MYPYC_SUFFIX.encode() in chunk else []
+                if python_api.CYTHON_MARKER in chunk:
+                    markers.add(python_api.CYTHON)
             if metal:
                 metallibs += _metallib_names(chunk)
     return Strings(frozenset(markers), _unique(modules), _unique(metallibs))

@@ -3,12 +3,16 @@
 import abc
 import ast
 import contextlib
+import posixpath
 from pathlib import PurePosixPath
 from typing import Any, Self
 
+from libclash import paths
 from libclash.imports import loader_calls, plain
-from libclash.imports.events import Event
+from libclash.imports.events import Event, Import, OpenLibrary
 from libclash.imports.expressions import Expressions, OutOfStepsError, World
+from libclash.imports.setbacks import Setbacks
+from libclash.imports.standard import slashed
 from libclash.imports.values import (
     UNKNOWN,
     Code,
@@ -25,13 +29,20 @@ from libclash.imports.values import (
 
 _DEEPEST_CALL = 16
 _DEEPEST_SEARCH = 3
+_FILE_TESTS = ("os.path.exists", "os.path.isfile", "glob.glob", "glob.iglob")
 _HELPER_STEPS = 2000
 _HELPER_COST = 20
 
 
 class Calls(Expressions):
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, *, rehearsing_failure: bool = False) -> None:
+        """With `rehearsing_failure`, each guarded load of the package's own native code fails."""
         super().__init__(world)
+        self.setbacks = Setbacks()
+        self.doubts = 0
+        """How many unknown tests the current statement depends on."""
+        self.has_guarded_load = False
+        self._rehearsing_failure = rehearsing_failure
         self.events: list[Event] = []
         self.line = 0
         """The line of the top-level statement that is being evaluated."""
@@ -55,11 +66,26 @@ class Calls(Expressions):
         if name not in loader_calls.OPENERS and name not in loader_calls.STEERERS:
             return self.apply(function, args, keywords)
         call = loader_calls.LoaderCall(name, _forced(args), _forced_keywords(keywords), scope.module, self.line)
-        self.add_loads(loader_calls.events_of(call, self.world.finder))
+        for event in loader_calls.events_of(call, self.world.finder):
+            if self.catching and isinstance(event, OpenLibrary):
+                self.guarded_load(event, "OSError")
+            self.events.append(event)
         return External("ctypes.library")
 
-    def add_loads(self, events: list[Event]) -> None:
-        self.events += events
+    def guarded_load(self, load: Import | OpenLibrary, error_name: str) -> None:
+        """Note a load inside a `try`. In a rehearsal of failure, it raises."""
+        self.has_guarded_load = True
+        if self._rehearsing_failure and not self.doubts:
+            self.setbacks.failed_loads.append(load)
+            raise RaisedError(error_name, certain=True)
+
+    def note_guess(self) -> None:
+        self.setbacks.guessed = True
+
+    def _note_probe(self, path: Any, answer: Any) -> Any:
+        if isinstance(path, str | PurePosixPath) and answer is not UNKNOWN and paths.is_absolute(slashed(path)):
+            self.setbacks.note_probe(posixpath.normpath(slashed(path)), is_there=bool(answer))
+        return answer
 
     def apply(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
         match function:
@@ -68,13 +94,19 @@ class Calls(Expressions):
             case Code():
                 return self._call_code(function, args, keywords, eagerly=False)
             case Method(PurePosixPath() as path, str(name)):
-                return self.world.standard.path_method(path, name, _forced(args))
+                args = _forced(args)
+                answer = self.world.standard.path_method(path, name, args)
+                if name == "glob" and args and isinstance(args[0], str):
+                    return self._note_probe(path / args[0], answer)
+                return self._note_probe(path, answer) if name in ("exists", "is_file") else answer
             case Method(receiver, str(name)):
                 return plain.method(receiver, name, _forced(args), _forced_keywords(keywords))
             case External(name) if name.startswith("builtins."):
                 return self._builtin(name.removeprefix("builtins."), args, keywords)
             case External(name) if self.world.standard.knows(name):
-                return self.world.standard.call(name, _forced(args), _forced_keywords(keywords))
+                args = _forced(args)
+                answer = self.world.standard.call(name, args, _forced_keywords(keywords))
+                return self._note_probe(args[0], answer) if name in _FILE_TESTS and args else answer
         return UNKNOWN
 
     def _builtin(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
@@ -122,6 +154,7 @@ class Calls(Expressions):
     def _helper(self) -> Self:
         """Return an evaluator whose events are dropped, and whose steps count against ours."""
         helper = type(self)(self.world)
+        helper.setbacks = self.setbacks
         helper._depth = self._depth + 1
         helper.steps_left = _HELPER_STEPS
         self.steps_left -= _HELPER_COST
@@ -135,7 +168,7 @@ class Calls(Expressions):
     def _may_load(self, code: Code, depth: int) -> bool:
         """Whether a function's text, or that of the functions that it calls, shows a load or an import."""
         if code.may_load is None:
-            code.may_load = code.calls_loader or (not code.is_class and code.imports)
+            code.may_load = code.calls_loader or (not code.is_class and (code.imports or code.insists_on_a_library))
             if not code.may_load and depth and not code.is_class:
                 code.may_load = any(self._may_load(callee, depth - 1) for callee in code.callees())
         return code.may_load
@@ -157,7 +190,8 @@ class Calls(Expressions):
             return self.run_body(node.body, self._bind(node.args, code.scope, args, keywords))
         except RaisedError as error:
             # Other errors come too easily from a path that was guessed wrongly.
-            if self.catching and error.args[0] in ("ImportError", "ModuleNotFoundError"):
+            is_import_error = error.name in ("ImportError", "ModuleNotFoundError")
+            if (self.catching and is_import_error) or (error.certain and self.setbacks):
                 raise
             return UNKNOWN
         finally:

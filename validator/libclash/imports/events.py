@@ -14,6 +14,10 @@ class Import(_Event, frozen=True):
     line: int
     guarded: bool = False
     """The module expects that it may fail, and raises an error of its own."""
+    by_name: bool = False
+    """It is made by a call such as `import_module`."""
+    maybe_attribute: bool = False
+    """As in `from package import name`, an attribute of that name would do as well."""
 
 
 class OpenLibrary(_Event, frozen=True):
@@ -41,6 +45,13 @@ class SetDlopenFlags(_Event, frozen=True):
 
 class Raise(_Event, frozen=True):
     """The module raises here, on this platform."""
+
+    line: int
+    certain: bool = False
+    """No unknown test stands between the module's start and this. The fields below are set only then."""
+    absent_modules: list[Import] = []
+    absent_libraries: list[str] = []
+    guessed: bool = False
 
 
 class Unresolved(_Event, frozen=True):

@@ -47,6 +47,8 @@ class World(Protocol):
 
     def deferred(self, compute: Callable[[], Any]) -> Deferred: ...
 
+    def may_bind(self, package: str, name: str, asking: Scope | None = None) -> bool: ...
+
 
 class Expressions(abc.ABC):
     def __init__(self, world: World) -> None:
@@ -63,6 +65,9 @@ class Expressions(abc.ABC):
 
     @abc.abstractmethod
     def import_if_lazy(self, module: str, attribute: str) -> None: ...
+
+    @abc.abstractmethod
+    def note_guess(self) -> None: ...
 
     def refill(self) -> None:
         self.steps_left = _STEPS
@@ -122,7 +127,10 @@ class Expressions(abc.ABC):
                 operands = [self.value(operand, scope) for operand in (left, *others)]
                 return plain.builtin("all", [list(map(_compare, operations, operands, operands[1:]))], {})
             case ast.IfExp(test, chosen, other):
-                return self.lazy(other if truth(self.value(test, scope)) is False else chosen, scope)
+                is_true = truth(self.value(test, scope))
+                if is_true is None:
+                    self.note_guess()
+                return self.lazy(other if is_true is False else chosen, scope)
             case ast.JoinedStr(parts):
                 return plain.attempt(lambda *texts: "".join(map(str, texts)), *self.spread(parts, scope))
             case ast.FormattedValue(inner, conversion, None) if conversion != ord("r"):

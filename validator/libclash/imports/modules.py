@@ -2,13 +2,15 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from libclash import paths
-from libclash.imports import outline
-from libclash.imports.events import Attempt, Event, Import, Unresolved, flatten
+from libclash.imports import compiled, outline, rehearsal
+from libclash.imports.absence import Absence
+from libclash.imports.events import Event, Import, Raise, Unresolved, flatten
 from libclash.imports.finder import Finder, Kind, Module
 from libclash.imports.reuse import Evaluated, EventMemory
 from libclash.imports.standard import StandardLibrary
@@ -21,6 +23,7 @@ from libclash.sources.prefix import Prefix
 # each thread, so a long chain goes on in a new one, and the caller's recursion limit can stay as it is.
 _MODULES_PER_THREAD = 8
 _DEEPEST_EVALUATION = 200
+_BINDS_ANY_NAME = re.compile(r"import\s*\*|__getattr__|\b(globals|locals|vars|exec|setattr)\(|__dict__|sys\.modules")
 
 
 class Modules:
@@ -29,6 +32,8 @@ class Modules:
         self.prefix = prefix
         self.finder = Finder(prefix)
         self.usage = Usage(self.finder, self.events)
+        self.absence = Absence(self.finder)
+        self._sources: dict[str, str] = {}
         self._memory = memory
         self._question = question
         self._evaluations = memory.recall(self.finder, question)
@@ -77,7 +82,7 @@ class Modules:
                 evaluated = self._evaluations[module.name] = Evaluated()
                 with self._noting_in(evaluated):
                     self.finder.find(module.name)
-                    evaluated.events = list(self._imports_from_c(module))
+                    evaluated.events = list(compiled.imports_of(module, self.finder, self.may_bind))
         return self._evaluations[module.name].events
 
     def scope_of(self, module: str) -> Scope | None:
@@ -106,6 +111,28 @@ class Modules:
                 return compute()
 
         return Deferred(compute_for_maker)
+
+    def may_bind(self, package: str, name: str, asking: Scope | None = None) -> bool:
+        """Whether `from package import name` may find an attribute, judging by the text of its __init__.py."""
+        module = self.finder.find(package)
+        if module is None or not module.folders or module.kind is Kind.EXTENSION or name.startswith("__"):
+            return True
+        if module.kind is Kind.NAMESPACE:
+            return False
+        source = self._source(module)
+        if asking is None or asking.module.name != package:
+            is_named = name in source
+        else:
+            # The text holds the name anyway, in the very statement that asks.
+            definition = rf"\b(def|class|as|global)\s+{name}\b|\b{name}\s*(:.*)?=[^=]"
+            is_named = name in asking.names or re.search(definition, source) is not None
+        return is_named or _BINDS_ANY_NAME.search(source) is not None
+
+    def _source(self, module: Module) -> str:
+        if module.name not in self._sources:
+            data = self.prefix.python_source(self.prefix.file(module.path) or module.path)
+            self._sources[module.name] = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return self._sources[module.name]
 
     @contextlib.contextmanager
     def _noting_in(self, evaluated: Evaluated) -> Iterator[None]:
@@ -144,21 +171,12 @@ class Modules:
         real = self.prefix.file(module.path) or module.path
         if self.prefix.facts(real).size > outline.LARGEST_SOURCE:
             return [Unresolved(f"its source is over {outline.LARGEST_SOURCE >> 20} MiB", 1)]
-        scope.source = self.prefix.python_source(real).decode("utf-8-sig", "replace").replace("\r\n", "\n")
-        return Evaluator(self).run_module(outline.outline(scope.source), scope)
-
-    def _imports_from_c(self, module: Module) -> Iterator[Event]:
-        """An extension names the modules that it imports in its strings. Other extensions among them are likely."""
-        real = self.prefix.file(module.path)
-        binary = self.prefix.binary(real) if real else None
-        if binary is None:
-            return
-        own_top = module.name.partition(".")[0]
-        for name in binary.python_modules:
-            if name.endswith("_CAPI") and self.finder.is_standard(name):
-                yield Import(name.rpartition(".")[0], 0)
-            # Another package's public module is more often imported by a function than at the start.
-            is_imported_at_start = "._" in name or name.partition(".")[0] == own_top
-            other = self.finder.find(name) if is_imported_at_start and name != module.name else None
-            if other and other.kind is Kind.EXTENSION:
-                yield Attempt([Import(name, 0)])
+        scope.source = self._source(module)
+        evaluator = Evaluator(self)
+        events = evaluator.run_module(outline.outline(scope.source), scope)
+        raises_anyway = any(isinstance(event, Raise) for event in events)
+        if evaluator.has_guarded_load and "raise" in scope.source and not raises_anyway:
+            fresh_scope = self._new_scope(module)
+            fresh_scope.source = scope.source
+            events += rehearsal.needed_loads(self, fresh_scope)
+        return events

@@ -16,17 +16,22 @@ _NOT_FOR_USERS = re.compile(r"/(tests?|testing|examples?|demos?|benchmarks?)/")
 _OPENING_CALLS = ("CDLL(", "LoadLibrary(", "load_library(", "dlopen(")
 
 
+def is_for_users(path: str) -> bool:
+    """Whether a module is part of what a package offers, and not of its tests or examples."""
+    return not _NOT_FOR_USERS.search(path)
+
+
 def sources_mentioning(package: Package, word: str) -> list[str]:
     """Return the package's Python files, its test suite aside, whose code holds `word`."""
     if word not in package.mentions:
         needle = word.encode()
-        package.mentions[word] = [path for path, source in _python_sources(package) if needle in source]
+        package.mentions[word] = [path for path, source in python_sources(package) if needle in source]
     return package.mentions[word]
 
 
 @functools.lru_cache(maxsize=2)
-def _python_sources(package: Package) -> list[tuple[str, bytes]]:
-    """The questions about one package come together, so its source is kept for the next."""
+def python_sources(package: Package) -> list[tuple[str, bytes]]:
+    """Return each Python file's path and code. The questions about one package come together, so they are kept."""
     sources = []
     for path, name in package.files.items():
         is_code = path.endswith(".py") and not is_in_test_suite(name)
@@ -75,7 +80,7 @@ class Usage:
             return None
         import_name = self._finder.name_of(path)
         for source in sources_mentioning(owner, _word_for(path)):
-            name = None if _NOT_FOR_USERS.search(source) else self._finder.name_of(source)
+            name = self._finder.name_of(source) if is_for_users(source) else None
             module = self._finder.find(name) if name else None
             if module and self._loads(module, path, import_name):
                 return module.name

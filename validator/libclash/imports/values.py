@@ -19,6 +19,8 @@ _LOADER_CALL = re.compile(
     r"|__import__|ExtensionFileLoader)\("
 )
 _IMPORT = re.compile(r"\n[ \t]+(?:import \w|from [\w.]+ import )")
+_FILE_TEST = re.compile(r"\b(?:exists|isfile|is_file|glob)\b")
+_LIBRARY_WORD = re.compile(r"lib|\.so\b|\.dll", re.IGNORECASE)
 _CALLED = re.compile(r"\b(\w+)\(")
 
 
@@ -77,6 +79,13 @@ class Scope:
     def top(self) -> "Scope":
         return self.parent.top if self.parent else self
 
+    def copy(self) -> "Scope":
+        return Scope(self.module, dict(self.names), self.parent, list(self.star_imports), source=self.source)
+
+    def unshare(self) -> None:
+        """Give a copy containers of its own, so that changing them leaves the original alone."""
+        self.names |= {name: value.copy() for name, value in self.names.items() if type(value) in (list, dict, set)}
+
     def bind(self, name: str, value: Any) -> None:
         holder = self.top if name in self.global_names else self
         holder.names[name] = value
@@ -115,6 +124,11 @@ class Code(Opaque):
         return bool(_LOADER_CALL.search(self.text))
 
     @property
+    def insists_on_a_library(self) -> bool:
+        """Whether it seems to look for a library's file, and to raise if there is none."""
+        return "raise " in self.text and bool(_FILE_TEST.search(self.text) and _LIBRARY_WORD.search(self.text))
+
+    @property
     def imports(self) -> bool:
         return bool(_IMPORT.search(self.text))
 
@@ -150,6 +164,11 @@ class Method(Opaque):
 
 class RaisedError(Exception):
     """The source raises the exception of this name."""
+
+    def __init__(self, name: str, *, certain: bool = False) -> None:
+        self.name = name
+        self.certain = certain
+        """It does not rest on a guess: neither on an unknown test, nor on a name or key that only seems absent."""
 
 
 def last_name(node: ast.expr | None) -> str:

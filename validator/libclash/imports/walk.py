@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from libclash.imports import events
+from libclash.imports.absence import Lack, Missing
 from libclash.imports.events import Event
 from libclash.imports.finder import Kind, Module
 from libclash.imports.modules import Modules
@@ -52,7 +53,10 @@ class ImportWalk:
 
     def __init__(self, modules: Modules, native_side: NativeSide) -> None:
         self.unresolved: list[Skipped] = []
+        self.missing: list[Missing] = []
+        """What the imports lack and cannot do without."""
         self._modules = modules
+        self._begun: list[Module] = []
         self._finder = modules.finder
         self._native_side = native_side
         self._imported: set[str] = set()
@@ -118,6 +122,7 @@ class ImportWalk:
             case events.SetDlopenFlags(global_scope):
                 self._global_imports = global_scope or None
             case events.Raise():
+                self._note_missing(self._modules.absence.of_raise(event, self._under_way[-1], self._begun))
                 self._fail()
             case events.Unresolved(why, line):
                 self._note_unresolved(why, line)
@@ -134,8 +139,8 @@ class ImportWalk:
         module = self._finder.find(name)
         if module is not None:
             self._enter(module, statement.line)
-        elif "." not in name and not self._finder.is_importable(name):
-            self._miss(name, is_only_a_step=name != statement.module)
+        elif not self._finder.is_importable(name):
+            self._miss(name, statement)
 
     def _first_step(self, name: str) -> str:
         while True:
@@ -144,24 +149,41 @@ class ImportWalk:
                 return name
             name = package
 
-    def _miss(self, name: str, *, is_only_a_step: bool) -> None:
-        """A top-level module is absent. An absent submodule proves less: its package may make it at run time."""
+    def _miss(self, name: str, statement: events.Import) -> None:
+        """No file answers. A submodule may still be made at run time, so it fails only if surely missing."""
+        missing = None
+        if self._under_way:
+            missing = self._modules.absence.of_import(statement, self._under_way[-1], self._begun)
+        if missing is None and "." in name:
+            return
+        self._note_missing(missing)
         self._imported.discard(name)
-        if is_only_a_step:
-            self._leave()
+        if name != statement.module:
+            self._leave()  # The rest of the name cannot be imported either.
         self._fail()
+
+    def _note_missing(self, missing: Missing | None) -> None:
+        if missing and not self._attempts:
+            self.missing.append(missing)
 
     def _enter(self, module: Module, line: int) -> None:
         location = self._here(line)
+        importer = self._under_way[-1] if self._under_way else module
         self._under_way.append(module)
+        self._begun.append(module)
         self._frames.append(_Frame(iter(self._modules.events(module)), module=module))
-        if module.kind is Kind.EXTENSION:
-            self._open(module.path, self._global_imports, location)
-
-    def _open(self, path: str, global_scope: bool | None, location: Location | None) -> None:
-        under_way = tuple(module.name for module in self._under_way)
-        if not self._native_side.open(Opening(path, global_scope, under_way, location, self._attempts > 0)):
+        if module.kind is not Kind.EXTENSION or not self._open(module.path, self._global_imports, location):
+            return
+        if self._modules.absence.lacks_init_function(module):
+            self._note_missing(Missing(Lack.INIT_FUNCTION, module.name, importer.path, line, (module.path,)))
             self._fail()
+
+    def _open(self, path: str, global_scope: bool | None, location: Location | None) -> bool:
+        under_way = tuple(module.name for module in self._under_way)
+        is_loaded = self._native_side.open(Opening(path, global_scope, under_way, location, self._attempts > 0))
+        if not is_loaded:
+            self._fail()
+        return is_loaded
 
     def _here(self, line: int) -> Location | None:
         if not line or not self._under_way:

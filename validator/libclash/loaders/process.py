@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from libclash import paths
 from libclash.binaries.model import Binary, Dependency
+from libclash.imports.absence import Missing
 from libclash.knowledge import runtimes
 from libclash.request import Imports
 from libclash.results import Location, Skipped
@@ -168,6 +169,8 @@ class Process:
     links: list[Link] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     unresolved: list[Skipped] = field(default_factory=list)
+    missing: list[Missing] = field(default_factory=list)
+    """The modules and files that its imports lack and cannot do without."""
     dropped: list[Image] = field(default_factory=list)
     """Images of loads that were undone."""
     imported_count: int = 0

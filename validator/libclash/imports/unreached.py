@@ -1,0 +1,116 @@
+"""What is missing from the parts of a package that no simulated order imports.
+
+A package whose extension was left out has no native code to give it an order, and a large one imports its subpackages
+lazily. Evaluating every module would be slow, so a search of the text picks those that are worth following.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+
+from libclash import paths
+from libclash.imports.absence import Lack, Missing
+from libclash.imports.finder import Module
+from libclash.imports.modules import Modules
+from libclash.imports.usage import is_for_users, python_sources
+from libclash.imports.walk import ImportWalk, Opening
+from libclash.sources.package import Form, Package
+
+# At a module's top level: `from .a._b import c`, `from pkg import _b` and `import pkg._b`.
+_PRIVATE_IMPORT = re.compile(rb"\n(?:from ([\w.]*\b_\w+) import|from ([\w.]+) import (_\w+)|import ([\w.]+\._\w+))")
+_MOST_WALKS = 40
+
+
+class _EveryLoadWorks:
+    """Other rules judge the loads."""
+
+    def open(self, opening: Opening) -> bool:
+        return True
+
+    def add_dll_directory(self, path: str) -> None:
+        pass
+
+
+def missing_in(package: Package, modules: Modules, simulated: Collection[str]) -> Iterator[tuple[Module, Missing]]:
+    """Yield each public module of a package that cannot be imported, with what it lacks."""
+    finder = modules.finder
+    names = [name for name in _worth_following(package, modules) if name not in simulated]
+    for name in list(dict.fromkeys(names))[:_MOST_WALKS]:
+        module = finder.find(name)
+        if module is None:
+            continue
+        walk = ImportWalk(modules, _EveryLoadWorks())
+        walk.start_python()
+        walk.import_module(name)
+        for missing in walk.missing:
+            # An optional part may import what it likes.
+            is_excused = missing.lack is Lack.REQUIREMENT and "." in name
+            if modules.prefix.owners[missing.needed_by] is package and not is_excused:
+                yield module, missing
+
+
+def _worth_following(package: Package, modules: Modules) -> Iterator[str]:
+    if package.form is Form.INSTALLED:
+        # Of an environment's many packages, follow only those that were built for a platform and hold nothing for it.
+        has_natives = next(package.natives(modules.prefix.layout.site_packages), None) is not None
+        if package.promises and not package.is_conda and not has_natives:
+            yield from _top_level_modules(package, modules)
+        return
+    yield from _top_level_modules(package, modules)
+    if package.promises:
+        for path, source in python_sources(package):
+            name = modules.finder.name_of(path) if _imports_something_absent(path, source, modules) else None
+            if name and is_for_users(path):
+                yield _public_part(name)
+
+
+def _top_level_modules(package: Package, modules: Modules) -> list[str]:
+    """Return the module that has the package's name, or else each public one at its top."""
+    site = modules.prefix.layout.site_packages
+    names = []
+    for path in package.files:
+        if path.endswith(".py") and site in (paths.parent(path), paths.parent(path.removesuffix("/__init__.py"))):
+            name = modules.finder.name_of(path)
+            if name and not name.startswith(("_", "test", "setup", "conftest", "example", "doc")):
+                names.append(name)
+    return [name for name in names if name.lower() == package.name.replace("-", "_")] or names
+
+
+def _imports_something_absent(path: str, source: bytes, modules: Modules) -> bool:
+    """Whether a module seems to import a private module of its own project that no file provides."""
+    statements = _PRIVATE_IMPORT.findall(b"\n" + source)
+    if not statements:
+        return False
+    site = modules.prefix.layout.site_packages
+    own_package = paths.parent(path).removeprefix(site).strip("/").split("/")
+    for from_private, from_package, private_name, imported in statements:
+        spelled = (from_private or from_package or imported).decode()
+        name = _absolute(spelled, own_package)
+        if name.partition(".")[0] != own_package[0]:
+            continue
+        if not private_name:
+            if not modules.finder.find(name):
+                return True
+            continue
+        is_bound = modules.may_bind(name, private_name.decode()) and not path.endswith("/__init__.py")
+        if not is_bound and not modules.finder.find(f"{name}.{private_name.decode()}"):
+            return True
+    return False
+
+
+def _absolute(spelled: str, own_package: list[str]) -> str:
+    rest = spelled.lstrip(".")
+    dots = len(spelled) - len(rest)
+    if not dots:
+        return spelled
+    return ".".join(filter(None, [*own_package[: len(own_package) - dots + 1], rest]))
+
+
+def _public_part(name: str) -> str:
+    """Return a module's name up to its first private part: users import that."""
+    parts = name.split(".")
+    public = [parts[0]]
+    for part in parts[1:]:
+        if part.startswith("_"):
+            break
+        public.append(part)
+    return ".".join(public)

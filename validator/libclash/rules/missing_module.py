@@ -1,0 +1,106 @@
+"""A package imports a module, or searches for a library, that it does not hold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from libclash.imports import unreached
+from libclash.imports.absence import Lack, Missing
+from libclash.request import Imports
+from libclash.results import Severity, Verdict
+from libclash.rules.scene import Judgement, Scene, listing, spell
+from libclash.sources.package import Form, Package
+
+RULE = "missing-module"
+_MOST_LINES = 8
+
+
+@dataclass
+class _Gap:
+    """All that one package lacks of one kind."""
+
+    missing: dict[str, Missing] = field(default_factory=dict)
+    orders: dict[Imports, None] = field(default_factory=dict)
+    """The simulated orders that it stops."""
+    other_imports: dict[Imports, None] = field(default_factory=dict)
+    stops_a_package: bool = False
+    """False if it only stops a plain module that nothing else imports."""
+
+
+def run(scene: Scene) -> Iterator[Judgement]:
+    gaps: dict[tuple[Package, Lack], _Gap] = {}
+
+    def gap_of(missing: Missing) -> _Gap:
+        gap = gaps.setdefault((scene.prefix.owners[missing.needed_by], missing.lack), _Gap())
+        gap.missing.setdefault(missing.name, missing)
+        return gap
+
+    for process in scene.processes:
+        for missing in process.missing:
+            gap = gap_of(missing)
+            gap.orders[process.imports] = None
+            gap.stops_a_package = True
+    simulated = {name for process in scene.processes for name in process.imports}
+    for package in scene.prefix.packages:
+        if package.judged:
+            for module, missing in unreached.missing_in(package, scene.modules, simulated):
+                gap = gap_of(missing)
+                gap.other_imports[(module.name,)] = None
+                gap.stops_a_package |= bool(module.folders) or "." not in module.name
+    for (package, lack), gap in gaps.items():
+        yield _judge(scene, package, lack, gap)
+
+
+def _judge(scene: Scene, package: Package, lack: Lack, gap: _Gap) -> Judgement:
+    all_missing = list(gap.missing.values())
+    stopped = sorted([*gap.orders, *gap.other_imports], key=len)
+    shortest = [order for order in stopped if len(order) == len(stopped[0])]
+    lines = [_summary(package, lack, listing(gap.missing))]
+    lines += [_detail(scene, missing) for missing in all_missing[:_MOST_LINES]]
+    lines.append(f"This stops {listing(map(spell, shortest))}.")
+    # Another project's module may well be installed anyway.
+    is_certain = lack is not Lack.REQUIREMENT
+    held = (path for missing in all_missing for path in missing.files if path in scene.prefix.owners)
+    return scene.judge(
+        RULE,
+        Severity.ERROR if is_certain and gap.stops_a_package else Severity.WARNING,
+        [package.name, lack.name.lower().replace("_", "-")],
+        message="\n".join(lines),
+        remedy=_remedy(package, all_missing[0]),
+        files=[*(missing.needed_by for missing in all_missing), *held],
+        effects=dict.fromkeys(gap.orders, Verdict.FAILS if is_certain else Verdict.UNKNOWN),
+        location=all_missing[0].location,
+    )
+
+
+def _summary(package: Package, lack: Lack, names: str) -> str:
+    if lack is Lack.INIT_FUNCTION:
+        return f"{package} imports {names}, which Python cannot start."
+    if lack is Lack.LIBRARY:
+        return f"{package} searches for its library {names}, and raises because there is none."
+    if lack is Lack.REQUIREMENT:
+        return f"{package} imports {names}, which neither it nor its requirements provide."
+    return f"{package} imports {names}, which it does not hold."
+
+
+def _detail(scene: Scene, missing: Missing) -> str:
+    importer = scene.prefix.short(missing.needed_by)
+    files = listing(map(scene.prefix.short, missing.files))
+    if missing.lack is Lack.INIT_FUNCTION:
+        return f"{files} does not export PyInit_{missing.name.rpartition('.')[2]}."
+    if missing.lack is Lack.LIBRARY:
+        return f"{importer} looks at {files}."
+    if missing.files:
+        return f"{importer} imports {missing.name}. There is only {files}, which {scene.prefix.layout.group} ignores."
+    return f"{importer} imports {missing.name}."
+
+
+def _remedy(package: Package, missing: Missing) -> str:
+    if missing.lack is Lack.REQUIREMENT:
+        return "Add the project that provides it to the package's requirements."
+    if missing.lack is Lack.INIT_FUNCTION:
+        return "Give the file and its PyInit_ function the same module name, and export that function."
+    if package.form is Form.INSTALLED:
+        return f"Reinstall {package.name} for this Python. If that does not help, use another release."
+    if missing.lack is Lack.MODULE and missing.files:
+        return "Build it with the Python and for the platform that the package is tagged for, in a clean build folder."
+    return "Have the build install it into the package, and fail if compiling it fails."
