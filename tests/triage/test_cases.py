@@ -4,8 +4,8 @@ import gzip
 
 import pytest
 
-from libclash.crashes.judge import SUMMARIES
 from libclash.crashes.triage import triage_file, triage_text
+from libclash.knowledge.failures.tables import causes
 from libclash.rules import catalogue
 from support.triage import LABELS, WAYS, case, expected, verdict
 
@@ -40,4 +40,4 @@ def test_a_report_cut_short_never_blames_the_other_side(name):
 
 
 def test_explain_knows_every_cause():
-    assert {*SUMMARIES, "memory-fault", "shadowed-library"} <= set(catalogue.all_names())
+    assert set(causes()) <= set(catalogue.all_names())

@@ -48,7 +48,7 @@ def test_text_gives_the_verdict_the_evidence_and_the_next_step():
     ],
 )
 def test_the_commands_name_the_packages_that_the_paste_lists(listing, options):
-    checking, fixing = triage_text(case("lldb-numpy-torch-two-libomp.txt") + listing).commands
+    checking, fixing, *_ = triage_text(case("lldb-numpy-torch-two-libomp.txt") + listing).commands
     words = shlex.split(checking)[2:]
     assert sorted(words) == sorted([*options.split(), "--platform", "osx-arm64"])
     assert check.make_context("check", words).params["platform"] == "osx-arm64"

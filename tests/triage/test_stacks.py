@@ -79,7 +79,7 @@ def test_a_large_library_is_not_judged_by_its_spread():
 
 def test_a_stack_through_two_copies_of_any_library():
     frames = "libhdf5.dylib 0x104005000 0x104000000 + 20480", "libhdf5.dylib 0x114001000 0x114000000 + 4096"
-    assert verdict(macos(*frames)) == ("packaging", "duplicate-runtime", "libhdf5.dylib")
+    assert verdict(macos(*frames)) == ("packaging", "duplicate-library", "libhdf5.dylib")
 
 
 def test_a_signal_handler_is_not_blamed():

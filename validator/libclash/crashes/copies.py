@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
 from libclash.crashes.libraries import is_openmp, openmp_family
-from libclash.crashes.model import Crash, Frame, LoadedImage
+from libclash.crashes.model import Crash, Frame, LoadedImage, file_name
 from libclash.knowledge import runtimes
 
 _MIB = 1 << 20
@@ -17,6 +17,10 @@ _PAGE = 1 << 12
 _REPEATS_IN_ONE_LIBRARY = re.compile(
     r"omp_outlined|_omp_fn|anonymous|lambda|\$_|OUTLINED|unnamed|\.cold|operator|block"
 )
+
+_PYTHON_LIBRARY = re.compile(r"libpython3\.|Python$")
+_PYTHON_BINARY = re.compile(r"(?:lib)?python", re.IGNORECASE)
+_RUNS_PYTHON = re.compile(r"_?(?:PyEval_EvalFrame|PyImport_LoadDynamic|imp_create_dynamic)")
 
 Placed = TypeVar("Placed", Frame, LoadedImage)
 
@@ -42,6 +46,26 @@ def of_library(module: str, stack: list[Frame]) -> tuple[str, ...]:
     frames = [frame for frame in stack if frame.module == module]
     # A large library has many local functions of one name, but those do not lie whole pages apart.
     return _by_file(frames) or _by_function(frames, lambda distance: distance >= _MIB and distance % _PAGE == 0)
+
+
+def of_python(stack: list[Frame]) -> tuple[str, ...]:
+    """Return the lines that show a fault in a libpython while another binary runs the interpreter, or none."""
+    # A launcher only calls Py_Main, so it is the evaluation loop or the importer that marks the running interpreter.
+    running = next((frame for frame in stack if frame.module and _RUNS_PYTHON.match(frame.symbol)), None)
+    if running is None:
+        return ()
+    for frame in stack[:4]:
+        if _PYTHON_LIBRARY.match(frame.module) and _PYTHON_BINARY.match(running.module):
+            return _differing([frame, running], lambda frame: frame.module) or _by_file([frame, running])
+    return ()
+
+
+def listed_twice(module: str, images: list[LoadedImage]) -> tuple[str, ...]:
+    """Return the two entries of the image list that are copies of a shared library, or none."""
+    if not module.startswith(("lib", "Qt")):
+        return ()
+    same_name = [image for image in images if file_name(image.path) == module]
+    return _differing(same_name, lambda image: _normal(image.path))
 
 
 def _normal(path: str) -> str:

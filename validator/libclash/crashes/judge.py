@@ -3,66 +3,56 @@
 import dataclasses
 import re
 
-from libclash.crashes import stacks
+from libclash.crashes import objc_classes, stacks
 from libclash.crashes.cleaning import FENCE
-from libclash.crashes.libraries import is_system
-from libclash.crashes.model import Crash, CrashVerdict, Message, Weight, signal_in, unknown
-from libclash.crashes.paste import Paste
-from libclash.knowledge.runtimes import stem
+from libclash.crashes.model import Crash, CrashVerdict, Message, Question, Weight, signal_in, unknown
+from libclash.crashes.paste import Occurrence, Paste
+from libclash.knowledge.failures.tables import MessageRole, causes
 from libclash.results.triage import Category, Confidence
 
-# In order of precedence: where one failure prints several, the later ones are its echoes.
-SUMMARIES = {
-    "duplicate-runtime": "A second OpenMP runtime started in a process that already had one.",
-    "os-too-old": "A binary was built for a newer macOS than the one running.",
-    "code-signature": "macOS found the file, and refused its code signature.",
-    "wrong-architecture": "The file exists, but was built for another architecture than the process.",
-    "duplicate-rpath": "dyld refused a binary that repeats an LC_RPATH.",
-    "static-tls": "The loader has no static thread-local storage left for this library. It is not out of memory.",
-    "executable-stack": "The library asks for an executable stack, which the loader refuses.",
-    "symbol-version": "The copy of this library that was loaded is older than one of its users needs.",
-    "missing-symbol": "This file needs a symbol that none of the loaded libraries provides.",
-    "corrupt-binary": "The file is not a library for this system, or it is damaged.",
-    "missing-library": "The loader could not find this library, or on Windows one that it depends on.",
-    "missing-resource": "The Metal shader library is at none of the places where it is looked for.",
-    "illegal-instruction": "The package was built for a newer CPU than this one.",
-    "duplicate-objc-class": "Two libraries define the same Objective-C classes, and the failure involves them.",
-    "gpu-kernel": "A GPU kernel or its command buffer failed.",
-    "unknown": "",
-}
-_RANK = {cause: rank for rank, cause in enumerate(SUMMARIES)}
 _LAST_WORDS = re.compile(
     r"Segmentation fault|segmentation fault|Bus error|bus error|Illegal instruction|illegal hardware instruction"
-    r"|Abort trap|Aborted|SIG(?:SEGV|BUS|ILL|ABRT)|[Ss]egfault"
+    r"|Abort trap|Aborted|SIG(?:SEGV|BUS|ILL|ABRT)|[Ss]egfault|EXC_BAD_ACCESS|access violation|0x[cC]0000005"
+    r"|(?:code|status):? (?:13[2459]|-11|-1073741819|3221225477)\b"
 )
+_KILLED = re.compile(r"\bKilled\b|zsh: killed|SIGKILL|(?:code|status):? (?:137|-9)\b")
+_EXCEPTION = re.compile(r"^(?:E +| *)[\w.]{0,80}(?:Error|Exception): ", re.MULTILINE)
 _WENT_ON = re.compile(r"SIG(?:SEGV|BUS|ILL)|EXC_BAD_|Segmentation fault|Illegal instruction|= \d+ passed")
-_FAILURE_WORDS = re.compile(r"Error\b|Exception\b|unrecognized selector|[Aa]bort|[Ff]atal|[Cc]ould not|\bcast\b")
-_TWO_SETS_OF_QT = ("two sets of Qt binaries", "QObject::moveToThread: Current thread", "load the Qt platform plugin")
+_WEIGHTS = {
+    MessageRole.ERROR: Weight.STATED,
+    MessageRole.FATAL: Weight.STATED,
+    MessageRole.ECHO: Weight.EXPLAINED,
+    MessageRole.GUESS: Weight.GUESS,
+    MessageRole.NOISE: Weight.WARNING,
+}
+_CATEGORIES = {"unknown": Category.UNKNOWN, "gpu-kernel": Category.UPSTREAM}
 _SIGNAL_REACH = 2000
 _SAME_RUN = 20_000
-_MOST_BARE_STACKS = 200
 _MOST_CRASHES_COMPARED = 20
 
 
 def judge(paste: Paste, crashes: list[Crash], messages: list[Message]) -> list[CrashVerdict]:
-    """Every verdict that the paste supports, the leading one first."""
-    for crash in [crash for crash in crashes if crash.signal is None and crash.stacks][-_MOST_BARE_STACKS:]:
-        _borrow_signal(paste.text, crash)
+    """Return every verdict that the paste supports, the leading one first."""
+    for crash in crashes:
+        if crash.signal is None and crash.stacks:
+            _borrow_signal(paste.text, crash)
     judged = [(crash, stacks.judge(crash)) for crash in crashes]
-    verdicts = [verdict for _, verdict in judged]
-    if any(it.cause == "unknown" and it.raised and "OMP:" in it.lines[0] for it in messages):
-        # OpenMP's other start-up errors abort from the same function as its check for a second copy.
-        verdicts = [it for it in verdicts if (it.cause, it.weight) != ("duplicate-runtime", Weight.HINT)]
-    ordered = sorted(messages, key=lambda it: (_RANK[it.cause], it.warning, not it.library, not it.raised, it.position))
-    stated = [_from_message(paste.text, it) for it in ordered if it.cause != "duplicate-objc-class"]
-    stated += _objective_c(paste, [it for it in messages if it.cause == "duplicate-objc-class"], crashes)
-    stated = [_with_stack(verdict, judged) if verdict.cause == "gpu-kernel" else verdict for verdict in stated]
-    ranked = [*stated, *sorted(verdicts, key=_completeness, reverse=True), _nothing(paste.text)]
-    return sorted(ranked, key=_precedence, reverse=True)
+    verdicts = [_from_message(paste.text, message) for message in sorted(messages, key=_fullest_first)]
+    verdicts = [_with_stack(verdict, judged) for verdict in verdicts]
+    verdicts += objc_classes.judge(paste, crashes)
+    verdicts += sorted((verdict for _, verdict in judged), key=_completeness, reverse=True)
+    verdicts.append(_without_a_known_failure(paste.text))
+    return sorted(verdicts, key=_precedence, reverse=True)
+
+
+def _fullest_first(message: Message) -> tuple[bool, bool, int, bool, int]:
+    return message.warning, not message.library, message.rank, not message.raised, message.position
 
 
 def _precedence(verdict: CrashVerdict) -> tuple[Weight, bool, int]:
-    rank = _RANK[verdict.cause] if verdict.weight is Weight.STATED else 0
+    rank = 0
+    if verdict.weight in (Weight.STATED, Weight.EXPLAINED, Weight.GUESS):
+        rank = list(causes()).index(verdict.cause)
     return verdict.weight, verdict.category is Category.PACKAGING, -rank
 
 
@@ -71,10 +61,11 @@ def _completeness(verdict: CrashVerdict) -> tuple[bool, bool]:
 
 
 def _borrow_signal(text: str, crash: Crash) -> None:
-    """A bare stack takes the signal that the text around it names."""
-    before = list(_LAST_WORDS.finditer(text, max(0, crash.position - _SIGNAL_REACH), crash.position))
-    if found := before[-1] if before else _LAST_WORDS.search(text, crash.position, crash.position + _SIGNAL_REACH * 4):
-        crash.signal = signal_in(found[0])
+    """Give a bare stack the signal that the text around it names: the nearest before it, else the first after."""
+    before = _LAST_WORDS.findall(text, max(0, crash.position - _SIGNAL_REACH), crash.position)
+    named = before[-1:] or _LAST_WORDS.findall(text, crash.position, crash.position + _SIGNAL_REACH * 4)
+    if named:
+        crash.signal = signal_in(named[0])
 
 
 def _outlived(text: str, message: Message) -> bool:
@@ -85,20 +76,44 @@ def _outlived(text: str, message: Message) -> bool:
 
 
 def _from_message(text: str, message: Message) -> CrashVerdict:
-    if message.warning or _outlived(text, message):
-        summary = "A library did not load, but the program only warned of it and went on."
-        return unknown(summary, *message.lines, weight=Weight.NOTHING)
-    if message.cause == "unknown":
-        return unknown(message.summary, *message.lines, weight=Weight.HINT if message.raised else Weight.INCONCLUSIVE)
-    category = Category.UPSTREAM if message.cause == "gpu-kernel" else Category.PACKAGING
-    weight = Weight.HINT if message.in_prose else Weight.STATED
-    sure = Confidence.HIGH if message.raised or message.library else Confidence.MEDIUM
-    summary = message.summary or SUMMARIES[message.cause]
-    return CrashVerdict(category, message.cause, weight, sure, summary, message.lines, message.library)
+    weight = _weight(message)
+    if message.warning and message.cause in ("abi-mismatch", "duplicate-library"):
+        weight = Weight.WARNING  # It is a real fault, which matters if the text shows no other.
+    elif (message.warning and weight is not Weight.GUESS) or _outlived(text, message):
+        summary = "A library reported a problem, but the program only warned of it and went on."
+        return unknown(summary, *message.lines, ask=Question.WHAT_FAILS, weight=Weight.WARNING)
+    category = _CATEGORIES.get(message.cause, Category.PACKAGING)
+    if category is Category.UNKNOWN:
+        # A host's limit explains an abort, but not a fault that a stack places in a library.
+        weight = min(weight, Weight.EXPLAINED)
+    confidence = _confidence(message, weight)
+    return CrashVerdict(
+        category, message.cause, weight, confidence, "", message.lines, message.library, message=message
+    )
+
+
+def _weight(message: Message) -> Weight:
+    weight = Weight.STATED
+    if message.row:
+        weight = _WEIGHTS[message.row.role]
+    if message.in_prose:
+        return min(weight, Weight.HINT)
+    return weight
+
+
+def _confidence(message: Message, weight: Weight) -> Confidence:
+    if message.cause == "unknown" or weight <= Weight.GUESS:
+        return Confidence.LOW
+    has_look_alikes = message.row is not None and not message.row.certain
+    if weight is Weight.STATED and message.raised and not has_look_alikes:
+        return Confidence.HIGH
+    return Confidence.MEDIUM
 
 
 def _with_stack(verdict: CrashVerdict, judged: list[tuple[Crash, CrashVerdict]]) -> CrashVerdict:
-    """A GPU message names no library, but the stack of the abort that follows it does."""
+    """Return a GPU verdict with the library that the stack of its abort shows: its message names none."""
+    if verdict.cause != "gpu-kernel":
+        return verdict
     for crash, other in judged[:_MOST_CRASHES_COMPARED]:
         if other.frames and other.cause in ("gpu-kernel", "unknown"):
             evidence = (*verdict.evidence, *other.evidence)
@@ -108,43 +123,23 @@ def _with_stack(verdict: CrashVerdict, judged: list[tuple[Crash, CrashVerdict]])
     return verdict
 
 
-def _objective_c(paste: Paste, messages: list[Message], crashes: list[Crash]) -> list[CrashVerdict]:
-    """Duplicate classes are mostly harmless, so they count only if the failure involves one of their libraries."""
-    if not messages:
-        return []
-    tops = [
-        frame
-        for crash in crashes[:_MOST_CRASHES_COMPARED]
-        for stack in crash.stacks[:1]
-        for frame in [frame for frame in stack if not is_system(frame)][:3]
-    ]
-    qt_complaints = [hit.line for hit in paste.find(*_TWO_SETS_OF_QT)]
-    afterwards = paste.text[messages[-1].position :][:_SAME_RUN].split("\n")[1:]
-    failures = [line[:500] for line in afterwards if _FAILURE_WORDS.search(line) and "mysterious" not in line]
-    for message in messages:
-        stems = {stem(name) for name in message.names[1:]}
-        involved = [(frame.line, frame.module) for frame in tops if stem(frame.module) in stems]
-        if any("qt" in name for name in stems):
-            involved += [(line, "") for line in qt_complaints]
-            involved += [(frame.line, "") for frame in tops if "Qt" in frame.module]
-        involved += [(line, "") for line in failures if any(len(name) > 4 and name in line for name in message.names)]
-        if involved:
-            cause = message.cause
-            (line, module) = involved[0]
-            evidence = (*message.lines, line)
-            library = module or message.library
-            return [
-                CrashVerdict(
-                    Category.PACKAGING, cause, Weight.STATED, Confidence.MEDIUM, SUMMARIES[cause], evidence, library
-                )
-            ]
-    summary = "Two libraries define the same Objective-C classes, but nothing ties a failure to them."
-    return [unknown(summary, *messages[0].lines, weight=Weight.NOTHING)]
-
-
-def _nothing(text: str) -> CrashVerdict:
+def _without_a_known_failure(text: str) -> CrashVerdict:
+    """Return what the end of the text shows, when no message or stack says more."""
     tail = text[-_SAME_RUN:]
-    if found := _LAST_WORDS.search(tail):
-        line = tail[tail.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0]
-        return unknown("The process died on a signal, but no frames or fatal messages show where.", line)
-    return unknown("The text holds no crash report or loader error that libclash knows.", weight=Weight.NOTHING)
+    died = _LAST_WORDS.search(tail)
+    if died:
+        return unknown("The process died on a signal, but no frames or fatal messages show where.", _line_of(died))
+    killed = _KILLED.search(tail)
+    if killed:
+        summary = "The process was killed from outside: mostly for its memory use, on macOS also over a code signature."
+        return unknown(summary, _line_of(killed), ask=Question.SYSTEM_LOG)
+    raised = list(_EXCEPTION.finditer(tail))
+    if raised:
+        summary = "The program raised an exception that shows no fault in a native library. Nothing crashed."
+        return unknown(summary, _line_of(raised[-1]), ask=Question.PACKAGES)
+    summary = "The text holds no crash report or loader error that libclash knows."
+    return unknown(summary, ask=Question.FULL_MESSAGE, weight=Weight.NOTHING)
+
+
+def _line_of(found: re.Match[str]) -> str:
+    return Occurrence(found.string, found.start(), found.end()).line

@@ -4,6 +4,7 @@ import enum
 import re
 from dataclasses import dataclass, field
 
+from libclash.knowledge.failures.tables import KnownMessage
 from libclash.results.triage import Category, Confidence
 
 
@@ -95,10 +96,13 @@ class Message:
     position: int
     lines: tuple[str, ...]
     library: str | None = None
-    summary: str = ""
-    """Empty if the cause's usual sentence fits."""
-    names: tuple[str, ...] = ()
-    """What a later failure would mention, if this message were its cause."""
+    passage: str = ""
+    """The message with the lines around it."""
+    row: KnownMessage | None = None
+    rank: int = 0
+    """The row's place in its table."""
+    facts: dict[str, str] = field(default_factory=dict)
+    """The versions and names that it reveals."""
     warning: bool = False
     raised: bool = False
     """Printed as an exception or as a process's last words."""
@@ -109,10 +113,29 @@ class Weight(enum.IntEnum):
     """Which verdict leads when one text holds several."""
 
     NOTHING = enum.auto()
+    WARNING = enum.auto()
+    """The program went on after it."""
     INCONCLUSIVE = enum.auto()
+    GUESS = enum.auto()
+    """The usual cause of a symptom that has several."""
     HINT = enum.auto()
+    """A stack that shows little, or a message that someone mentions."""
+    EXPLAINED = enum.auto()
+    """A message that follows from a failure, or that names a limit of the host."""
     STACK = enum.auto()
     STATED = enum.auto()
+
+
+class Question(enum.Enum):
+    """What to ask the reporter for, when there is no verdict."""
+
+    BACKTRACE = enum.auto()
+    IMAGES = enum.auto()
+    PACKAGES = enum.auto()
+    FULL_MESSAGE = enum.auto()
+    WHAT_FAILS = enum.auto()
+    LATER_SIGNAL = enum.auto()
+    SYSTEM_LOG = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -122,13 +145,16 @@ class CrashVerdict:
     weight: Weight
     confidence: Confidence
     summary: str
-    """libclash's own words only: it is shown as markdown."""
+    """libclash's own words only, since it is shown as markdown. If empty, the tables give it."""
     evidence: tuple[str, ...] = ()
     library: str | None = None
     frames: tuple[Frame, ...] = ()
     """The crashed thread from the blamed frame down."""
-    ask: str = ""
+    ask: Question = Question.FULL_MESSAGE
+    message: Message | None = None
 
 
-def unknown(summary: str, *evidence: str, ask: str = "", weight: Weight = Weight.INCONCLUSIVE) -> CrashVerdict:
+def unknown(
+    summary: str, *evidence: str, ask: Question = Question.BACKTRACE, weight: Weight = Weight.INCONCLUSIVE
+) -> CrashVerdict:
     return CrashVerdict(Category.UNKNOWN, "unknown", weight, Confidence.LOW, summary, evidence, ask=ask)

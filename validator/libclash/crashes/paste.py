@@ -1,6 +1,7 @@
 """Finding a phrase in a paste wherever its lines were broken, and the file names next to it."""
 
 import bisect
+import functools
 import itertools
 import re
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from libclash.crashes.cleaning import FENCE
 from libclash.crashes.model import file_name
 
-MOST_HITS = 400
+MOST_HITS = 100
 _BLANK = b" \t\n"
 _CHUNK = 256
 _REACH = 600
@@ -34,15 +35,30 @@ class Occurrence:
     def after(self, reach: int = _REACH) -> str:
         return self.text[self.end : self.end + reach].partition(FENCE)[0]
 
+    def flowed(self, reach: int) -> str:
+        """Return the text from the start of the line to `reach` characters past the phrase, as one line."""
+        return " ".join((self.lead[-300:] + self.phrase + self.after(reach)).split())
+
     @property
+    def phrase(self) -> str:
+        return self.text[self.start : self.end]
+
+    @functools.cached_property
+    def passage(self) -> str:
+        """The line with those before and after it, over which a wrapped message may run, as one line."""
+        above = self.before(300).split("\n")[-2:]
+        below = self.after(400).split("\n")[:3]
+        return " ".join(("\n".join(above) + self.phrase + "\n".join(below)).split())
+
+    @functools.cached_property
     def lead(self) -> str:
         """The line, up to the phrase."""
         return self.before().rpartition("\n")[2]
 
-    @property
+    @functools.cached_property
     def line(self) -> str:
         rest = self.after(300).partition("\n")[0]
-        return " ".join((self.lead[-300:] + self.text[self.start : self.end] + rest).split())
+        return " ".join((self.lead[-300:] + self.phrase + rest).split())
 
     def file_before(self) -> str | None:
         return last_file(self.before())
@@ -62,6 +78,11 @@ class Paste:
         chunks = [data[at : at + _CHUNK].translate(None, _BLANK) for at in range(0, len(data), _CHUNK)]
         self._squeezed = b"".join(chunks)
         self._starts = [0, *itertools.accumulate(map(len, chunks))]
+
+    @functools.cached_property
+    def flowed(self) -> str:
+        """The whole text as one line."""
+        return " ".join(self.text.split())
 
     def find(self, *phrases: str) -> list[Occurrence]:
         """Return where the phrases occur, in the order of the text."""

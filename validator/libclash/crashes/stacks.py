@@ -5,7 +5,8 @@ import re
 
 from libclash.crashes import copies
 from libclash.crashes.libraries import is_openmp, is_system, openmp_family
-from libclash.crashes.model import Crash, CrashVerdict, Frame, Signal, Weight, file_name, unknown
+from libclash.crashes.model import Crash, CrashVerdict, Frame, Question, Signal, Weight, file_name, unknown
+from libclash.knowledge.runtimes import family_by_name
 from libclash.results.triage import Category, Confidence
 
 _SIGNAL_RETURN = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn")
@@ -26,85 +27,160 @@ _WAITING = re.compile(
 )
 # Where a worker faults when it is handed over to a copy of the runtime that does not know it.
 _THREAD_CONTROL = re.compile(r"suspend|resume|barrier|kmp_flag|kmp_wait|kmp_launch")
-_STACK_SHOWN = 12
-
-ASK_FOR_A_STACK = (
-    "Ask the reporter for a native backtrace of every thread and the loaded libraries (lldb: `bt all` and "
-    "`image list`; gdb: `thread apply all bt` and `info sharedlibrary`; or the whole crash report), and for the "
-    "output of `conda list` or `pip list`."
-)
+_LOOKS_FOR_A_COPY = re.compile("kmp_register_library_startup")
+_LOADING = re.compile(r"dlopen|dl_init|call_init|PyInit_|runInitializers|findAndRunAllInitializers|_GLOBAL__sub_I")
 
 
 def judge(crash: Crash) -> CrashVerdict:
     if crash.signal is Signal.STOPPED:
-        return unknown("The process was stopped from outside; it did not fault.", crash.headline)
+        summary = "The process was stopped from outside; it did not fault."
+        return unknown(summary, crash.headline, ask=Question.FULL_MESSAGE)
     stacks = [_below_handlers(stack) for stack in crash.stacks]
-    handled = stacks and len(stacks[0]) < len(crash.stacks[0])
+    if not stacks:
+        return _without_native_frames(crash)
+    handled = len(stacks[0]) < len(crash.stacks[0])
     if handled and crash.signal is Signal.ABORT and not _matching(_ABORTING_CODE, stacks[0][:3]):
         # A handler, such as the JVM's, turned a fault into an abort.
         crash = dataclasses.replace(crash, signal=Signal.MEMORY)
-    if not stacks:
-        return _without_native_frames(crash)
     # Several threads can fault at once; a handful tells all that they can.
-    return max((_judge_stack(crash, stack) for stack in stacks[:8]), key=lambda it: (it.weight, bool(it.library)))
+    verdicts = [_judge_thread(_CrashedThread(crash, stack)) for stack in stacks[:8]]
+    return max(verdicts, key=lambda verdict: (verdict.weight, bool(verdict.library)))
 
 
 def _below_handlers(stack: list[Frame]) -> list[Frame]:
+    """Return the stack from the frame that the signal interrupted."""
     returns = [at for at, frame in enumerate(stack) if frame.symbol in _SIGNAL_RETURN]
-    return stack[returns[-1] + 1 :] or stack if returns else stack
+    if not returns:
+        return stack
+    return stack[returns[-1] + 1 :] or stack
 
 
-def _judge_stack(crash: Crash, stack: list[Frame]) -> CrashVerdict:
-    depth = next((at for at, frame in enumerate(stack) if not is_system(frame)), len(stack))
-    above = stack[:depth]
-    own = stack[depth:]
-    lines = (crash.headline, stack[0].line, *(frame.line for frame in own[:1]))
+class _CrashedThread:
+    """A stack, split at its first frame that is not the system's."""
 
-    def blame(category: Category, cause: str, sure: Confidence, summary: str, *more: str) -> CrashVerdict:
+    def __init__(self, crash: Crash, stack: list[Frame]) -> None:
+        depth = next((at for at, frame in enumerate(stack) if not is_system(frame)), len(stack))
+        self.crash = crash
+        self.stack = stack
+        self.system = stack[:depth]
+        self.own = stack[depth:]
+        self.lines = (crash.headline, stack[0].line, *(frame.line for frame in self.own[:1]))
+
+    def blame(self, category: Category, cause: str, sure: Confidence, summary: str, *more: str) -> CrashVerdict:
+        """Return a verdict against the first library that is not the system's."""
         weight = Weight.HINT if sure is Confidence.LOW else Weight.STACK
-        library = own[0].module or None if own else None
-        return CrashVerdict(category, cause, weight, sure, summary, (*lines, *more), library, tuple(own[:60]))
+        library = None
+        if self.own and self.own[0].module:
+            library = self.own[0].module
+        evidence = (*self.lines, *more)
+        return CrashVerdict(category, cause, weight, sure, summary, evidence, library, tuple(self.own[:60]))
 
-    if _WAITING.fullmatch(stack[0].symbol):
-        return unknown("The thread shown is only waiting; the one that crashed is not in the text.", *lines[:2])
-    if crash.in_debugger and (probe := _matching(_RAISED_ON_PURPOSE, stack[:8])):
-        return _handled(crash, probe)
-    if failure := _matching(_GPU_FAILURE, stack[: depth + 3]):
-        summary = "Metal rejected a GPU kernel or its command buffer."
-        return blame(Category.UPSTREAM, "gpu-kernel", Confidence.HIGH, summary, failure.line)
-    if own and is_openmp(own[0]) and (verdict := _in_openmp(crash, own, lines)):
-        return verdict
-    if stale := _stale_cpp_runtime(crash, stack):
-        return stale
-    signal = crash.signal or (Signal.ABORT if _matching(_ABORTING_CODE, above) else None)
-    trap = next((note for note in crash.notes if _DELIBERATE_TRAP.search(note)), "")
-    if not own:
-        return _trapped(crash, trap) or unknown("The crashed thread shows only system and interpreter code.", *lines)
-    if signal is None:
-        return unknown("There is a stack, but nothing says how the process ended.", *lines)
-    if both := copies.of_library(own[0].module, stack):
-        summary = "The crashed thread runs through two copies of one library."
-        return blame(Category.PACKAGING, "duplicate-runtime", Confidence.MEDIUM, summary, *both)
-    sure = (
-        Confidence.HIGH
-        if depth <= 4 and own[0].module and crash.headline and not is_openmp(own[0])
-        else Confidence.MEDIUM
+
+def _judge_thread(thread: _CrashedThread) -> CrashVerdict:
+    verdict = (
+        _no_fault(thread)
+        or _gpu_failure(thread)
+        or _in_openmp(thread)
+        or _stale_cpp_runtime(thread.crash, thread.stack)
+        or _second_python(thread)
     )
-    if signal is Signal.MEMORY and (both := copies.of_openmp(crash)):
-        summary = "The library touched invalid memory outside OpenMP. The process also holds two OpenMP runtimes."
-        return blame(Category.UPSTREAM, "memory-fault", Confidence.MEDIUM, summary, *both)
+    if verdict:
+        return verdict
+    if not thread.own:
+        return _trapped(thread.crash) or _only_system_code(thread)
+    signal = thread.crash.signal
+    if signal is None and _matching(_ABORTING_CODE, thread.system):
+        signal = Signal.ABORT
+    if signal is None:
+        summary = "There is a stack, but nothing says how the process ended."
+        return unknown(summary, *thread.lines, ask=Question.FULL_MESSAGE)
+    verdict = _through_two_copies(thread)
+    if verdict:
+        return verdict
     if signal is Signal.MEMORY:
-        summary = "The library touched invalid memory, or passed a bad pointer on. Nothing points at the loader."
-        return blame(Category.UPSTREAM, "memory-fault", sure, summary)
-    if check := _matching(_HEAP_CHECK, above):
+        return _memory_fault(thread)
+    return _stopped_itself(thread, signal)
+
+
+def _no_fault(thread: _CrashedThread) -> CrashVerdict | None:
+    if _WAITING.fullmatch(thread.stack[0].symbol):
+        return unknown("The thread shown is only waiting; the one that crashed is not in the text.", *thread.lines[:2])
+    probe = _matching(_RAISED_ON_PURPOSE, thread.stack[:8])
+    if probe and thread.crash.in_debugger:
+        return _handled(thread.crash, probe)
+    return None
+
+
+def _gpu_failure(thread: _CrashedThread) -> CrashVerdict | None:
+    failure = _matching(_GPU_FAILURE, thread.system + thread.own[:3])
+    if failure is None:
+        return None
+    summary = "Metal rejected a GPU kernel or its command buffer."
+    return thread.blame(Category.UPSTREAM, "gpu-kernel", Confidence.HIGH, summary, failure.line)
+
+
+def _second_python(thread: _CrashedThread) -> CrashVerdict | None:
+    both = copies.of_python(thread.stack)
+    if not both:
+        return None
+    summary = (
+        "The fault is in a second Python that was never started: an extension links libpython, while the interpreter "
+        "runs from another file."
+    )
+    library = next(frame.module for frame in thread.stack if frame.line == both[0])
+    verdict = thread.blame(Category.PACKAGING, "duplicate-library", Confidence.HIGH, summary, *both)
+    return dataclasses.replace(verdict, library=library)
+
+
+def _only_system_code(thread: _CrashedThread) -> CrashVerdict:
+    summary = "The crashed thread shows only system and interpreter code."
+    if len(thread.stack) > 3 and not thread.crash.images:
+        return unknown(summary, *thread.lines, ask=Question.IMAGES)
+    return unknown(summary, *thread.lines)
+
+
+def _through_two_copies(thread: _CrashedThread) -> CrashVerdict | None:
+    module = thread.own[0].module
+    both = copies.of_library(module, thread.stack) or copies.listed_twice(module, thread.crash.images)
+    if not both:
+        return None
+    cause = "duplicate-runtime" if family_by_name(module) else "duplicate-library"
+    summary = "The fault is in a library of which the process holds two copies."
+    return thread.blame(Category.PACKAGING, cause, Confidence.MEDIUM, summary, *both)
+
+
+def _memory_fault(thread: _CrashedThread) -> CrashVerdict:
+    both = copies.of_openmp(thread.crash)
+    if both:
+        summary = "The library touched invalid memory outside OpenMP. The process also holds two OpenMP runtimes."
+        return thread.blame(Category.UPSTREAM, "memory-fault", Confidence.MEDIUM, summary, *both)
+    top = thread.own[0]
+    is_direct = len(thread.system) <= 4 and top.module and thread.crash.headline and not is_openmp(top)
+    # A second copy crashes alike, and only an image list excludes it. So does a mismatch that strikes during loading.
+    look_alikes_excluded = thread.crash.images and not _matching(_LOADING, thread.stack)
+    sure = Confidence.HIGH if is_direct and look_alikes_excluded else Confidence.MEDIUM
+    summary = "The library touched invalid memory, or passed a bad pointer on. Nothing points at the loader."
+    return thread.blame(Category.UPSTREAM, "memory-fault", sure, summary)
+
+
+def _stopped_itself(thread: _CrashedThread, signal: Signal) -> CrashVerdict:
+    check = _matching(_HEAP_CHECK, thread.system)
+    if check:
         summary = "The C library found its memory corrupted. The damage may have been done before this call."
-        return blame(Category.UPSTREAM, "memory-fault", Confidence.MEDIUM, summary, check.line)
-    in_system_code = bool(above and above[0].module)
-    if signal is Signal.ILLEGAL and not (trap or in_system_code or _TRAPPING_CODE.search(own[0].symbol)):
-        category, summary = _illegal_instruction(own)
-        return blame(category, "illegal-instruction", Confidence.MEDIUM, summary)
+        return thread.blame(Category.UPSTREAM, "memory-fault", Confidence.MEDIUM, summary, check.line)
+    trap = _trap_note(thread.crash)
+    in_system_code = bool(thread.system and thread.system[0].module)
+    on_purpose = trap or in_system_code or _TRAPPING_CODE.search(thread.own[0].symbol)
+    if signal is Signal.ILLEGAL and not on_purpose:
+        category, summary = _illegal_instruction(thread.own)
+        return thread.blame(category, "illegal-instruction", Confidence.MEDIUM, summary)
     summary = "The process stopped itself on a failed check or an uncaught exception, on behalf of this library."
-    return blame(Category.UPSTREAM, "unknown", Confidence.MEDIUM if trap else Confidence.LOW, summary, trap)
+    sure = Confidence.MEDIUM if trap else Confidence.LOW
+    return thread.blame(Category.UPSTREAM, "unknown", sure, summary, trap)
+
+
+def _trap_note(crash: Crash) -> str:
+    return next((note for note in crash.notes if _DELIBERATE_TRAP.search(note)), "")
 
 
 def _matching(pattern: re.Pattern[str], frames: list[Frame]) -> Frame | None:
@@ -113,11 +189,11 @@ def _matching(pattern: re.Pattern[str], frames: list[Frame]) -> Frame | None:
 
 def _handled(crash: Crash, probe: Frame) -> CrashVerdict:
     summary = "This signal is raised on purpose and handled, as the JVM and OpenSSL do at start-up. It is not a crash."
-    ask = "Ask the reporter to continue past this signal, and to send the backtrace of the one that ends the process."
-    return unknown(summary, crash.headline, probe.line, ask=ask)
+    return unknown(summary, crash.headline, probe.line, ask=Question.LATER_SIGNAL)
 
 
-def _trapped(crash: Crash, trap: str) -> CrashVerdict | None:
+def _trapped(crash: Crash) -> CrashVerdict | None:
+    trap = _trap_note(crash)
     if "BUG IN CLIENT OF" not in trap:
         return None
     summary = "A system library stopped the process because the program misused it."
@@ -130,31 +206,33 @@ def _illegal_instruction(frames: list[Frame]) -> tuple[Category, str]:
     return Category.PACKAGING, "Ordinary code ran an instruction that this CPU lacks: it was built for a newer one."
 
 
-def _in_openmp(crash: Crash, own: list[Frame], lines: tuple[str, ...]) -> CrashVerdict | None:
-    """None if the runtime is as much to blame as any other library would be."""
-    library = own[0].module or None
-    if both := copies.of_openmp(crash):
+def _in_openmp(thread: _CrashedThread) -> CrashVerdict | None:
+    """Return None if the fault is elsewhere, or if the runtime is as much to blame as any other library would be."""
+    own = thread.own
+    if not own or not is_openmp(own[0]):
+        return None
+    both = copies.of_openmp(thread.crash)
+    if both:
         summary = "The fault is inside an OpenMP runtime, and the process holds two of them."
-        evidence = (*lines, *both)
-        return CrashVerdict(
-            Category.PACKAGING, "duplicate-runtime", Weight.STATED, Confidence.HIGH, summary, evidence, library
-        )
-    if start := next((it for it in own[:_STACK_SHOWN] if "kmp_register_library_startup" in it.symbol), None):
+        verdict = thread.blame(Category.PACKAGING, "duplicate-runtime", Confidence.HIGH, summary, *both)
+        return dataclasses.replace(verdict, weight=Weight.STATED, frames=())
+    start_up = _matching(_LOOKS_FOR_A_COPY, own[:12])
+    if start_up:
+        # Only a hint: OpenMP's other start-up errors abort from the same function.
         summary = "An OpenMP runtime aborted at the point where it looks for another copy of itself."
-        evidence = (*lines, start.line)
-        return CrashVerdict(
-            Category.PACKAGING, "duplicate-runtime", Weight.HINT, Confidence.MEDIUM, summary, evidence, library
-        )
-    one_copy_listed = len(crash.images) > 2 and any(openmp_family(it.path) for it in crash.images)
+        verdict = thread.blame(Category.PACKAGING, "duplicate-runtime", Confidence.MEDIUM, summary, start_up.line)
+        return dataclasses.replace(verdict, weight=Weight.HINT, frames=())
+    images = thread.crash.images
+    one_copy_listed = len(images) > 2 and any(openmp_family(image.path) for image in images)
     unlike_two_copies = own[0].symbol and not _matching(_THREAD_CONTROL, own[:3])
-    if crash.signal is Signal.MEMORY and len(own) > 1 and (one_copy_listed or unlike_two_copies):
+    if thread.crash.signal is Signal.MEMORY and len(own) > 1 and (one_copy_listed or unlike_two_copies):
         return None
     summary = "The fault is inside an OpenMP runtime. Two copies crash like this, but no second copy is visible."
-    return unknown(summary, *lines)
+    return unknown(summary, *thread.lines, ask=Question.IMAGES)
 
 
 def _stale_cpp_runtime(crash: Crash, stack: list[Frame]) -> CrashVerdict | None:
-    """An application's own, older msvcp140.dll serves a library that was built for a newer one."""
+    """Return a verdict if an application's own, older msvcp140.dll serves a library that needs a newer one."""
     name = stack[0].module
     if name.lower() != "msvcp140.dll" or not any(re.search(r"address 0x0+\b", note) for note in crash.notes):
         return None
@@ -169,14 +247,17 @@ def _stale_cpp_runtime(crash: Crash, stack: list[Frame]) -> CrashVerdict | None:
 
 
 def _without_native_frames(crash: Crash) -> CrashVerdict:
-    if trapped := _trapped(crash, next((note for note in crash.notes if _DELIBERATE_TRAP.search(note)), "")):
+    trapped = _trapped(crash)
+    if trapped:
         return trapped
-    if both := copies.of_openmp(crash):
+    both = copies.of_openmp(crash)
+    if both:
         summary = "The process holds two OpenMP runtimes, but the crashed thread's frames are not shown."
         return unknown(summary, crash.headline, *both, weight=Weight.HINT)
     if not crash.python:
         return unknown("The process crashed, but the crashed thread's frames are not shown.", crash.headline)
-    if probe := _matching(_RAISED_ON_PURPOSE, crash.python[:1]):
+    probe = _matching(_RAISED_ON_PURPOSE, crash.python[:1])
+    if probe:
         return _handled(crash, probe)
     lines = (crash.headline, crash.python[0].line)
     if crash.signal is Signal.ILLEGAL:

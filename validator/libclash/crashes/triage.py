@@ -5,7 +5,7 @@ import os
 import zlib
 from pathlib import Path
 
-from libclash.crashes import formats, loader_messages, runtime_messages
+from libclash.crashes import dyld_messages, excerpts, formats, known_messages, windows_messages
 from libclash.crashes.advice import advise
 from libclash.crashes.cleaning import clean
 from libclash.crashes.judge import judge
@@ -14,7 +14,7 @@ from libclash.crashes.paste import MOST_HITS, Paste
 from libclash.errors import TargetError
 from libclash.files import decode_text
 from libclash.results.findings import Skipped
-from libclash.results.triage import Category, OtherFailure, Triage
+from libclash.results.triage import Category, Confidence, OtherFailure, Triage
 
 _NOT_TEXT = {
     b"\x7fELF": "a binary or a core dump; open it in a debugger and save the backtrace",
@@ -28,6 +28,10 @@ _NOT_TEXT = {
 _GZIP = b"\x1f\x8b"
 _LARGEST_UNPACKED = 1 << 29
 _MOST_OTHERS = 5
+_MOST_CRASHES = 200
+_SHORTENED = Skipped("parts of a huge log", "only its ends and the first and last failures of each kind were parsed")
+_CROWDED = Skipped("repeated messages", f"only the first and last {MOST_HITS // 2} of a kind were read")
+_MANY_CRASHES = Skipped("repeated crashes", f"only the first and last {_MOST_CRASHES // 2} were judged")
 
 
 def triage_file(path: str | os.PathLike[str]) -> Triage:
@@ -45,20 +49,37 @@ def triage_bytes(data: bytes, name: str) -> Triage:
     for magic, kind in _NOT_TEXT.items():
         if data.startswith(magic):
             raise TargetError(f"{name} is {kind}")
-    text = decode_text(data)
+    excerpt = excerpts.shorten(data)
+    text = decode_text(excerpt)
     if not text or text.isspace():
         raise TargetError(f"{name} is empty")
-    return triage_text(text)
+    return _triage(text, shortened=excerpt is not data)
 
 
 def triage_text(text: str) -> Triage:
     """Judge a crash report, a log or a whole issue thread. Any text gets a verdict, if only `unknown`."""
+    excerpt = excerpts.shorten(text)
+    return _triage(excerpt, shortened=excerpt is not text)
+
+
+def _triage(text: str, *, shortened: bool) -> Triage:
+    skipped = []
+    if shortened:
+        skipped.append(_SHORTENED)
     paste = Paste(clean(text))
-    messages = [*loader_messages.read(paste), *runtime_messages.read(paste)]
-    leading, *rest = judge(paste, formats.parse(paste.text), messages)
-    why = f"only the first and last {MOST_HITS // 2} of a kind were read"
-    skipped = (Skipped("repeated messages", why),) if paste.crowded else ()
-    return dataclasses.replace(advise(leading, paste.text), others=_others(leading, rest), skipped=skipped)
+    messages = [*dyld_messages.read(paste), *windows_messages.read(paste), *known_messages.read(paste)]
+    crashes = formats.parse(paste.text)
+    if len(crashes) > _MOST_CRASHES:
+        del crashes[_MOST_CRASHES // 2 : -_MOST_CRASHES // 2]
+        skipped.append(_MANY_CRASHES)
+    leading, *rest = judge(paste, crashes, messages)
+    if paste.crowded:
+        skipped.append(_CROWDED)
+    others = _others(leading, rest)
+    if leading.confidence is Confidence.HIGH and any(other.cause != leading.cause for other in others):
+        # Either failure may be the one that the reporter means.
+        leading = dataclasses.replace(leading, confidence=Confidence.MEDIUM)
+    return dataclasses.replace(advise(leading, paste.text), others=others, skipped=tuple(skipped))
 
 
 def _unpacked(data: bytes, name: str) -> bytes:
@@ -73,11 +94,10 @@ def _unpacked(data: bytes, name: str) -> bytes:
 
 
 def _others(leading: CrashVerdict, rest: list[CrashVerdict]) -> tuple[OtherFailure, ...]:
-    others = dict.fromkeys(
-        OtherFailure(it.category, it.cause, it.library)
-        for it in rest
-        if it.weight >= Weight.STACK
-        and it.category is not Category.UNKNOWN
-        and (it.cause != leading.cause or it.library not in (None, leading.library))
-    )
-    return tuple(others)[:_MOST_OTHERS]
+    others = []
+    for verdict in rest:
+        is_failure = verdict.weight >= Weight.STACK and verdict.category is not Category.UNKNOWN
+        is_same = verdict.cause == leading.cause and verdict.library in (None, leading.library)
+        if is_failure and not is_same:
+            others.append(OtherFailure(verdict.category, verdict.cause, verdict.library))
+    return tuple(dict.fromkeys(others))[:_MOST_OTHERS]

@@ -2,10 +2,30 @@
 
 import bisect
 
-from libclash.crashes.formats import backtrace, faulthandler, gdb, hs_err, ips, lldb, macos, sanitizer
+from libclash.crashes.formats import abridged, backtrace, faulthandler, gdb, hs_err, ips, lldb, macos, sanitizer
 from libclash.crashes.model import Crash, file_name
 
-_FORMATS = (lldb, gdb, macos, ips, hs_err, sanitizer, backtrace, faulthandler)
+_FORMATS = (lldb, gdb, macos, ips, hs_err, sanitizer, backtrace, faulthandler, abridged)
+HEADINGS = (
+    "stop reason",
+    "received signal",
+    "terminated with signal",
+    "Exception Type:",
+    "Thread Crashed",
+    "faultingThread",
+    "Problematic frame",
+    "AddressSanitizer",
+    "Fatal Python error",
+    "Windows fatal exception",
+    "Segmentation fault",
+    "Binary Images",
+    "usedImages",
+    "Dynamic libraries",
+    "libomp",
+    "libiomp5",
+    "libgomp",
+)
+"""Words by which the parts of a crash report that decide its verdict are found in a huge log."""
 
 
 def parse(text: str) -> list[Crash]:
@@ -13,6 +33,8 @@ def parse(text: str) -> list[Crash]:
     # The patterns start with a line feed, which is several times faster to look for than a line's start.
     text = f"\n{text}\n"
     crashes = [crash for parser in _FORMATS for crash in parser.parse(text)]
+    if len(crashes) == 1 and not crashes[0].images:  # With several, a loose list could belong to any.
+        crashes[0].images = abridged.images(text)
     for crash in crashes:
         _place_frames(crash)
     return sorted(crashes, key=lambda crash: crash.position)
