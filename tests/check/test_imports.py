@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from libclash.imports.events import AddDllDirectory, Attempt, Import, OpenLibrary, SetDlopenFlags, Unresolved
+from libclash.knowledge import load_flags
 from support import native, packages
 from support.command import libclash, report, verdicts
 from support.inside import modules_of
@@ -35,11 +36,13 @@ def summary(events):
         match event:
             case Import(module) if module.startswith("pkg."):
                 lines.append(module)
-            case OpenLibrary(name, global_scope):
+            case OpenLibrary(name, flags):
+                global_scope = bool(flags & load_flags.LINUX.RTLD_GLOBAL)
                 lines.append(f"open {name.rpartition('site-packages/')[2]}" + " global" * global_scope)
             case AddDllDirectory(path):
                 lines.append(f"dlls {path.rpartition('site-packages/')[2]}")
-            case SetDlopenFlags(global_scope):
+            case SetDlopenFlags(flags):
+                global_scope = bool(flags & load_flags.LINUX.RTLD_GLOBAL)
                 lines.append(f"flags {'global' if global_scope else 'local'}")
             case Unresolved():
                 lines.append("unresolved")

@@ -17,22 +17,33 @@ def _link(command, obj):
     obj.unlink()
 
 
-def elf(path, source="", *flags, needs=(), soname=None, rpath=None, runpath=None):
-    """A shared library for this machine. `needs` are the files to link to."""
-    command = ["cc", "-shared", "-o", path, "-Wl,--no-as-needed", *needs, *flags]
+def elf(path, source="", *flags, needs=(), soname=None, rpath=None, runpath=None, compiler=("cc",)):
+    """A shared library for this machine, or for the compiler's. `needs` are the files to link to."""
+    command = [*compiler, "-shared", "-o", path, "-Wl,--no-as-needed", *needs, *flags]
     command += [f"-Wl,-soname,{soname}"] if soname else []
     command += [f"-Wl,--disable-new-dtags,-rpath,{rpath}"] if rpath else []
     command += [f"-Wl,--enable-new-dtags,-rpath,{runpath}"] if runpath else []
-    _link(command, _compile(["cc", "-fPIC"], path, source))
+    _link(command, _compile([*compiler, "-fPIC"], path, source))
     return path
 
 
 def macho(
-    path, source="", *flags, needs=(), name=None, rpaths=(), arch="arm64", minos="11.0", sdk="14.0", language="c"
+    path,
+    source="",
+    *flags,
+    needs=(),
+    name=None,
+    rpaths=(),
+    arch="arm64",
+    minos="11.0",
+    sdk="14.0",
+    language="c",
+    bundle=False,
 ):
     """A dylib with 4 KiB of header padding. arm64 is signed ad hoc; undefined symbols become flat lookups."""
-    command = [tool("ld64.lld"), "-dylib", "-arch", arch, "-platform_version", "macos", minos, sdk, "-o", path]
-    command += ["-undefined", "dynamic_lookup", "-headerpad", "1000", "-install_name", name or f"@rpath/{path.name}"]
+    command = [tool("ld64.lld"), "-arch", arch, "-platform_version", "macos", minos, sdk, "-o", path]
+    command += ["-undefined", "dynamic_lookup", "-headerpad", "1000"]
+    command += ["-bundle"] if bundle else ["-dylib", "-install_name", name or f"@rpath/{path.name}"]
     command += [word for rpath in rpaths for word in ("-rpath", rpath)]
     compiler = [tool("clang"), "-target", f"{arch}-apple-macos{minos}", "-fno-stack-protector"]
     _link([*command, *needs, *flags], _compile(compiler, path, source, language))

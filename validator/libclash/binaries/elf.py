@@ -51,6 +51,7 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
         export_traits=bytes(symbols.export_traits),
         unversioned=Names(symbols.unversioned),
         imports=Names(symbols.imports),
+        lazy_imports=Names(symbols.lazy_imports),
         weak_imports=Names(symbols.weak_imports),
         symbolic=dynamic.has(Tag.SYMBOLIC) or dynamic.has_flag(Tag.FLAGS, _DF_SYMBOLIC),
         versions=dynamic.defined_versions,
@@ -59,6 +60,7 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
         python_modules=found.python_modules,
         executable_stack=_has_executable_stack(elf),
         static_tls=dynamic.static_tls(),
+        descriptor_tls=dynamic.descriptor_tls(),
     )
 
 

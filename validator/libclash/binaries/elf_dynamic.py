@@ -19,13 +19,16 @@ _STV_PROTECTED = 3
 _BINDING_TRAITS = {_STB_WEAK: Trait.WEAK, _STB_GNU_UNIQUE: Trait.UNIQUE}
 _TYPE_TRAITS = {_STT_OBJECT: Trait.DATA, _STT_COMMON: Trait.DATA, _STT_TLS: Trait.DATA | Trait.THREAD_LOCAL}
 _TRAITS_BY_INFO = bytes(_BINDING_TRAITS.get(info >> 4, 0) | _TYPE_TRAITS.get(info & 0xF, 0) for info in range(256))
+_DF_BIND_NOW = 0x8
 _DF_STATIC_TLS = 0x10
+_DF_1_NOW = 0x1
 _VER_FLG_BASE = 1
 _VER_FLG_WEAK = 2
 _VERSYM_HIDDEN = 0x8000
 _NO_VERSION = 1
 _OLDEST_VERSION = 2
 _INITIAL_EXEC_RELOCATION = {"x86_64": 18, "arm64": 1030}
+_DESCRIPTOR_RELOCATION = {"x86_64": 36, "arm64": 1031}
 _WIDE_RELOCATION_SIZE = 24
 
 
@@ -36,6 +39,7 @@ class ElfSymbols:
     unversioned: list[str] = field(default_factory=list)
     imports: list[str] = field(default_factory=list)
     weak_imports: list[str] = field(default_factory=list)
+    lazy_imports: list[str] = field(default_factory=list)
 
 
 class Dynamic:
@@ -153,7 +157,9 @@ class Dynamic:
         rows = self._window.table(layout, self._at(Tag.SYMTAB), count)
         name_at = self._strings.symbol
         suffixes = {index: "@" + name[:128] for index, name in self._version_names.items()}
-        for (name_offset, info, other, section), (index,) in zip(rows, self._version_indexes(count), strict=True):
+        lazy = self._lazily_bound()
+        entries = zip(rows, self._version_indexes(count), strict=True)
+        for position, ((name_offset, info, other, section), (index,)) in enumerate(entries):
             binding = info >> 4
             if binding == _STB_LOCAL:
                 continue
@@ -162,6 +168,8 @@ class Dynamic:
             if not section:
                 lookups = found.weak_imports if binding == _STB_WEAK else found.imports
                 lookups.append(name + suffix)
+                if position in lazy:
+                    found.lazy_imports.append(name + suffix)
                 continue
             traits = _TRAITS_BY_INFO[info]
             if other & 3 == _STV_PROTECTED:
@@ -176,6 +184,34 @@ class Dynamic:
             elif self.defined_versions:
                 found.unversioned.append(name)
         return found
+
+    def _lazily_bound(self) -> set[int]:
+        """Return the positions of the symbols that are called through the PLT, unless the file binds all at once."""
+        binds_now = self.has_flag(Tag.FLAGS, _DF_BIND_NOW) or self.has_flag(Tag.FLAGS_1, _DF_1_NOW)
+        if binds_now or Tag.BIND_NOW in self._tags or Tag.JMPREL not in self._tags:
+            return set()
+        word_size = self._elf.word_size
+        addend_size = word_size if self._tags.get(Tag.PLTREL) == Tag.RELA else 0
+        layout = f"{self._elf.order}{word_size}x{self._elf.word}{addend_size}x"
+        count = self._tags.get(Tag.PLTRELSZ, 0) // struct.calcsize(layout)
+        if not count:
+            return set()
+        type_bits = 32 if self._elf.wide else 8
+        return {info >> type_bits for (info,) in self._window.table(layout, self._at(Tag.JMPREL), count)}
+
+    def descriptor_tls(self) -> int:
+        """Return the size of the file's thread-local storage if it reaches that through descriptors, else 0."""
+        segment = self._elf.segment(PT_TLS)
+        relocation = _DESCRIPTOR_RELOCATION.get(self._elf.machine)
+        if segment is None or relocation is None or self._elf.order != "<" or not self._elf.wide:
+            return 0
+        # GNU ld puts these relocations with those of the PLT, and lld with the others.
+        for tag, size_tag in ((Tag.JMPREL, Tag.PLTRELSZ), (Tag.RELA, Tag.RELASZ)):
+            if self._tags.get(size_tag) and tag in self._tags:
+                table = self._table(tag, size_tag)
+                if self._relocates_own_symbol(table, relocation):
+                    return segment.memory_size
+        return 0
 
     def static_tls(self) -> int:
         """Return the size of the file's thread-local storage if it reaches that by the initial-exec model, else 0."""
@@ -204,5 +240,7 @@ class Dynamic:
         """Whether the symbol of this index is the file's own. Index 0 stands for the file itself."""
         if not symbol:
             return True
+        if Tag.SYMTAB not in self._tags:
+            return False
         (section,) = self._window.unpack("<6xH", self._at(Tag.SYMTAB) + self._symbol_size * symbol)
         return bool(section)

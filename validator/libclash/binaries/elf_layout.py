@@ -33,6 +33,7 @@ _MACHINES = {
 
 class Tag(enum.IntEnum):
     NEEDED = 1
+    PLTRELSZ = 2
     HASH = 4
     STRTAB = 5
     SYMTAB = 6
@@ -42,6 +43,9 @@ class Tag(enum.IntEnum):
     SONAME = 14
     RPATH = 15
     SYMBOLIC = 16
+    PLTREL = 20
+    JMPREL = 23
+    BIND_NOW = 24
     RUNPATH = 29
     FLAGS = 30
     GNU_HASH = 0x6FFFFEF5

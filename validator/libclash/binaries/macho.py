@@ -3,13 +3,21 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from libclash.binaries import macho_symbols, signature, strings
+from libclash.binaries import macho_flaws, macho_symbols, signature, strings
 from libclash.binaries.macho_layout import DYLIB_COMMANDS, LC, THIN_MAGIC, Command, MachO, slices
 from libclash.binaries.model import PLATFORM_MACOS, Binary, Dependency, MalformedError, Names, Role, has_module_init
 from libclash.binaries.window import Window
 from libclash.platforms import OS, Version
 
-_ROLES = {2: Role.PROGRAM, 6: Role.LIBRARY, 8: Role.LIBRARY}
+_MH_EXECUTE = 2
+_MH_DYLIB = 6
+_MH_BUNDLE = 8
+_ROLES = {_MH_EXECUTE: Role.PROGRAM, _MH_DYLIB: Role.LIBRARY, _MH_BUNDLE: Role.LIBRARY}
+_MH_WEAK_DEFINES = 0x8000
+_DYLIB_USE_START = 28, 0x1A741800
+"""The name's offset and the marker of a dylib command in the form of macOS 15, which has its kind in flags."""
+_DYLIB_USE_WEAK_LINK = 0x1
+_DYLIB_USE_REEXPORT = 0x2
 _POINTER_TARGET = (1 << 36) - 1
 """Chained fixups keep other fields in a pointer's high bits."""
 
@@ -56,6 +64,7 @@ def _describe(macho: MachO) -> Binary:
         exports=Names(symbols.exports),
         export_traits=bytes(symbols.export_traits),
         imports=Names(name for ordinal in macho_symbols.FLAT_ORDINALS for name in symbols.imports.get(ordinal, ())),
+        lazy_imports=Names(symbols.lazy_imports),
         forwards={
             name: (dependencies[ordinal - 1].name, target)
             for name, (ordinal, target) in symbols.reexports.items()
@@ -67,6 +76,9 @@ def _describe(macho: MachO) -> Binary:
         minimum_os=build.minimum_os,
         sdk=build.sdk,
         apple_platform=build.platform,
+        is_bundle=macho.file_type == _MH_BUNDLE,
+        flaws=frozenset(macho_flaws.find(macho)),
+        answers_weak_lookups=bool(macho.flags & _MH_WEAK_DEFINES),
         flat_namespace=not macho.flags & macho_symbols.MH_TWOLEVEL,
         compatibility=_compatibility(identity) if identity else (),
         signature=signature.verify(macho),
@@ -78,11 +90,17 @@ def _describe(macho: MachO) -> Binary:
 
 def _dependencies(macho: MachO, symbols: macho_symbols.Symbols) -> Iterator[Dependency]:
     for ordinal, command in enumerate(macho.find(*DYLIB_COMMANDS), 1):
+        is_weak = command.kind in (LC.LOAD_WEAK_DYLIB, LC.LAZY_LOAD_DYLIB)
+        is_reexported = command.kind == LC.REEXPORT_DYLIB
+        if command.fields("II") == _DYLIB_USE_START:
+            (flags,) = command.fields("16xI")
+            is_reexported = bool(flags & _DYLIB_USE_REEXPORT)
+            is_weak = bool(flags & _DYLIB_USE_WEAK_LINK) and not is_reexported
         yield Dependency(
             command.text(),
             Names(symbols.imports.get(ordinal, ())),
-            weak=command.kind in (LC.LOAD_WEAK_DYLIB, LC.LAZY_LOAD_DYLIB),
-            reexported=command.kind == LC.REEXPORT_DYLIB,
+            weak=is_weak,
+            reexported=is_reexported,
             compatibility=_compatibility(command),
         )
 

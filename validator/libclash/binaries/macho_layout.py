@@ -23,7 +23,9 @@ class LC(enum.IntEnum):
     LOAD_DYLIB = 0xC
     ID_DYLIB = 0xD
     SEGMENT_64 = 0x19
+    UUID = 0x1B
     CODE_SIGNATURE = 0x1D
+    SEGMENT_SPLIT_INFO = 0x1E
     LAZY_LOAD_DYLIB = 0x20
     DYLD_INFO = 0x22
     VERSION_MIN_MACOSX = 0x24

@@ -18,7 +18,9 @@ _TRAITS_BY_FLAGS = bytes([0, _THREAD_LOCAL, 0, 0, Trait.WEAK, Trait.WEAK | _THRE
 """By an export's low flags: two bits of kind, where 1 is thread-local, and one bit for a weak definition."""
 _N_WEAK_REF = 0x40
 _N_WEAK_DEF = 0x80
+_BINDS = 1
 _WEAK_BINDS = 2
+_LAZY_BINDS = 3
 _EXPORTS = 4
 """Positions among the tables of LC_DYLD_INFO."""
 _FIXUP_IMPORTS = {1: ("<I", 0xFF, 9), 2: ("<I4x", 0xFF, 9), 3: ("<Q8x", 0xFFFF, 32)}
@@ -37,6 +39,7 @@ class Symbols:
     export_traits: bytearray = field(default_factory=bytearray)
     reexports: dict[str, tuple[int, str]] = field(default_factory=dict)
     weak_lookups: list[str] = field(default_factory=list)
+    lazy_imports: list[str] = field(default_factory=list)
     imports: defaultdict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
     """The imports that must be found, by library ordinal."""
 
@@ -51,12 +54,23 @@ def read(macho: MachO) -> Symbols:
     weak_binds = _dyld_info(macho, _WEAK_BINDS)
     if weak_binds is not None:
         symbols.weak_lookups = list(_bound_names(weak_binds))
+        symbols.lazy_imports = _only_bound_lazily(macho)
     else:
         fixups = _link_edit_data(macho, LC.DYLD_CHAINED_FIXUPS)
         if fixups is not None:
             symbols.weak_lookups = list(_weak_fixups(fixups))
-    _read_symbol_table(macho, symbols, with_exports=trie is None)
+    # Opcodes bind a weak symbol to its library first, and may then override that. Chained fixups only look it up.
+    only_looked_up = set(symbols.weak_lookups) if weak_binds is None else set()
+    _read_symbol_table(macho, symbols, only_looked_up, with_exports=trie is None)
     return symbols
+
+
+def _only_bound_lazily(macho: MachO) -> list[str]:
+    lazy = dict.fromkeys(_bound_names(_dyld_info(macho, _LAZY_BINDS) or b""))
+    if not lazy:
+        return []
+    eager = set(_bound_names(_dyld_info(macho, _BINDS) or b""))
+    return [name for name in lazy if name not in eager]
 
 
 def _dyld_info(macho: MachO, table: int) -> bytes | None:
@@ -148,7 +162,7 @@ def _weak_fixups(data: bytes) -> Iterator[str]:
             yield names.symbol(entry >> name_shift).removeprefix("_")
 
 
-def _read_symbol_table(macho: MachO, symbols: Symbols, *, with_exports: bool) -> None:
+def _read_symbol_table(macho: MachO, symbols: Symbols, only_looked_up: set[str], *, with_exports: bool) -> None:
     table = macho.first("4I", LC.SYMTAB)
     ranges = macho.first("8x4I", LC.DYSYMTAB)
     if not table or not ranges:
@@ -166,10 +180,9 @@ def _read_symbol_table(macho: MachO, symbols: Symbols, *, with_exports: bool) ->
         for name, description in entries(first_defined, defined_count):
             symbols.exports.append(name)
             symbols.export_traits.append(Trait.WEAK if description & _N_WEAK_DEF else 0)
-    coalesced = set(symbols.weak_lookups)
     for name, description in entries(first_undefined, undefined_count):
         if description & _N_WEAK_REF:
             continue
-        names_its_library = macho.flags & MH_TWOLEVEL and name not in coalesced
+        names_its_library = macho.flags & MH_TWOLEVEL and name not in only_looked_up
         ordinal = description >> 8 if names_its_library else FLAT_ORDINALS[0]
         symbols.imports[ordinal].append(name)

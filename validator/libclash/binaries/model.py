@@ -27,6 +27,18 @@ class Signature(enum.Enum):
     STALE = enum.auto()
 
 
+class Flaw(enum.Enum):
+    """Something in a Mach-O header that newer versions of dyld refuse."""
+
+    DUPLICATE_DYLIB = enum.auto()
+    NO_DYLIB = enum.auto()
+    NO_UUID = enum.auto()
+    DUPLICATE_SEGMENT = enum.auto()
+    TEXT_PERMISSIONS = enum.auto()
+    DATA_PERMISSIONS = enum.auto()
+    DATA_CONST_NOT_READ_ONLY = enum.auto()
+
+
 class Trait(enum.IntFlag):
     """How a symbol is defined: its binding, its visibility and its type. A plain exported function has none."""
 
@@ -97,6 +109,8 @@ class Binary:
     """What is looked up in every visible image: ELF imports (`name` or `name@VERSION`) and Mach-O flat lookups."""
     weak_imports: Names = NO_NAMES
     """ELF lookups that may stay unanswered."""
+    lazy_imports: Names = NO_NAMES
+    """The imported functions that RTLD_LAZY leaves unbound until they are called."""
     forwards: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """Exports that another library defines, as (library, symbol)."""
     runtime_markers: frozenset[str] = frozenset()
@@ -115,12 +129,19 @@ class Binary:
     executable_stack: bool = False
     static_tls: int = 0
     """The bytes of its own thread-local storage that it reaches by the initial-exec model."""
+    descriptor_tls: int = 0
+    """The same for TLS descriptors, arm64's default, which glibc serves from the static reserve if they fit."""
 
     # Mach-O
     minimum_os: Version | None = None
     sdk: Version | None = None
     apple_platform: int = PLATFORM_MACOS
+    is_bundle: bool = False
+    """MH_BUNDLE: it can be opened, but not linked to."""
+    flaws: frozenset[Flaw] = frozenset()
     flat_namespace: bool = False
+    answers_weak_lookups: bool = False
+    """MH_WEAK_DEFINES: dyld searches only such files for a weak definition."""
     compatibility: Version = ()
     signature: Signature = Signature.ABSENT
     weak_lookups: Names = NO_NAMES

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from libclash import paths
 from libclash.imports import loader_calls, plain
-from libclash.imports.events import Event, Import, OpenLibrary
+from libclash.imports.events import AddDllDirectory, Event, Import, OpenLibrary, RemoveDllDirectory
 from libclash.imports.expressions import Expressions, OutOfStepsError, World
 from libclash.imports.setbacks import Setbacks
 from libclash.imports.standard import slashed
@@ -46,6 +46,8 @@ class Calls(Expressions):
         self.events: list[Event] = []
         self.line = 0
         """The line of the top-level statement that is being evaluated."""
+        self.function_body: list[ast.stmt] = []
+        """That of the function which is being evaluated."""
         self._depth = 0
 
     @abc.abstractmethod
@@ -63,14 +65,29 @@ class Calls(Expressions):
         name = _called_name(function, node)
         if name in ("import_module", "__import__") and args and isinstance(force(args[0]), str):
             return self.import_by_name(force(args[0]), force(keywords.get("package", args[-1])), scope)
+        if name == "close" and isinstance(node.func, ast.Attribute) and isinstance(node.func.value, ast.Name):
+            self.close(self.lazy(node.func.value, scope))
         if name not in loader_calls.OPENERS and name not in loader_calls.STEERERS:
             return self.apply(function, args, keywords)
         call = loader_calls.LoaderCall(name, _forced(args), _forced_keywords(keywords), scope.module, self.line)
-        for event in loader_calls.events_of(call, self.world.finder):
+        events = loader_calls.events_of(call, self.world.finder)
+        for event in events:
             if self.catching and isinstance(event, OpenLibrary):
                 self.guarded_load(event, "OSError")
             self.events.append(event)
+        if name == "add_dll_directory":
+            return loader_calls.AddedDirectories([event.path for event in events if isinstance(event, AddDllDirectory)])
         return External("ctypes.library")
+
+    def close(self, value: Any) -> None:
+        """Take added DLL directories away, if it is certain that this happens now."""
+        if not isinstance(value, loader_calls.AddedDirectories) or self.doubts:
+            return
+        # A generator is evaluated in one go, but what follows its `yield` really comes after the caller's work.
+        if any(isinstance(node, ast.Yield) for statement in self.function_body for node in ast.walk(statement)):
+            return
+        self.events += map(RemoveDllDirectory, value.folders)
+        value.folders = []
 
     def guarded_load(self, load: Import | OpenLibrary, error_name: str) -> None:
         """Note a load inside a `try`. In a rehearsal of failure, it raises."""

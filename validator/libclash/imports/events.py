@@ -24,7 +24,8 @@ class OpenLibrary(_Event, frozen=True):
     """A load through ctypes or its like. `name` is a path, or a bare name for the loader to search."""
 
     name: str
-    global_scope: bool
+    flags: int
+    """Those of dlopen or LoadLibraryEx, in the platform's own numbers."""
     line: int
 
 
@@ -39,8 +40,18 @@ class AddDllDirectory(_Event, frozen=True):
     path: str
 
 
+class RemoveDllDirectory(_Event, frozen=True):
+    path: str
+
+
+class ExtendPath(_Event, frozen=True):
+    """Folders of the prefix join Windows' standard search: through PATH, or as the working directory."""
+
+    folders: list[str]
+
+
 class SetDlopenFlags(_Event, frozen=True):
-    global_scope: bool
+    flags: int
 
 
 class Raise(_Event, frozen=True):
@@ -66,7 +77,8 @@ class Attempt(_Event, frozen=True):
     fallback: list["Event"] = []
 
 
-Event = Import | OpenLibrary | ImportFile | AddDllDirectory | SetDlopenFlags | Raise | Unresolved | Attempt
+Steering = AddDllDirectory | RemoveDllDirectory | ExtendPath | SetDlopenFlags
+Event = Import | OpenLibrary | ImportFile | Steering | Raise | Unresolved | Attempt
 
 
 def flatten(events: list[Event]) -> Iterator[Event]:

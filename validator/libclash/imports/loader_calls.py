@@ -6,17 +6,27 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from libclash import paths
-from libclash.imports.events import AddDllDirectory, Event, OpenLibrary, SetDlopenFlags, Unresolved
+from libclash.imports.events import AddDllDirectory, Event, ExtendPath, OpenLibrary, SetDlopenFlags, Unresolved
 from libclash.imports.finder import Finder, Module
-from libclash.imports.standard import RTLD_GLOBAL, slashed
+from libclash.imports.standard import slashed
+from libclash.imports.values import Opaque
+from libclash.knowledge import load_flags
+from libclash.platforms import OS
 
 OPENERS = frozenset(
     {"CDLL", "PyDLL", "WinDLL", "OleDLL", "LoadLibrary", "LoadLibraryW", "LoadLibraryExW", "load_library", "dlopen"}
 )
-STEERERS = frozenset({"add_dll_directory", "AddDllDirectory", "setdlopenflags"})
+STEERERS = frozenset({"add_dll_directory", "AddDllDirectory", "SetDllDirectoryW", "chdir", "setdlopenflags"})
 _SUFFIXES = ("", ".so", ".dylib", ".dll", ".pyd")
 _VAGUE_OPENERS = ("load_library", "dlopen")
 """Anything could be called so. They count only when they name a file that is there."""
+
+
+@dataclass(eq=False)
+class AddedDirectories(Opaque):
+    """What `os.add_dll_directory` returns. Closing it takes the folders out of the search again."""
+
+    folders: list[str]
 
 
 @dataclass(frozen=True)
@@ -32,16 +42,42 @@ class LoaderCall:
     def first_argument(self) -> Any:
         return self.args[0] if self.args else self.keywords.get("name")
 
+    def number(self, keyword: str, position: int) -> int | None:
+        """Return an argument, if it is given and is known to be a number."""
+        value = self.args[position] if position < len(self.args) else self.keywords.get(keyword)
+        return value if isinstance(value, int) and 0 <= value < 1 << 32 else None
+
 
 def events_of(call: LoaderCall, finder: Finder) -> list[Event]:
     if call.function == "setdlopenflags":
-        flags = call.first_argument
-        return [SetDlopenFlags(bool(flags & RTLD_GLOBAL))] if isinstance(flags, int) else []
+        flags = call.number("flags", 0)
+        return [] if flags is None else [SetDlopenFlags(flags)]
     if call.function in STEERERS:
-        return [AddDllDirectory(folder) for folder in _dll_directories(call, finder)]
+        return _steering(call, finder)
     if call.first_argument is None:
         return []  # CDLL(None) is the program itself.
     return _opening(call, finder)
+
+
+def path_events(value: Any, module: Module, finder: Finder) -> list[Event]:
+    """Return what giving PATH a new value means to the loader. An unknown one names the package's folders."""
+    if finder.prefix.layout.platform.os is not OS.WINDOWS:
+        return []
+    if isinstance(value, str):
+        entries = [slashed(entry) for entry in value.split(";")]
+        folders = [finder.prefix.inside(posixpath.normpath(entry)) for entry in entries if paths.is_absolute(entry)]
+    else:
+        folders = _own_folders(finder, module)
+    return [ExtendPath(folders)] if folders else []
+
+
+def _steering(call: LoaderCall, finder: Finder) -> list[Event]:
+    events: list[Event] = []
+    if call.function in ("SetDllDirectoryW", "chdir") and finder.prefix.layout.platform.os is OS.WINDOWS:
+        events.append(ExtendPath(_dll_directories(call, finder)))
+    if call.function != "chdir":
+        events += map(AddDllDirectory, _dll_directories(call, finder))
+    return events
 
 
 def _path_argument(call: LoaderCall, finder: Finder) -> str | None:
@@ -49,7 +85,7 @@ def _path_argument(call: LoaderCall, finder: Finder) -> str | None:
     if not isinstance(call.first_argument, str | PurePosixPath):
         return None
     path = slashed(call.first_argument)
-    if "/" not in path:
+    if "/" not in path or path.startswith("@rpath/"):
         return path
     return finder.prefix.inside(posixpath.normpath(path)) if paths.is_absolute(path) else None
 
@@ -59,20 +95,36 @@ def _dll_directories(call: LoaderCall, finder: Finder) -> list[str]:
     folder = _path_argument(call, finder)
     if folder:
         return [folder]
-    return list(dict.fromkeys(map(paths.parent, _own_libraries(finder, call.module))))
+    return _own_folders(finder, call.module)
+
+
+def _own_folders(finder: Finder, module: Module) -> list[str]:
+    return list(dict.fromkeys(map(paths.parent, _own_libraries(finder, module))))
+
+
+def _flags(call: LoaderCall, system: OS) -> int:
+    """Return the flags that a call gives to dlopen or LoadLibraryEx. Unknown ones are taken to be the default."""
+    if call.function == "LoadLibraryW":
+        return load_flags.STANDARD_SEARCH
+    if call.function == "LoadLibraryExW":
+        return load_flags.of_ctypes(system, winmode=call.number("flags", 2))
+    if call.function == "dlopen" and system is not OS.WINDOWS:
+        # cffi adds no RTLD_LOCAL, and RTLD_NOW only where RTLD_LAZY is absent.
+        flags = call.number("flags", 1) or 0
+        return flags if flags & load_flags.DLOPEN[system].RTLD_LAZY else load_flags.of_ctypes(system, flags)
+    return load_flags.of_ctypes(system, call.number("mode", 1), call.number("winmode", 5))
 
 
 def _opening(call: LoaderCall, finder: Finder) -> list[Event]:
-    mode = call.keywords.get("mode", call.args[1] if len(call.args) > 1 else 0)
-    global_scope = isinstance(mode, int) and bool(mode & RTLD_GLOBAL)
+    flags = _flags(call, finder.prefix.layout.platform.os)
     library = _library(call, finder)
     if library:
         if call.function in _VAGUE_OPENERS and not finder.prefix.file(finder.look_at(library)):
             return []
-        return [OpenLibrary(library, global_scope, call.line)]
+        return [OpenLibrary(library, flags, call.line)]
     unclaimed = _unclaimed_libraries(finder, call.module)
     if len(unclaimed) == 1:
-        return [OpenLibrary(unclaimed[0], global_scope, call.line)]
+        return [OpenLibrary(unclaimed[0], flags, call.line)]
     if unclaimed:
         return [Unresolved(f"the library that {call.function}() opens is chosen at run time", call.line)]
     return []

@@ -14,12 +14,11 @@ from libclash import paths
 from libclash.imports import plain
 from libclash.imports.finder import Finder
 from libclash.imports.values import LONGEST, UNKNOWN, Instance, ModuleValue
+from libclash.knowledge import load_flags
 from libclash.platforms import OS
 from libclash.pythons import Implementation
 from libclash.sources.python_metadata import marker_environment
 
-RTLD_GLOBAL = 0x100
-_FLAGS = {"RTLD_GLOBAL": RTLD_GLOBAL, "RTLD_LOCAL": 0, "RTLD_LAZY": 1, "RTLD_NOW": 2, "DEFAULT_MODE": 0}
 _WINDOWS_ONLY = frozenset({"os.add_dll_directory", "sys.getwindowsversion", "ctypes.windll", "ctypes.WinDLL"})
 _UNIX_ONLY = frozenset({"sys.getdlopenflags", "sys.setdlopenflags", "os.fork", "os.RTLD_GLOBAL"})
 _NEVER = frozenset({"sys.frozen", "sys._MEIPASS", "sys.gettotalrefcount"})
@@ -80,7 +79,9 @@ class StandardLibrary:
             "site.ENABLE_USER_SITE": False,
         }
         constants |= {f"sys.{base}{name}": root for base in ("", "base_") for name in ("prefix", "exec_prefix")}
-        constants |= {f"{module}.{name}": flag for module in ("os", "ctypes") for name, flag in _FLAGS.items()}
+        flags = load_flags.DLOPEN[self._prefix.layout.platform.os]
+        named_flags = flags._asdict() | {"DEFAULT_MODE": flags.RTLD_LOCAL}
+        constants |= {f"{module}.{name}": flag for module in ("os", "ctypes") for name, flag in named_flags.items()}
         spellings = {"sep": "/", "pardir": "..", "curdir": ".", "pathsep": ";" if self._windows else ":"}
         return constants | {
             f"{module}.{name}": text for module in ("os", "os.path") for name, text in spellings.items()
@@ -113,7 +114,7 @@ class StandardLibrary:
             "platform.python_implementation": lambda: self._markers["platform_python_implementation"],
             "os.getenv": lambda _, default=None: default,
             "os.environ.get": lambda _, default=None: default,
-            "sys.getdlopenflags": lambda: _FLAGS["RTLD_NOW"],
+            "sys.getdlopenflags": lambda: load_flags.of_import(self._prefix.layout.platform.os),
             "sysconfig.get_path": lambda name, *_: folders[name],
             "sysconfig.get_paths": lambda *_: dict(folders),
             "site.getsitepackages": lambda: [self._site],
@@ -163,7 +164,7 @@ class StandardLibrary:
         inside = self._prefix.inside(posixpath.normpath(absolute))
         if not paths.is_absolute(absolute) or paths.is_absolute(inside):
             return None
-        return self._prefix.real(self._finder.look_at(inside))
+        return self._prefix.real_in_any_case(self._finder.look_at(inside))
 
     def _listdir(self, path: Any) -> list[str]:
         return sorted(self._prefix.folders[self._real(path) or "/"])

@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from libclash.imports import handlers, plain
+from libclash.imports import handlers, loader_calls, plain
 from libclash.imports.events import Attempt, Event, Import, Raise, Unresolved
 from libclash.imports.expressions import OutOfStepsError
 from libclash.imports.importing import Importing
 from libclash.imports.outline import Definition, Statement, Unreadable
-from libclash.imports.values import UNKNOWN, Code, RaisedError, Scope, items, last_name, truth
+from libclash.imports.values import UNKNOWN, Code, RaisedError, Scope, force, items, last_name, truth
 
 _JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
@@ -54,11 +54,14 @@ class Evaluator(Importing):
     def run_body(self, body: list[ast.stmt], scope: Scope) -> Any:
         events = self.events
         doubts = self.doubts
+        outer_body = self.function_body
+        self.function_body = body
         try:
             self._block(body, scope)
         except _Jump as jump:
             return jump.value
         finally:
+            self.function_body = outer_body
             self.events = events
             self.doubts = doubts
         return None
@@ -196,16 +199,29 @@ class Evaluator(Importing):
     def _with(self, node: ast.With, scope: Scope) -> None:
         """A `with` is a `try` whose handlers are what `contextlib.suppress` names."""
         suppressed: list[ast.expr] = []
+        entered = []
         for item in node.items:
             context = item.context_expr
             if isinstance(context, ast.Call) and last_name(context.func) == "suppress":
                 suppressed += context.args
                 continue
             value = self.lazy(context, scope)
+            entered.append(value)
             if value is not None and item.optional_vars:
                 self.assign(item.optional_vars, value, scope)
         catching = [ast.ExceptHandler(ast.Tuple(suppressed), None, [ast.Pass()])] if suppressed else []
-        self._try(ast.Try(node.body, catching, [], []), scope)
+        try:
+            self._try(ast.Try(node.body, catching, [], []), scope)
+        finally:
+            for value in entered:
+                self.close(value)
+
+    def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
+        match target:
+            case ast.Subscript(ast.Attribute(attr="environ") | ast.Name("environ"), ast.Constant("PATH" | "Path")):
+                self.events += loader_calls.path_events(force(value), scope.module, self.world.finder)
+            case _:
+                super().assign(target, value, scope)
 
     def _try(self, node: ast.Try, scope: Scope) -> None:
         on_load_error = handlers.for_load_errors(node)

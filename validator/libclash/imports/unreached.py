@@ -29,6 +29,12 @@ class _EveryLoadWorks:
     def add_dll_directory(self, path: str) -> None:
         pass
 
+    def remove_dll_directory(self, path: str) -> None:
+        pass
+
+    def extend_path(self, folders: list[str]) -> None:
+        pass
+
 
 def missing_in(package: Package, modules: Modules, simulated: Collection[str]) -> Iterator[tuple[Module, Missing]]:
     """Yield each public module of a package that cannot be imported, with what it lacks."""

@@ -16,7 +16,7 @@ LONGEST = 4096
 
 _LOADER_CALL = re.compile(
     r"\b(?:CDLL|PyDLL|WinDLL|LoadLibrary\w*|load_library|dlopen|add_dll_directory|setdlopenflags|import_module"
-    r"|__import__|ExtensionFileLoader)\("
+    r"|__import__|ExtensionFileLoader|SetDllDirectoryW)\(|environ\[.PATH.\] *\+?="
 )
 _IMPORT = re.compile(r"\n[ \t]+(?:import \w|from [\w.]+ import )")
 _FILE_TEST = re.compile(r"\b(?:exists|isfile|is_file|glob)\b")

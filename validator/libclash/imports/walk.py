@@ -13,6 +13,7 @@ from libclash.imports.absence import Lack, Missing
 from libclash.imports.events import Event
 from libclash.imports.finder import Kind, Module
 from libclash.imports.modules import Modules
+from libclash.knowledge import load_flags
 from libclash.results import Location, Skipped
 
 _DEEPEST_IMPORT = 400
@@ -23,8 +24,8 @@ class Opening:
     """Python asks the loader for a file."""
 
     path: str
-    global_scope: bool | None
-    """None when the call gives neither RTLD_GLOBAL nor RTLD_LOCAL."""
+    flags: int
+    """Those of dlopen or LoadLibraryEx."""
     modules: tuple[str, ...]
     """The imports under way, outermost first."""
     location: Location | None
@@ -37,6 +38,10 @@ class NativeSide(Protocol):
         """Load a file, and return whether that worked."""
 
     def add_dll_directory(self, path: str) -> None: ...
+
+    def remove_dll_directory(self, path: str) -> None: ...
+
+    def extend_path(self, folders: list[str]) -> None: ...
 
 
 @dataclass
@@ -63,7 +68,7 @@ class ImportWalk:
         self._frames: list[_Frame] = []
         self._under_way: list[Module] = []
         self._attempts = 0
-        self._global_imports: bool | None = None
+        self._import_flags = load_flags.of_import(modules.prefix.layout.platform.os)
 
     def start_python(self) -> None:
         """Run what .pth files and sitecustomize do. Python survives their failures."""
@@ -113,14 +118,18 @@ class ImportWalk:
             case events.Attempt(body):
                 self._attempts += 1
                 self._frames.append(_Frame(iter(body), attempt=event))
-            case events.OpenLibrary(name, global_scope, line):
-                self._open(name, global_scope, self._here(line))
+            case events.OpenLibrary(name, flags, line):
+                self._open(name, flags, self._here(line))
             case events.ImportFile(path, line):
-                self._open(path, self._global_imports, self._here(line))
+                self._open(path, self._import_flags, self._here(line))
             case events.AddDllDirectory(path):
                 self._native_side.add_dll_directory(path)
-            case events.SetDlopenFlags(global_scope):
-                self._global_imports = global_scope or None
+            case events.RemoveDllDirectory(path):
+                self._native_side.remove_dll_directory(path)
+            case events.ExtendPath(folders):
+                self._native_side.extend_path(folders)
+            case events.SetDlopenFlags(flags):
+                self._import_flags = flags
             case events.Raise():
                 self._note_missing(self._modules.absence.of_raise(event, self._under_way[-1], self._begun))
                 self._fail()
@@ -172,15 +181,15 @@ class ImportWalk:
         self._under_way.append(module)
         self._begun.append(module)
         self._frames.append(_Frame(iter(self._modules.events(module)), module=module))
-        if module.kind is not Kind.EXTENSION or not self._open(module.path, self._global_imports, location):
+        if module.kind is not Kind.EXTENSION or not self._open(module.path, self._import_flags, location):
             return
         if self._modules.absence.lacks_init_function(module):
             self._note_missing(Missing(Lack.INIT_FUNCTION, module.name, importer.path, line, (module.path,)))
             self._fail()
 
-    def _open(self, path: str, global_scope: bool | None, location: Location | None) -> bool:
+    def _open(self, path: str, flags: int, location: Location | None) -> bool:
         under_way = tuple(module.name for module in self._under_way)
-        is_loaded = self._native_side.open(Opening(path, global_scope, under_way, location, self._attempts > 0))
+        is_loaded = self._native_side.open(Opening(path, flags, under_way, location, self._attempts > 0))
         if not is_loaded:
             self._fail()
         return is_loaded

@@ -1,6 +1,5 @@
 """What each operating system provides, where this machine cannot be asked."""
 
-import posixpath
 import re
 
 from libclash.platforms import Version
@@ -15,6 +14,7 @@ NOT_IN_MUSL = re.compile(
     r"|(get|set|make|swap)context"
 )
 """glibc's own symbols, which code that was compiled against its headers brings along."""
+ZLIB = "libz.so.1"
 LINUX_PYTHON_NEEDS = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1", "libc.so.6")
 CONDA_PYTHON_RPATH = "lib"
 """conda-forge's Python has a run path to this folder of its prefix, on Linux and macOS."""
@@ -27,8 +27,8 @@ MANYLINUX = frozenset(
 )
 MUSLLINUX = frozenset({"libz.so.1"})
 
-# The newest libstdc++ versions that every system with at least this glibc has.
-LIBSTDCXX_BY_GLIBC: dict[Version, dict[str, Version]] = {
+# The newest libstdc++ versions that every system with at least this glibc has. A test holds them to auditwheel's.
+_LIBSTDCXX_BY_GLIBC: dict[Version, dict[str, Version]] = {
     (2, 5): {"GLIBCXX": (3, 4, 8), "CXXABI": (1, 3, 1)},
     (2, 12): {"GLIBCXX": (3, 4, 13), "CXXABI": (1, 3, 3)},
     (2, 17): {"GLIBCXX": (3, 4, 19), "CXXABI": (1, 3, 7)},
@@ -38,11 +38,18 @@ LIBSTDCXX_BY_GLIBC: dict[Version, dict[str, Version]] = {
     (2, 34): {"GLIBCXX": (3, 4, 29), "CXXABI": (1, 3, 13)},
     (2, 35): {"GLIBCXX": (3, 4, 30), "CXXABI": (1, 3, 13)},
     (2, 39): {"GLIBCXX": (3, 4, 33), "CXXABI": (1, 3, 15)},
-    (2, 41): {"GLIBCXX": (3, 4, 33), "CXXABI": (1, 3, 15)},
+}
+_NEWEST_POLICY = (2, 41)
+_LIBSTDCXX_EXCEPTIONS: dict[tuple[Version, str], dict[str, Version]] = {
+    ((2, 26), "x86_64"): {"GLIBCXX": (3, 4, 22), "CXXABI": (1, 3, 10)},
+    ((2, 39), "loongarch64"): {"GLIBCXX": (3, 4, 32), "CXXABI": (1, 3, 15)},
 }
 GLIBC_REFUSES_EXECUTABLE_STACK = (2, 41)
 STATIC_TLS_RESERVE = 1664
 """glibc's default surplus for libraries that are opened at run time."""
+STATIC_TLS_FOR_DESCRIPTORS = 512
+GLIBC_RATIONS_STATIC_TLS = (2, 32)
+"""From this glibc on, TLS descriptors take only their share of the surplus. Before, they take all that they can."""
 
 # No package may ship these: they come with the hardware's driver.
 DRIVERS = re.compile(
@@ -51,14 +58,7 @@ DRIVERS = re.compile(
 )
 
 LIBSYSTEM = "/usr/lib/libSystem.B.dylib"
-MACOS_FOLDERS = ("/usr/lib/", "/System/")
-# Searching needs to know what /usr/lib holds; a request by full path is taken on trust.
-_MACOS_USR_LIB = re.compile(
-    r"lib(System|c|m|dl|pthread|c\+\+|c\+\+abi|stdc\+\+|objc|z|bz2|iconv|charset|xml2|xslt|exslt|sqlite3|curl|resolv"
-    r"|ncurses|panel|edit|expat|ffi|lzma|compression|icucore|pcap|sasl2|cups|blas|cblas|lapack|swift\w+)(\.\w+)*\.dylib"
-)
 MACOS_PACKAGE_MANAGERS = ("/opt/homebrew/", "/usr/local/opt/", "/usr/local/Cellar/", "/usr/local/lib/", "/opt/local/")
-DYLD_REFUSES_DUPLICATE_RPATH_FROM_SDK = (15, 4)
 DYLD_FALLBACK_FOLDERS = ("/usr/local/lib", "/usr/lib")
 DYLD_NO_FALLBACK_FROM_SDK = (14, 0)
 
@@ -101,7 +101,15 @@ _WINDOWS_NAMES = """
     winusb wkscli wlanapi wldap32 wldp wmi wmvcore wofutil ws2_32 wscapi wsdapi wsmsvc wsnmp32 wsock32 wtsapi32
     xaudio2_8 xaudio2_9 xinput1_4 xinput9_1_0 xmllite xolehlp xpsprint
 """
-WINDOWS_SYSTEM = frozenset({f"{name}.dll" for name in _WINDOWS_NAMES.split()} | {"winspool.drv", "bthprops.cpl"})
+_KNOWN_DLL_NAMES = """
+    advapi32 bcrypt bcryptprimitives cfgmgr32 clbcatq combase comctl32 comdlg32 coml2 crypt32 difxapi gdi32 gdi32full
+    gdiplus imagehlp imm32 kernel32 kernelbase msctf msvcp_win msvcrt normaliz nsi ntdll ole32 oleaut32 psapi rpcrt4
+    sechost setupapi shcore shell32 shlwapi ucrtbase user32 win32u wintrust wldap32 ws2_32
+"""
+KNOWN_DLLS = frozenset(f"{name}.dll" for name in _KNOWN_DLL_NAMES.split())
+"""The KnownDLLs of Windows 10 and 11, with those that they import. Only these beat a package's file of their name."""
+WINDOWS_SYSTEM = KNOWN_DLLS | {f"{name}.dll" for name in _WINDOWS_NAMES.split()} | {"winspool.drv", "bthprops.cpl"}
+CONDA_DLL_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
 WINDOWS_CXX_RUNTIME = re.compile(r"msvcp140(_\w+)?\.dll")
 MSVC_MUTEX_CHANGE = (14, 40)
 """From this toolset on, std::mutex crashes with an older runtime."""
@@ -123,8 +131,11 @@ def is_third_party_cxx(symbol: str) -> bool:
     return symbol.startswith("_Z") and "@" not in symbol and not STANDARD_CXX.match(symbol)
 
 
-def ships_with_macos(path: str) -> bool:
-    folder, name = posixpath.split(path)
-    if folder in ("/usr/lib", "/usr/lib/swift"):
-        return bool(_MACOS_USR_LIB.fullmatch(name))
-    return path.startswith("/System/Library/Frameworks/")
+def libstdcxx_limits(glibc: Version, machine: str) -> dict[str, Version]:
+    """Return the newest GLIBCXX and CXXABI versions that a manylinux tag allows. Empty beyond the known policies."""
+    if (glibc, machine) in _LIBSTDCXX_EXCEPTIONS:
+        return _LIBSTDCXX_EXCEPTIONS[glibc, machine]
+    reached = [version for version in _LIBSTDCXX_BY_GLIBC if version <= glibc]
+    if not reached or glibc > _NEWEST_POLICY:
+        return {}
+    return _LIBSTDCXX_BY_GLIBC[max(reached)]

@@ -1,13 +1,13 @@
 """What the loader models share: the list of images, a search over candidates, and undoing a failed load."""
 
 import abc
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from libclash import paths
 from libclash.binaries.model import Binary, Dependency, Names
-from libclash.knowledge import runtimes, systems
+from libclash.knowledge import load_flags, runtimes, systems
 from libclash.loaders.process import (
     ASSUMED_OUTSIDE,
     NOT_FOUND,
@@ -95,6 +95,12 @@ class Loader(abc.ABC):
         """Each name that a loaded image answers to."""
         self._by_file: dict[object, Image] = {}
         self.dll_directories: list[str] = []
+        """The folders of `os.add_dll_directory`, the latest first. Windows promises no order, but searches so."""
+        self.path_folders: list[str] = []
+        """The prefix's folders on PATH."""
+        self.dlopen_flags = load_flags.DLOPEN[self.system.platform.os]
+        self.binds_lazily = False
+        """Whether the current load leaves functions unbound until they are called."""
         self.failures: list[Failure] = []
         """What has gone wrong in the current load."""
         self.runs_python = program == self.prefix.interpreter
@@ -109,23 +115,30 @@ class Loader(abc.ABC):
         """Load and bind what the main program needs."""
 
     @abc.abstractmethod
-    def load(self, name: str, *, global_scope: bool | None, caller: Image | None) -> Link:
-        """dlopen or LoadLibrary. `global_scope` is None when the call gives neither flag."""
+    def load(self, name: str, flags: int, caller: Image | None) -> Link:
+        """Do what dlopen or LoadLibraryEx does with these flags."""
+
+    def load_delayed(self) -> None:  # noqa: B027
+        """Load the libraries that loaded images ask for only at their first call. Only Windows has such."""
 
     @abc.abstractmethod
     def aliases(self, image: Image) -> Iterable[str]:
         """Return the names under which a loaded image answers later requests."""
 
-    def open(self, path: str, cause: Cause, *, global_scope: bool | None = None) -> list[Failure]:
+    def open(self, path: str, cause: Cause, flags: int) -> list[Failure]:
         """Load a file of the prefix, or any other name, and return what failed. The caller may `undo` it."""
         self.cause = cause
         self.failures = []
-        first_new = len(self.process.images)
-        if "/" in path or self.prefix.file(path):
+        mark = self.mark()
+        if not path.startswith("@") and ("/" in path or self.prefix.file(path)):
             path = self.prefix.absolute(path)
-        self.load(path, global_scope=global_scope, caller=None)
+        link = self.load(path, flags, caller=None)
+        if flags & self.dlopen_flags.RTLD_NOLOAD and cause.optional and not link.reused:
+            # The code asked whether it is loaded. Where it takes that for granted, the model has missed a load.
+            self.undo(mark, forget=True)
+            return [Failure(Fault.NO_LIBRARY, cause, None, Link(None, link.dependency, cause))]
         if not self.failures:
-            for image in self.process.images[first_new:]:
+            for image in self.process.images[mark.images :]:
                 self._open_from_c(image)
         return self.failures
 
@@ -134,8 +147,9 @@ class Loader(abc.ABC):
         if not opener.inside or not runtimes.opens_libraries(opener.path):
             return
         folder = paths.parent(opener.path)
+        flags = load_flags.of_ctypes(self.system.platform.os, self.dlopen_flags.RTLD_GLOBAL)
         for name in runtimes.opened_by(opener.path, self.prefix.listdir(folder) or ()):
-            self.load(self.prefix.absolute(paths.join(folder, name)), global_scope=True, caller=opener)
+            self.load(self.prefix.absolute(paths.join(folder, name)), flags, caller=opener)
         self.failures.clear()
 
     def mark(self) -> Mark:
@@ -183,15 +197,15 @@ class Loader(abc.ABC):
             return (self.prefix.absolute(systems.CONDA_PYTHON_RPATH),)
         return ()
 
-    def search(self, candidates: Iterable[Candidate]) -> Found:
-        """Take the first candidate that this process can load. Others are passed over, as all the loaders do."""
+    def search(self, candidates: Iterable[Candidate], accepts: Callable[[str], bool] | None = None) -> Found:
+        """Take the first candidate that this process can load, and that `accepts` allows. Others are passed over."""
         unfit = None
         for path, route in candidates:
-            real = self.prefix.file(path)
+            real = self.prefix.file_in_any_case(path)
             if real is None:
                 if self.is_on_system(path):
                     return Found(path, path, route)
-            elif self.prefix.binary(real):
+            elif self.prefix.binary(real) and (accepts is None or accepts(real)):
                 return Found(real, self.prefix.inside(path), route)
             elif unfit is None:
                 unfit = real
@@ -245,6 +259,14 @@ class Loader(abc.ABC):
     def fail(self, fault: Fault, requester: Image | None, link: Link | None, names: Iterable[str] = ()) -> None:
         self.failures.append(Failure(fault, self.cause, requester, link, tuple(sorted(names))))
 
+    def fail_on_symbols(self, image: Image, link: Link | None, lacking: Iterable[str]) -> None:
+        """Record that an image's symbols are lacking, other than functions that this load does not bind yet."""
+        names = set(lacking)
+        if self.binds_lazily and image.binary:
+            names -= image.binary.lazy_imports.set
+        if names:
+            self.fail(Fault.NO_SYMBOL, image, link, names)
+
     @staticmethod
     def record(image: Image, provider: Image, symbols: frozenset[str]) -> None:
         """Note that an image takes these symbols from a provider."""
@@ -264,8 +286,7 @@ class Loader(abc.ABC):
             names = [name for name in names if not systems.PYTHON_API.match(name)]
         if unread:
             names = [name for name in names if self.cannot_be_the_systems(name, image, unread)]
-        if names:
-            self.fail(Fault.NO_SYMBOL, image, None, names)
+        self.fail_on_symbols(image, None, names)
 
     def cannot_be_the_systems(self, symbol: str, image: Image, unread: list[Image]) -> bool:
         """Whether it is certain that none of the unreadable images defines a symbol that `image` needs."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from libclash import paths
 from libclash.binaries.model import Binary, Dependency
-from libclash.knowledge import runtimes, systems
+from libclash.knowledge import macos, runtimes, systems
 from libclash.loaders.base import Candidate, Found
 from libclash.loaders.process import BY_OWN_PATH, FROM_SYSTEM, Image, Link, Route
 from libclash.loaders.two_level import TwoLevelLoader
@@ -30,10 +30,11 @@ class Dyld(TwoLevelLoader):
         self._load_dependents(self.main)
         self._bind(self.process.images)
 
-    def load(self, name: str, *, global_scope: bool | None, caller: Image | None) -> Link:
+    def load(self, name: str, flags: int, caller: Image | None) -> Link:
         first_new = len(self.process.images)
         link = self._request(caller, Dependency(name), opened=True)
-        is_local = global_scope is False
+        is_local = bool(flags & self.dlopen_flags.RTLD_LOCAL)
+        self.binds_lazily = not flags & self.dlopen_flags.RTLD_NOW
         if link.image and link.reused:
             link.image.hidden &= is_local
         elif link.image:
@@ -61,16 +62,17 @@ class Dyld(TwoLevelLoader):
         """Answer a load command or, with `opened`, a call of dlopen."""
         link = self.link(requester, dependency)
         name = dependency.name
-        if name.startswith(systems.MACOS_FOLDERS) and name in self.by_name:
+        is_systems = macos.may_ship(name)
+        if is_systems and name in self.by_name:
             return self.reuse(link, self.by_name[name], FROM_SYSTEM)
         candidates = list(self._candidates(name, requester or self.main, opened=opened))
         image = self._loaded_before_searching(name, opened=opened)
         if image:
-            return self.reuse(link, image, _BY_INSTALL_NAME, self.search(candidates))
-        found = self._search_loaded(candidates) or self.search(candidates)
+            return self.reuse(link, image, _BY_INSTALL_NAME, self._search_files(candidates, opened=opened))
+        found = self._search_loaded(candidates) or self._search_files(candidates, opened=opened)
         if found.real:
             return self.answer(link, found)
-        if name.startswith(systems.MACOS_FOLDERS):
+        if is_systems:
             return self.answer(link, Found(name, name, FROM_SYSTEM))
         return self.answer(link, found, assume=_meant_outside(candidates))
 
@@ -88,27 +90,56 @@ class Dyld(TwoLevelLoader):
             image = self.by_name.get(path)
             if image and not image.assumed:
                 return Found(image.path, path, route)
-            if self.prefix.file(path):
+            if paths.is_absolute(path) and self.prefix.file_in_any_case(path):
                 break
         return None
 
+    def _search_files(self, candidates: list[Candidate], *, opened: bool) -> Found:
+        """A relative candidate depends on the working directory, so no file is taken to answer it."""
+        absolute = (candidate for candidate in candidates if paths.is_absolute(candidate.path))
+        return self.search(absolute, None if opened else self._can_be_linked_to)
+
+    def _can_be_linked_to(self, real: str) -> bool:
+        """dyld looks at the kind of a file only when it has to load it."""
+        binary = self.prefix.binary(real)
+        is_dylib = binary is not None and binary.is_library and not binary.is_bundle
+        return is_dylib or self.image_of(real) is not None
+
     def is_on_system(self, path: str) -> bool:
-        return systems.ships_with_macos(path) or super().is_on_system(path)
+        return macos.ships(path) or super().is_on_system(path)
 
     def _candidates(self, name: str, asker: Image, *, opened: bool) -> Iterator[Candidate]:
         leaf = paths.base_name(name)
-        for folder in self.system.library_path():
-            yield Candidate(f"{folder}/{leaf}", _BY_LIBRARY_PATH)
-        if name.startswith(RPATH) or (opened and name == leaf):
+        is_framework = f"/{leaf}.framework/" in name
+        if not is_framework:
+            yield from (Candidate(f"{folder}/{leaf}", _BY_LIBRARY_PATH) for folder in self.system.library_path())
+        if name.startswith(RPATH):
             yield from self._rpath_candidates(name.removeprefix(RPATH), asker)
+        elif opened and name == leaf:
+            yield from self._rpath_candidates(name, asker)
+            yield Candidate(f"/usr/lib/{name}", _BY_FALLBACK)
+            yield Candidate(name, _BY_INSTALL_NAME)
         else:
-            path = self._expand(name, asker)
-            if path is not None:
-                yield Candidate(path, FROM_SYSTEM if name.startswith(systems.MACOS_FOLDERS) else BY_OWN_PATH)
-        has_fallbacks = name == leaf if opened else _is_built_with_old_sdk(asker)
-        if has_fallbacks:
-            for folder in systems.DYLD_FALLBACK_FOLDERS:
-                yield Candidate(f"{folder}/{leaf}", _BY_FALLBACK)
+            yield from self._path_candidates(name, asker)
+        if not is_framework and (name == leaf or not opened):
+            yield from (Candidate(f"{folder}/{leaf}", _BY_FALLBACK) for folder in self._fallbacks(asker))
+
+    def _path_candidates(self, name: str, asker: Image) -> Iterator[Candidate]:
+        path = self._expand(name, asker)
+        if path is None:
+            return
+        if not paths.is_absolute(path):
+            yield Candidate(path, _BY_INSTALL_NAME)
+        else:
+            yield Candidate(path, FROM_SYSTEM if macos.may_ship(name) else BY_OWN_PATH)
+
+    def _fallbacks(self, asker: Image) -> Iterable[str]:
+        """A Python that cannot be read is taken to come from an older SDK."""
+        chosen = self.system.fallback_library_path()
+        if chosen:
+            return chosen
+        sdk = asker.binary.sdk if asker.binary else None
+        return systems.DYLD_FALLBACK_FOLDERS if (sdk or ()) < systems.DYLD_NO_FALLBACK_FROM_SDK else ()
 
     def _rpath_candidates(self, tail: str, asker: Image) -> Iterator[Candidate]:
         for holder in self.run_path_holders(asker):
@@ -119,13 +150,16 @@ class Dyld(TwoLevelLoader):
                     yield Candidate(paths.join(folder, tail), route)
 
     def _expand(self, path: str, holder: Image) -> str | None:
-        """Return an absolute path, or None for one that depends on the working directory."""
+        """Return a path without its leading token, or None if it leads to a Python whose place is unknown."""
         token, slash, rest = path.partition("/")
-        if token == "@loader_path":
+        if token == "@loader_path" and holder.path:
             return paths.parent(self.prefix.absolute(holder.path)) + slash + rest
-        if token == "@executable_path":
-            return paths.parent(self.prefix.absolute(self.main.path or "bin/python")) + slash + rest
-        return path if paths.is_absolute(path) else None
+        if token not in ("@loader_path", "@executable_path"):
+            return path
+        if self.main.path:
+            return paths.parent(self.prefix.absolute(self.main.path)) + slash + rest
+        # A venv's python is a link, and dyld takes the folder of the base interpreter.
+        return self.prefix.absolute("bin") + slash + rest if self.prefix.layout.conda else None
 
     def _bind(self, new: list[Image]) -> None:
         for image in new:
@@ -143,7 +177,7 @@ class Dyld(TwoLevelLoader):
         taken: set[str] = set()
         taken_by_strong: set[str] = set()
         for other in self.process.images:
-            if other.binary is None or not other.binary.weak_definitions or (other.hidden and other is not image):
+            if other.binary is None or other.hidden or not other.binary.answers_weak_lookups:
                 continue
             found = self.machine.common(wanted, other.binary.exports)
             overriding = found - self.machine.common(wanted, other.binary.weak_definitions) - taken_by_strong
@@ -158,29 +192,35 @@ class Dyld(TwoLevelLoader):
         lacking = binary.imports.set
         if not lacking:
             return
-        linked = set(image.dependencies())
-        scope = [other for other in self.process.images if not other.hidden or other is image or other in linked]
+        scope = [other for other in self.process.images if not other.hidden or other is image]
         for provider in scope:
             if provider.binary:
                 found = self.machine.common(binary.imports, provider.binary.exports) & lacking
+                if found and not provider.binary.answers_weak_lookups and not binary.flat_namespace:
+                    found -= binary.weak_lookups.set
                 self.record(image, provider, found)
                 lacking -= found
         self.report_undefined(image, lacking, scope)
 
     def cannot_be_the_systems(self, symbol: str, image: Image, unread: list[Image]) -> bool:
+        if _is_hidden_in_a_dependency(symbol, image):
+            return True
         if _was_in_no_linked_library(symbol, image) and not _may_be_loaded_unlinked(symbol, image):
             return True
         return super().cannot_be_the_systems(symbol, image, unread)
-
-
-def _is_built_with_old_sdk(image: Image) -> bool:
-    return image.binary is not None and (image.binary.sdk or ()) < systems.DYLD_NO_FALLBACK_FROM_SDK
 
 
 def _was_in_no_linked_library(symbol: str, image: Image) -> bool:
     """In a two-level file, the linker makes a flat lookup only of what none of the libraries given to it had."""
     binary = image.binary
     return binary is not None and not binary.flat_namespace and symbol not in binary.weak_lookups.set
+
+
+def _is_hidden_in_a_dependency(symbol: str, image: Image) -> bool:
+    """The linker found the symbol in that library, so it is not one of the system's."""
+    return any(
+        library.hidden and library.binary and symbol in library.binary.exports.set for library in image.dependencies()
+    )
 
 
 def _may_be_loaded_unlinked(symbol: str, image: Image) -> bool:

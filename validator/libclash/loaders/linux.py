@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from libclash import paths
 from libclash.binaries.model import Binary, Dependency
-from libclash.knowledge import systems
+from libclash.knowledge import c_library, systems
 from libclash.loaders.base import Candidate, Found, Loader, Mark
 from libclash.loaders.process import BY_LOADED_NAME, BY_OWN_PATH, FROM_SYSTEM, Fault, Image, Link, Route
 
@@ -40,14 +40,18 @@ class Glibc(Loader):
         self.global_scope = self._load_graph(self.main)
         self._bind(self.process.images, self.global_scope)
 
-    def load(self, name: str, *, global_scope: bool | None, caller: Image | None) -> Link:
+    def load(self, name: str, flags: int, caller: Image | None) -> Link:
         first_new = len(self.process.images)
+        self.binds_lazily = bool(flags & self.dlopen_flags.RTLD_LAZY)  # Even beside RTLD_NOW.
         link = self._request(caller, Dependency(name))
         if link.image:
             graph = self._load_graph(link.image)
             scope = list(dict.fromkeys(self.global_scope + graph))
-            self._bind(self.process.images[first_new:], scope)
-            if global_scope:
+            if flags & self.dlopen_flags.RTLD_DEEPBIND and not self.system.platform.musl:
+                self._bind(self.process.images[first_new:], list(dict.fromkeys(graph + scope)))
+            else:
+                self._bind(self.process.images[first_new:], scope)
+            if flags & self.dlopen_flags.RTLD_GLOBAL:
                 self.global_scope = scope
         return link
 
@@ -222,7 +226,14 @@ class Glibc(Loader):
         self.report_undefined(image, undefined, scope)
 
     def cannot_be_the_systems(self, symbol: str, image: Image, unread: list[Image]) -> bool:
-        return "@" in symbol or super().cannot_be_the_systems(symbol, image, unread)
+        if "@" in symbol or super().cannot_be_the_systems(symbol, image, unread):
+            return True
+        return all(map(self._has_known_symbols, unread)) and not c_library.may_define(symbol)
+
+    def _has_known_symbols(self, unread: Image) -> bool:
+        python = self.prefix.layout.python.program_name
+        name = unread.name
+        return self.system.is_c_runtime(name) or name == systems.ZLIB or systems.is_libpython(name, python)
 
 
 class Musl(Glibc):
@@ -256,7 +267,7 @@ class Musl(Glibc):
     def _settle(self, image: Image, undefined: frozenset[str], scope: list[Image]) -> None:
         absent = {name for name in undefined if systems.NOT_IN_MUSL.fullmatch(name.partition("@")[0])}
         if absent and not any(other.assumed for other in scope):
-            self.fail(Fault.NO_SYMBOL, image, None, absent)
+            self.fail_on_symbols(image, None, absent)
         super()._settle(image, undefined - absent, scope)
 
 

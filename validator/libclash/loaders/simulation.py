@@ -6,7 +6,7 @@ from dataclasses import replace
 from libclash import paths
 from libclash.imports.modules import Modules
 from libclash.imports.walk import ImportWalk, Opening
-from libclash.knowledge import runtimes
+from libclash.knowledge import load_flags, runtimes
 from libclash.loaders.base import Loader, Machine
 from libclash.loaders.dyld import Dyld
 from libclash.loaders.linux import Glibc, Musl
@@ -48,12 +48,19 @@ class _ImportLoads:
         self._failed_optional: dict[str, Opening] = {}
 
     def add_dll_directory(self, path: str) -> None:
-        self._loader.dll_directories.append(path)
+        self._loader.dll_directories.insert(0, path)
+
+    def remove_dll_directory(self, path: str) -> None:
+        if path in self._loader.dll_directories:
+            self._loader.dll_directories.remove(path)
+
+    def extend_path(self, folders: list[str]) -> None:
+        self._loader.path_folders[:0] = folders
 
     def open(self, opening: Opening) -> bool:
         mark = self._loader.mark()
         cause = Cause(self.phase, opening.path, opening.modules, opening.location, opening.optional)
-        failures = self._loader.open(opening.path, cause, global_scope=opening.global_scope)
+        failures = self._loader.open(opening.path, cause, opening.flags)
         earlier = None if opening.optional else self._optional_load_behind(failures)
         if earlier:
             # This load relies on one that looked optional, so that failure is the one to report.
@@ -65,7 +72,8 @@ class _ImportLoads:
         if not _stop_the_load(failures):
             return True
         if opening.optional:
-            if self._loader.prefix.file(opening.path):
+            only_asked = opening.flags & self._loader.dlopen_flags.RTLD_NOLOAD
+            if self._loader.prefix.file(opening.path) and not only_asked:
                 self._failed_optional[paths.base_name(opening.path)] = opening
             self._loader.undo(mark)
         elif self.images_before_failure is None:
@@ -105,6 +113,7 @@ class Simulation:
         self._loads.phase = Phase.ON_DEMAND
         for path in files:
             self._load_extra(path, keep=True)
+        self._loader.load_delayed()
 
     def probe(self, files: Iterable[str], *, keep: bool) -> None:
         """Load files that no order reaches, only to see whether they can be."""
@@ -136,9 +145,10 @@ class Simulation:
 
     def _open_alone(self, path: str, module_name: str | None) -> list[Failure]:
         """Open a module as an import does, and any other file as ctypes does."""
+        system = self._prefix.layout.platform.os
         if module_name:
-            return self._loader.open(path, Cause(self._loads.phase, path, (module_name,)))
-        return self._loader.open(path, Cause(self._loads.phase, path), global_scope=False)
+            return self._loader.open(path, Cause(self._loads.phase, path, (module_name,)), load_flags.of_import(system))
+        return self._loader.open(path, Cause(self._loads.phase, path), load_flags.of_ctypes(system))
 
     def _preparer(self, path: str, module_name: str | None) -> str | None:
         """Return the module that loads a file, or else the package that it is in."""

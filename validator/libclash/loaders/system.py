@@ -7,7 +7,7 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
-from libclash.knowledge import systems
+from libclash.knowledge import macos, systems
 from libclash.platforms import OS, Platform, Version, host_os_version
 
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
@@ -31,7 +31,7 @@ class System:
     def promises(self, name: str) -> bool:
         """Whether every machine of the platform has a library of this name, or a driver brings it."""
         if self.platform.os is OS.MACOS:
-            return name.startswith(systems.MACOS_FOLDERS)
+            return macos.may_ship(name)
         if self.platform.os is OS.WINDOWS:
             name = name.lower()
             if name in systems.WINDOWS_SYSTEM or name.startswith(systems.WINDOWS_API_SETS):
@@ -56,9 +56,14 @@ class System:
 
     def library_path(self) -> list[str]:
         """Return the folders of LD_LIBRARY_PATH or DYLD_LIBRARY_PATH, if a real machine is judged."""
+        return self._folders_in("DYLD_LIBRARY_PATH" if self.platform.os is OS.MACOS else "LD_LIBRARY_PATH")
+
+    def fallback_library_path(self) -> list[str]:
+        return self._folders_in("DYLD_FALLBACK_LIBRARY_PATH")
+
+    def _folders_in(self, variable: str) -> list[str]:
         if not self.on_host:
             return []
-        variable = "DYLD_LIBRARY_PATH" if self.platform.os is OS.MACOS else "LD_LIBRARY_PATH"
         folders = re.split("[:;]", os.environ.get(variable, ""))
         return [folder for folder in folders if folder.startswith("/")]
 

@@ -2,7 +2,7 @@
 
 from libclash.binaries.model import Names
 from libclash.loaders.base import Loader
-from libclash.loaders.process import Fault, Image
+from libclash.loaders.process import Image, Link
 
 _MOST_FORWARDS = 16
 
@@ -11,12 +11,14 @@ class TwoLevelLoader(Loader):
     def bind_direct(self, image: Image) -> None:
         """Look each import up in the library that it names, and record a failure for those that are lacking."""
         for link in image.links:
-            wanted = link.dependency.symbols
-            if not wanted or link.image is None:
-                continue
-            lacking = self._take(image, link.image, wanted)
-            if lacking and not link.dependency.weak:
-                self.fail(Fault.NO_SYMBOL, image, link, lacking)
+            self.bind_link(image, link)
+
+    def bind_link(self, image: Image, link: Link) -> None:
+        if not link.dependency.symbols or link.image is None:
+            return
+        lacking = self._take(image, link.image, link.dependency.symbols)
+        if lacking and not link.dependency.weak:
+            self.fail_on_symbols(image, link, lacking)
 
     def _take(self, image: Image, library: Image, wanted: Names) -> frozenset[str]:
         """Bind symbols to a library and to those that it re-exports. Return the ones that none of them has."""

@@ -21,8 +21,12 @@ def judge_files(
     why: str,
     remedy: str,
     mendable: bool = True,
+    kind: str | None = None,
 ) -> Iterator[Judgement]:
-    """Judge the files that have a defect. `otherwise` is the severity where the loader refuses none of them."""
+    """Judge the files that have a defect. `otherwise` is the severity where the loader refuses none of them.
+
+    `kind` tells the ids apart where one rule has several defects.
+    """
     defective = {path: binary for path, binary in scene.binaries.items() if has_defect(path, binary)}
     for package, binaries in scene.by_owner(defective):
         refused = [path for path, binary in binaries.items() if is_refused(path, binary)]
@@ -35,7 +39,7 @@ def judge_files(
         yield scene.judge(
             rule,
             severity,
-            [package.name],
+            [package.name, kind] if kind else [package.name],
             message=f"{package} {summary}: {listing(map(scene.prefix.short, files), 3)}.\n{explanation}",
             remedy=remedy,
             files=files,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from libclash.binaries.model import Binary
 from libclash.knowledge.systems import GLIBC_REFUSES_EXECUTABLE_STACK
 from libclash.results import Severity
 from libclash.rules.defects import judge_files
@@ -11,12 +12,17 @@ RULE = "executable-stack"
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
-    refusing = (scene.system.version or ()) >= GLIBC_REFUSES_EXECUTABLE_STACK
+    machine_refuses = (scene.system.version or ()) >= GLIBC_REFUSES_EXECUTABLE_STACK
+
+    def asks_for_one(path: str, binary: Binary) -> bool:
+        """musl ignores the request."""
+        return binary.executable_stack and binary.is_library and not scene.system.platform.musl
+
     return judge_files(
         scene,
         RULE,
-        has_defect=lambda _, binary: binary.executable_stack and binary.is_library and not scene.system.platform.musl,
-        is_refused=lambda _, __: refusing,
+        has_defect=asks_for_one,
+        is_refused=lambda path, binary: machine_refuses,
         otherwise=Severity.WARNING,
         summary="asks for an executable stack",
         why="glibc 2.41 and later refuses to open such a library.",

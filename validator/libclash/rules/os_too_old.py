@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from libclash.platforms import OS, Version, dotted
-from libclash.results import Severity
+from libclash.results import Severity, Verdict
 from libclash.rules import impact as impacts
 from libclash.rules.scene import Judgement, Scene, listing
 from libclash.sources.package import Package
@@ -11,39 +11,63 @@ from libclash.sources.package import Package
 RULE = "os-too-old"
 
 
-def _release(version: Version) -> Version:
-    """From macOS 11 on, tags carry no minor version. Old tools call 11 "10.16"."""
-    return (11,) if version[:2] == (10, 16) else version[:1] if version >= (11,) else version[:2]
-
-
 def run(scene: Scene) -> Iterator[Judgement]:
     if scene.system.platform.os is not OS.MACOS:
         return
+    machine = scene.system.version
+    for package, needs in _minimum_versions(scene).items():
+        promise = package.promises.get(scene.system.platform)
+        if machine and _newer_than(machine, needs):
+            yield _judge(scene, package, _newer_than(machine, needs), machine, on_machine=True)
+        elif promise:
+            # From macOS 11 on, a wheel's tag cannot give a minor version. conda's __osx can.
+            beyond_promise = _newer_than(promise, needs, by_major_only=not package.is_conda)
+            if beyond_promise:
+                yield _judge(scene, package, beyond_promise, promise, on_machine=False)
+
+
+def _minimum_versions(scene: Scene) -> dict[Package, dict[str, Version]]:
+    """Return the oldest macOS that each judged file was built for."""
     needs: dict[Package, dict[str, Version]] = {}
     for path, native in scene.natives.items():
         binary = scene.binaries.get(path)
-        if needed := binary.minimum_os if binary else native.metallib_os:
-            needs.setdefault(scene.prefix.owners[path], {})[path] = needed
-    for package, files in needs.items():
-        machine, promise = scene.system.version, package.promises.get(scene.system.platform)
-        for limit in filter(None, (machine, promise)):
-            if newer := {path: need for path, need in files.items() if _release(need) > _release(limit)}:
-                yield _judge(scene, package, newer, limit, on_machine=limit is machine)
-                break
+        minimum = binary.minimum_os if binary else native.metallib_os
+        if minimum:
+            needs.setdefault(scene.prefix.owners[path], {})[path] = minimum
+    return needs
+
+
+def _newer_than(limit: Version, needs: dict[str, Version], *, by_major_only: bool = False) -> dict[str, Version]:
+    def comparable(version: Version) -> Version:
+        major, minor, *_ = (*version, 0)
+        if (major, minor) == (10, 16):  # Old tools call macOS 11 so.
+            return 11, 0
+        return major, 0 if by_major_only and major >= 11 else minor
+
+    return {path: need for path, need in needs.items() if comparable(need) > comparable(limit)}
 
 
 def _judge(scene: Scene, package: Package, files: dict[str, Version], limit: Version, *, on_machine: bool) -> Judgement:
-    impact = impacts.of_files(scene, files) if on_machine else impacts.Impact()
-    ordered = sorted(files, key=lambda path: (not (one := scene.binaries.get(path)) or not one.is_extension, path))
+    """dyld does not compare the versions. A load fails only if the file uses something that the older system lacks."""
+
+    def extensions_first(path: str) -> tuple[bool, str]:
+        binary = scene.binaries.get(path)
+        return binary is None or not binary.is_extension, path
+
+    ordered = sorted(files, key=extensions_first)
     examples = listing(f"{scene.prefix.short(path)} ({dotted(files[path])})" for path in ordered)
     claim = "this machine has" if on_machine else "it claims to run on"
+    if package.is_conda:
+        remedy = "Set MACOSX_DEPLOYMENT_TARGET for the package and all that it bundles, or raise its __osx requirement."
+    else:
+        remedy = "Set MACOSX_DEPLOYMENT_TARGET for the package and all that it bundles, or raise its tag."
     return scene.judge(
         RULE,
-        Severity.ERROR if impact.required else Severity.WARNING,
+        Severity.WARNING,
         [package.name],
         message=f"{package} needs macOS {dotted(max(files.values()))}, but {claim} {dotted(limit)}.\n"
         f"Built for a newer macOS: {examples}.",
-        remedy="Set MACOSX_DEPLOYMENT_TARGET for the package and all that it bundles, or raise its tag.",
+        remedy=remedy,
         files=ordered,
-        effects=impact.effects(),
+        effects=impacts.of_files(scene, files).effects(Verdict.RISK) if on_machine else None,
     )

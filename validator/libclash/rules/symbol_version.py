@@ -17,19 +17,16 @@ RULE = "symbol-version"
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
-    def key(failure: Failure) -> tuple[str, str] | None:
-        if (
-            failure.fault is not Fault.NO_VERSION
-            or not failure.link
-            or not failure.link.image
-            or culprit(scene, failure)
-            or file_clobber.explains(scene, failure)
-        ):
+    def asker_and_provider(failure: Failure) -> tuple[str, str] | None:
+        provider = failure.link.image if failure.link else None
+        if failure.fault is not Fault.NO_VERSION or provider is None:
             return None
-        return scene.owner_name(impacts.asker(failure)), failure.link.image.path
+        if culprit(scene, failure) or file_clobber.explains(scene, failure):
+            return None  # Another rule reports the cause.
+        return scene.owner_name(impacts.asker(failure)), provider.path
 
     failing = set()
-    for (name, provider), impact in impacts.of_failures(scene, key):
+    for (name, provider), impact in impacts.of_failures(scene, asker_and_provider):
         failing.add(name)
         lines = [
             f"{name} needs {listing(impact.names)}, which {scene.prefix.describe(provider)} does not define.",
@@ -56,14 +53,14 @@ def run(scene: Scene) -> Iterator[Judgement]:
 
 def _beyond_promise(scene: Scene, package: Package, binaries: dict[str, Binary], glibc: Version) -> Iterator[Judgement]:
     limits = {"GLIBC": glibc}
-    known = [version for version in systems.LIBSTDCXX_BY_GLIBC if version <= glibc]
-    if known and not package.is_conda and glibc <= max(systems.LIBSTDCXX_BY_GLIBC):
-        limits |= systems.LIBSTDCXX_BY_GLIBC[max(known)]
+    if not package.is_conda:
+        limits |= systems.libstdcxx_limits(glibc, scene.system.platform.machine)
     excess: dict[str, list[str]] = {}
     for path, binary in binaries.items():
-        for version in (v for one in binary.dependencies if scene.system.is_c_runtime(one.name) for v in one.versions):
+        for version in _versions_asked_of_the_system(scene, binary):
             family, _, number = version.partition("_")
-            if family in limits and leading_version(number)[: len(limits[family])] > limits[family]:
+            limit = limits.get(family)
+            if limit and leading_version(number)[: len(limit)] > limit:
                 excess.setdefault(version, []).append(path)
     if excess:
         newest = sorted(excess, key=lambda version: leading_version(version.partition("_")[2]), reverse=True)
@@ -77,3 +74,9 @@ def _beyond_promise(scene: Scene, package: Package, binaries: dict[str, Binary],
             remedy="Build on the older system, or raise the wheel's tag or the package's __glibc requirement.",
             files=files,
         )
+
+
+def _versions_asked_of_the_system(scene: Scene, binary: Binary) -> Iterator[str]:
+    for dependency in binary.dependencies:
+        if scene.system.is_c_runtime(dependency.name):
+            yield from dependency.versions

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from libclash import paths
-from libclash.binaries.model import Native
+from libclash.binaries.model import Binary, Native
 from libclash.loaders.process import Fault
 from libclash.results import Severity
 from libclash.rules import impact as impacts
@@ -15,43 +15,58 @@ RULE = "wrong-architecture"
 
 def run(scene: Scene) -> Iterator[Judgement]:
     prefix = scene.prefix
-    failures = (one for process in scene.processes for one in process.failures if one.fault is Fault.UNFIT_FILE)
-    asked_for = [failure.link.unfit for failure in failures if failure.link and failure.link.unfit in prefix.owners]
+    with_fitting_code = {prefix.owners[path] for path in scene.binaries}
     misfits: dict[Package, dict[str, Native]] = {}
-    for path in dict.fromkeys([*filter(None, asked_for), *_misplaced(scene)]):
-        if (native := prefix.native(path)) and native.slices:
+    for path in (*_asked_for(scene), *_misplaced(scene, with_fitting_code)):
+        native = prefix.native(path)
+        if native and native.slices and not prefix.binary(path):
             misfits.setdefault(prefix.owners[path], {})[path] = native
     for package, files in misfits.items():
         impact = impacts.of_files(scene, files)
-        nothing_fits = not any(prefix.owners[path] is package for path in scene.binaries)
         if not package.judged and not impact.orders:
             continue
-        kinds = listing(
-            f"{one.os} {one.machine}" + " (not macOS)" * (one.apple_platform != 1)
-            for native in files.values()
-            for one in native.slices
-        )
-        ending = "Nothing in it can be loaded." if nothing_fits else impact.consequence()
+        severity = impact.severity
+        consequence = impact.consequence()
+        if package not in with_fitting_code:
+            severity = Severity.ERROR
+            consequence = "Nothing in it can be loaded."
+        kinds = listing(_kind(binary) for native in files.values() for binary in native.slices)
         yield scene.judge(
             RULE,
-            Severity.ERROR if nothing_fits else impact.severity,
+            severity,
             [package.name],
             message=f"{package} is installed on {prefix.layout.platform}, but holds code for {kinds} only.\n"
-            f"In {listing(map(prefix.short, files))}. {ending}",
+            f"In {listing(map(prefix.short, files))}. {consequence}",
             remedy="Build every binary for each architecture that the package claims, or correct its tag.",
             files=files,
             effects=impact.effects(),
         )
 
 
-def _misplaced(scene: Scene) -> Iterator[str]:
-    """Files that nothing asks for, but that can only have been meant for this platform."""
-    layout, fitting = scene.prefix.layout, {scene.prefix.owners[path] for path in scene.binaries}
+def _kind(binary: Binary) -> str:
+    kind = f"{binary.os} {binary.machine}"
+    return f"{kind} (not macOS)" if binary.is_for_other_apple_system else kind
+
+
+def _asked_for(scene: Scene) -> Iterator[str]:
+    """Yield the files that a failed search had to pass over."""
+    for process in scene.processes:
+        for failure in process.failures:
+            unfit = failure.link.unfit if failure.link else None
+            if failure.fault is Fault.UNFIT_FILE and unfit and unfit in scene.prefix.owners:
+                yield unfit
+
+
+def _misplaced(scene: Scene, with_fitting_code: set[Package]) -> Iterator[str]:
+    """Yield the files that nothing asks for, but that can only have been meant for this platform."""
+    layout = scene.prefix.layout
     for path, native in scene.natives.items():
         owner = scene.prefix.owners[path]
         if path in scene.binaries or not (owner.promises or owner.form is Form.BUILDING):
             continue
-        public = paths.parent(path) in (layout.library_folder, layout.script_folder) and not path.endswith(".exe")
-        meant = (one.is_extension or (one.is_library and one.os is layout.platform.os) for one in native.slices)
-        if public or (owner not in fitting and any(meant)):
+        is_public = paths.parent(path) in (layout.library_folder, layout.script_folder) and not path.endswith(".exe")
+        is_loadable_code = any(
+            binary.is_extension or (binary.is_library and binary.os is layout.platform.os) for binary in native.slices
+        )
+        if is_public or (is_loadable_code and owner not in with_fitting_code):
             yield path

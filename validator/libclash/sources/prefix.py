@@ -12,6 +12,7 @@ from libclash.archives.facts import FileFacts
 from libclash.binaries.model import Binary, Native
 from libclash.platforms import OS
 from libclash.sources.directory_store import DirectoryStore
+from libclash.sources.letter_case import CaselessIndex
 from libclash.sources.package import Form, Layout, Package
 from libclash.sources.store import Store
 
@@ -97,6 +98,21 @@ class Prefix:
         if real not in self._host_files:
             self._host_files[real] = os.path.isfile(real)
         return real if self._host_files[real] else None
+
+    def real_in_any_case(self, path: str) -> str | None:
+        """Return `real`, with letter case ignored where the platform's usual file system ignores it."""
+        real = self.real(path)
+        if real is not None or self.layout.platform.os is OS.LINUX:
+            return real
+        return self._caseless.find(self.inside(path))
+
+    def file_in_any_case(self, path: str) -> str | None:
+        real = self.real_in_any_case(path)
+        return None if real is None else self.file(real)
+
+    @functools.cached_property
+    def _caseless(self) -> CaselessIndex:
+        return CaselessIndex([*self.folders, *self.owners], self.folders, self.links)
 
     def listdir(self, path: str) -> list[str] | None:
         real = self.real(path)
