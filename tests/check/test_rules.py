@@ -287,7 +287,8 @@ def test_an_edit_after_signing_is_found(tmp_path):
 
 @pytest.mark.parametrize(("sdk", "severity"), [("14.5", "note"), ("15.4", "error")])
 def test_a_duplicate_rpath_depends_on_the_sdk(tmp_path, sdk, severity):
-    core = macho(tmp_path / "core", INIT, rpaths=["/aa", "/bb"], arch="x86_64", sdk=sdk).read_bytes()
+    system = macho(tmp_path / "system", name="/usr/lib/libSystem.B.dylib", arch="x86_64")
+    core = macho(tmp_path / "core", INIT, needs=[system], rpaths=["/aa", "/bb"], arch="x86_64", sdk=sdk).read_bytes()
     target = package(tmp_path, "a", "cp311-cp311-macosx_11_0_x86_64", core.replace(b"/bb\0", b"/aa\0"))
     assert [(one.rule, one.severity) for one in libclash.check(target).findings] == [("duplicate-rpath", severity)]
 

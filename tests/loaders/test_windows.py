@@ -18,10 +18,18 @@ IMPORT = "from . import ext\n"
 LIBS = "os.path.join(here, 'libs')"
 ON_PATH = f"os.environ['PATH'] = {LIBS} + os.pathsep + os.environ['PATH']\n"
 SCENARIOS = []
+# Windows refuses a DLL that imports a function which is not there. Wine loads it, and fails at the call.
+CALL_EACH_EXTENSION = """
+import ctypes, sys
+for name, module in list(sys.modules.items()):
+    if name.startswith("pkg."):
+        getattr(ctypes.CDLL(module.__file__), "ask", int)()
+"""
 
 
 class WindowsPackage(Package):
     tag = "cp311-abi3-win_amd64"
+    after_import = CALL_EACH_EXTENSION
 
     def dll(self, path, source="", *flags, needs=()):
         return pe(self.root / path, source, *flags, needs=needs)

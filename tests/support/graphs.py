@@ -21,10 +21,6 @@ LETTERS = "pqrs"
 _LOAD_FAILED = 3
 _OBSERVE = """
 import ctypes, os, sys
-try:
-    import graph
-except OSError:
-    sys.exit(3)
 
 def is_loaded(path):
     if os.name == "nt":
@@ -34,9 +30,14 @@ def is_loaded(path):
     except OSError:
         return False
 
-for file, function in zip(sys.argv[1::2], sys.argv[2::2]):
-    if is_loaded(os.path.abspath(file)):
-        print(file, getattr(ctypes.CDLL(os.path.abspath(file)), function)())
+try:
+    import graph
+    # Windows refuses a DLL that imports a function which is not there. Wine loads it, and fails at these calls.
+    for file, function in zip(sys.argv[1::2], sys.argv[2::2]):
+        if is_loaded(os.path.abspath(file)):
+            print(file, getattr(ctypes.CDLL(os.path.abspath(file)), function)())
+except OSError:
+    sys.exit(3)
 """
 _MUSL_OBSERVER = r"""
 #include <dlfcn.h>

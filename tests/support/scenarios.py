@@ -32,6 +32,7 @@ class Package:
     """What lies in `pkg/` is shipped. What lies in `elsewhere/` only serves the linker."""
 
     tag = ""
+    after_import = ""
 
     def __init__(self, root):
         self.root = root
@@ -52,7 +53,7 @@ class Package:
 
     def imports(self, code, python):
         self._write_init(code)
-        done = python("import pkg", self.root)
+        done = python("import pkg\n" + self.after_import, self.root)
         assert not done.returncode or any(error in done.stderr for error in _LOAD_ERRORS), done.stderr
         return not done.returncode
 
