@@ -2,12 +2,15 @@
 
     python benchmarks/triage.py [MEGABYTES]
 
-Exits 1 if a log takes over 0.2 s a megabyte (50 MB in 10 s), or if ten times the text takes over twenty times as long.
+Exits 1 if a log takes over 0.2 s a megabyte, if ten times the text takes over twenty times as long, or if the command
+needs over 300 MB for a log of 100 MB.
 """
 
 import re
+import resource
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,11 +21,17 @@ CASES = Path(__file__).parent.parent / "tests" / "triage" / "cases"
 CRASH = CASES / "lldb-numpy-torch-two-libomp.txt"
 SECONDS_PER_MEGABYTE = 0.2
 WORST_GROWTH = 20
+MOST_MEGABYTES = 300
 LOGS = {
     "CI log": "2026-01-02T03:04:05.1234567Z \x1b[32m[info]\x1b[0m step 1200: loss 0.6931, 412 samples/s, lr 3e-4\n",
     "loader warnings": "W dso_loader.cc:59] dlerror: libcudart.so.11.0: cannot open shared object file: No such file\n",
     "sleeping threads": "Thread 8:\n"
     + "".join(f"{n}   libsystem_pthread.dylib \t   0x18c2a7558 _pthread_cond_wait + 1228\n" for n in range(30)),
+    "fatal errors": "Fatal Python error: Aborted\n",
+    "lldb frames": "frame #0: 0x104005000 libfoo.dylib`work + 4\n",
+    "gdb stops": "Program received signal SIGSEGV, Segmentation fault.\n",
+    "dyld errors": "dlopen(/a.so, 2): Symbol not found: _f\n",
+    "every case": "".join(path.read_text() for path in sorted(CASES.glob("*.txt"))),
     "one line": "dlopen(/a/b, 'frame #1: 0x1f (((( [[[[ >>>> \\\\\\ 0x00 Thread 1 : version ",
 }
 
@@ -50,12 +59,27 @@ def measure(name: str, unit: str, megabytes: float) -> bool:
     return whole <= megabytes * SECONDS_PER_MEGABYTE and whole / tenth <= WORST_GROWTH
 
 
+def fits_in_memory() -> bool:
+    """Run the command on 100 MB with Windows line ends and a character that makes Python's strings four times wider."""
+    line = (LOGS["CI log"].replace("\n", " \N{ROCKET}\r\n")).encode()
+    with tempfile.NamedTemporaryFile() as log:
+        log.writelines(line for _ in range(100_000_000 // len(line)))
+        log.flush()
+        subprocess.run([sys.executable, "-m", "libclash", "triage", log.name], check=True, capture_output=True)
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit / 1e6
+    print(f"100 MB, whole command: {peak:.0f} MB at the peak")
+    return peak <= MOST_MEGABYTES
+
+
 def main() -> int:
     megabytes = float(sys.argv[1]) if sys.argv[1:] else 50
     start = time.perf_counter()
     subprocess.run([sys.executable, "-m", "libclash", "triage", CRASH], check=True, capture_output=True)
-    print(f"one report, whole command: {time.perf_counter() - start:.2f} s\n{megabytes:g} MB of:")
-    held = [measure(name, unit, megabytes) for name, unit in LOGS.items()]
+    print(f"one report, whole command: {time.perf_counter() - start:.2f} s")
+    held = [fits_in_memory()]
+    print(f"{megabytes:g} MB of:")
+    held += [measure(name, unit, megabytes) for name, unit in LOGS.items()]
     return 0 if all(held) else 1
 
 

@@ -78,7 +78,9 @@ def _outlived(text: str, message: Message) -> bool:
 def _from_message(text: str, message: Message) -> CrashVerdict:
     weight = _weight(message)
     if message.warning and message.cause in ("abi-mismatch", "duplicate-library"):
-        weight = Weight.WARNING  # It is a real fault, which matters if the text shows no other.
+        # It is a real fault, but seldom the reason for an exception that comes later.
+        raised_later = _EXCEPTION.search(text, message.position, message.position + _SAME_RUN)
+        weight = Weight.WARNING if raised_later else Weight.GUESS
     elif (message.warning and weight is not Weight.GUESS) or _outlived(text, message):
         summary = "A library reported a problem, but the program only warned of it and went on."
         return unknown(summary, *message.lines, ask=Question.WHAT_FAILS, weight=Weight.WARNING)

@@ -12,6 +12,7 @@ from libclash.crashes.model import file_name
 MOST_HITS = 100
 _BLANK = b" \t\n"
 _CHUNK = 256
+_LEAD = 40
 _REACH = 600
 _WHOLE_NAME = re.compile(r"\.(?:dylib|so(?:\.\d+)*|dll|pyd|jnilib|node|bundle)$|\.framework/.*[a-z]{2}$", re.IGNORECASE)
 _NAME_GOES_ON = re.compile(r"\.?\d+(?:\.\d+)*(?:\.dylib|\.so)?(?:[:)'\",]|\s|$)")
@@ -94,22 +95,17 @@ class Paste:
         return sorted(hits, key=lambda hit: hit.start)
 
     def _occurrences(self, needle: bytes) -> list[int]:
-        """Return offsets into the index: all of them, or the first and last of a flood."""
-        found: list[int] = []
-        low = 0
-        while len(found) < MOST_HITS // 2:
-            at = self._squeezed.find(needle, low)
-            if at < 0:
-                return found
-            found.append(at)
-            low = at + len(needle)
-        at = self._squeezed.rfind(needle, low)
-        while at >= 0 and len(found) < MOST_HITS:
-            found.append(at)
-            at = self._squeezed.rfind(needle, low, at)
-        if at >= 0:
-            self.crowded = True
-        return found
+        """Return offsets into the index: all of them or, of a flood, its ends and those that begin differently."""
+        if needle not in self._squeezed:  # Far cheaper than compiling a pattern.
+            return []
+        found = [match.start() for match in re.finditer(re.escape(needle), self._squeezed)]
+        if len(found) <= MOST_HITS:
+            return found
+        self.crowded = True
+        last_by_lead = {self._squeezed[max(0, at - _LEAD) : at].translate(None, b"0123456789"): at for at in found}
+        distinct = sorted(last_by_lead.values())
+        half = MOST_HITS // 2
+        return sorted({*found[:half], *found[-half:], *distinct[:half], *distinct[-half:]})
 
     def _position(self, squeezed: int) -> int:
         """Return the offset into the text for an offset into the index."""

@@ -20,6 +20,7 @@ _INSTALL_COMMANDS = {
     "apk": "apk add",
     "brew": "brew install",
 }
+_INSTALLED_FILE = re.compile(r"(?<!\S)\S*/site-packages/")
 _TRACEBACK_REACH = 3000
 
 
@@ -37,12 +38,16 @@ def remedy_for(verdict: CrashVerdict, text: str, reporter: Reporter) -> FilledRe
     facts = {name: package.version for name, package in reporter.listed.items()}
     rows: list[tables.Remedy] = []
     message = verdict.message
+    said = " ".join([*verdict.evidence, verdict.library or ""])
     if message:
         facts |= message.facts
-        facts["package"] = last_package(text[max(0, message.position - _TRACEBACK_REACH) : message.position]) or ""
+        traceback = text[max(0, message.position - _TRACEBACK_REACH) : message.position]
+        facts["package"] = last_package(traceback) or ""
+        nearest_path = "".join(_INSTALLED_FILE.findall(traceback)[-1:])
+        said = f"{nearest_path} {message.passage} {said}"
         if message.row:
             rows.append(message.row)
-    for row, found in _matching_rows(verdict):
+    for row, found in _matching_rows(verdict, said):
         rows.append(row)
         facts |= found.groupdict("")
     rows.append(tables.causes()[verdict.cause])
@@ -58,7 +63,7 @@ def remedy_for(verdict: CrashVerdict, text: str, reporter: Reporter) -> FilledRe
     )
 
 
-def _matching_rows(verdict: CrashVerdict) -> list[tuple[tables.Remedy, re.Match[str]]]:
+def _matching_rows(verdict: CrashVerdict, said: str) -> list[tuple[tables.Remedy, re.Match[str]]]:
     """Return the provider of a missing library, then the first special case that fits, each with its match."""
     rows: list[tuple[tables.Remedy, re.Match[str]]] = []
     if verdict.cause == "missing-library" and verdict.library:
@@ -67,9 +72,6 @@ def _matching_rows(verdict: CrashVerdict) -> list[tuple[tables.Remedy, re.Match[
             if found:
                 rows.append((provider, found))
                 break
-    said = " ".join([*verdict.evidence, verdict.library or ""])
-    if verdict.message:
-        said = f"{verdict.message.passage} {said}"
     for case in tables.special_cases().values():
         if case.cause != verdict.cause:
             continue
@@ -93,11 +95,13 @@ def _fill(template: str, facts: dict[str, str]) -> str:
 
 
 def _remedy(row: tables.Remedy, facts: dict[str, str], reporter: Reporter) -> str:
-    sentences = [_fill(row.remedy, facts)]
-    commands = [f"`{command}`" for command in _install_commands(row, facts, reporter)]
-    if commands:
-        sentences.append(f"Install it with {' or '.join(commands)}.")
-    return " ".join(filter(None, sentences))
+    words = _fill(row.remedy, facts)
+    commands = " or ".join(f"`{command}`" for command in _install_commands(row, facts, reporter))
+    if not commands:
+        return words
+    if isinstance(row, tables.LibraryProvider):
+        return f"Install it with {commands}. {words}".rstrip()
+    return f"{words} For that, run {commands}.".lstrip()
 
 
 def _install_commands(row: tables.Remedy, facts: dict[str, str], reporter: Reporter) -> list[str]:

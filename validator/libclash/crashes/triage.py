@@ -30,7 +30,9 @@ _LARGEST_UNPACKED = 1 << 29
 _MOST_OTHERS = 5
 _MOST_CRASHES = 200
 _SHORTENED = Skipped("parts of a huge log", "only its ends and the first and last failures of each kind were parsed")
-_CROWDED = Skipped("repeated messages", f"only the first and last {MOST_HITS // 2} of a kind were read")
+_CROWDED = Skipped(
+    "repeated messages", f"only the first and last {MOST_HITS // 2} of a kind, and of its variants, were read"
+)
 _MANY_CRASHES = Skipped("repeated crashes", f"only the first and last {_MOST_CRASHES // 2} were judged")
 
 
@@ -98,6 +100,7 @@ def _others(leading: CrashVerdict, rest: list[CrashVerdict]) -> tuple[OtherFailu
     for verdict in rest:
         is_failure = verdict.weight >= Weight.STACK and verdict.category is not Category.UNKNOWN
         is_same = verdict.cause == leading.cause and verdict.library in (None, leading.library)
-        if is_failure and not is_same:
+        is_same_message = verdict.evidence[:1] == leading.evidence[:1] and verdict.message is not None
+        if is_failure and not is_same and not is_same_message:
             others.append(OtherFailure(verdict.category, verdict.cause, verdict.library))
     return tuple(dict.fromkeys(others))[:_MOST_OTHERS]

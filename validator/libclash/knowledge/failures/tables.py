@@ -71,7 +71,7 @@ class SpecialCase(Remedy, frozen=True, kw_only=True):
 
     cause: str
     match: str
-    """A pattern for the message. Its named groups are facts."""
+    """A pattern for the traceback's last site-packages folder and the message. Its named groups are facts."""
 
 
 class LibraryProvider(Remedy, frozen=True, kw_only=True):
