@@ -132,3 +132,26 @@ def test_several_reports_in_one_text():
     result = triage_text(case("lldb-mlx-gather-out-of-bounds.txt") + case("lldb-numpy-torch-two-libomp.txt"))
     assert result.cause == "duplicate-runtime"
     assert [(other.cause, other.library) for other in result.others] == [("memory-fault", "libmlx.dylib")]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "[81.2] python[7]: segfault at 0 ip 00007f10 sp 00007ff0 error 4 in libfoo.so.2[7f00+9000]",
+            ("upstream", "memory-fault", "libfoo.so.2"),
+        ),
+        (
+            "traps: python[7] trap invalid opcode ip:7f10 sp:7ff0 error:0 in libfoo.so[7f00+9000]",
+            ("packaging", "illegal-instruction", "libfoo.so"),
+        ),
+        ("python[7]: segfault at 0 ip 00007f10 sp 00007ff0 error 4 in libc.so.6[7f00+9000]", UNKNOWN),
+        (
+            "Faulting module name: foo.dll, version: 1.0\nException code: 0xc0000005",
+            ("upstream", "memory-fault", "foo.dll"),
+        ),
+        ("Faulting module name: ntdll.dll, version: 10.0\nException code: 0xc0000005", UNKNOWN),
+    ],
+)
+def test_the_systems_own_log(text, expected):
+    assert verdict(text) == expected

@@ -2,10 +2,21 @@
 
 import bisect
 
-from libclash.crashes.formats import abridged, backtrace, faulthandler, gdb, hs_err, ips, lldb, macos, sanitizer
+from libclash.crashes.formats import (
+    abridged,
+    backtrace,
+    faulthandler,
+    gdb,
+    hs_err,
+    ips,
+    lldb,
+    macos,
+    sanitizer,
+    system_log,
+)
 from libclash.crashes.model import Crash, file_name
 
-_FORMATS = (lldb, gdb, macos, ips, hs_err, sanitizer, backtrace, faulthandler, abridged)
+_FORMATS = (lldb, gdb, macos, ips, hs_err, sanitizer, backtrace, faulthandler, abridged, system_log)
 HEADINGS = (
     "stop reason",
     "received signal",
@@ -18,6 +29,9 @@ HEADINGS = (
     "Fatal Python error",
     "Windows fatal exception",
     "Segmentation fault",
+    "segfault at",
+    "trap invalid opcode",
+    "Faulting module name",
     "Binary Images",
     "usedImages",
     "Dynamic libraries",
