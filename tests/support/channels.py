@@ -5,7 +5,8 @@ import importlib.metadata
 import json
 import tarfile
 
-from support import packages
+from support import native, packages
+from support.command import report
 
 
 def publish(channel, name, version, files, depends=(), *, run_exports=None, links=None, subdir="linux-64", **more):
@@ -36,3 +37,41 @@ def with_abi3info(channel):
     files = {f"site-packages/{file}": file.read_binary() for file in installed.files if file.suffix != ".pyc"}
     publish(channel, "abi3info", installed.version, files, ["python >=3.10"], subdir="noarch", noarch="python")
     return channel
+
+
+class Shapes:
+    """A linux-64 channel with releases of a library, `shape`, and packages that link to the last one made."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.channel = folder / "channel"
+        self.arguments = ("--channel", self.channel)
+        self.library = None
+
+    def publish(self, *arguments, **options):
+        return publish(self.channel, *arguments, **options)
+
+    def shape(self, version, *functions, soname="libshape.so.1", source="", flags=(), files=(), **options):
+        source += "".join(f"int {name}() {{}}" for name in functions)
+        self.library = native.elf(self.folder / version / soname, source, *flags, soname=soname)
+        options.setdefault("run_exports", ["shape >=1.0,<2.0a0"])
+        return self.publish("shape", version, {f"lib/{soname}": self.library, **dict(files)}, **options)
+
+    def user(self, name, calls, *depends, path=None, needs=(), files=(), **options):
+        source = "".join(f"int {call}(); int use_{call}() {{ return {call}(); }}" for call in calls.split())
+        path = path or f"lib/lib{name}.so.1"
+        rpath = "$ORIGIN" + "/.." * (path.count("/") - 1)
+        library = native.elf(self.folder / name / "user.so", source, needs=needs or [self.library], rpath=rpath)
+        return self.publish(name, "1", {path: library, **dict(files)}, depends, **options)
+
+    def check(self, *arguments):
+        """Return the findings by id."""
+        return by_id(report("check", *arguments, "--deps", *self.arguments))
+
+
+def by_id(document):
+    return {finding["id"]: finding for finding in document["findings"]}
+
+
+def severities(findings):
+    return {identity: finding["severity"] for identity, finding in findings.items()}
