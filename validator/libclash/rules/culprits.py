@@ -71,12 +71,16 @@ def _without_version(name: str) -> str:
     return re.sub(r"[-._]\d+", "", name)
 
 
-def is_newer(scene: Scene, culprit: Culprit, request: str) -> bool:
-    """Whether the culprit's library has a higher version in its name than the one asked for."""
+def offered_name(scene: Scene, culprit: Culprit) -> str:
+    """Return the name that the culprit's library answers to."""
     binary = scene.prefix.binary(culprit.library)
     assert binary
-    offered = conda_libraries.link_name(culprit.library, binary)
-    return _numbers_in(offered) > _numbers_in(paths.base_name(request))
+    return conda_libraries.link_name(culprit.library, binary)
+
+
+def is_newer(scene: Scene, culprit: Culprit, request: str) -> bool:
+    """Whether the culprit's library has a higher version in its name than the one asked for."""
+    return _numbers_in(offered_name(scene, culprit)) > _numbers_in(paths.base_name(request))
 
 
 def _numbers_in(name: str) -> list[int]:

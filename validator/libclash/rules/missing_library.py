@@ -189,7 +189,7 @@ def _alone(scene: Scene, lack: _Lack, reason: _Reason) -> Judgement:
             breaks_users = False
             ending = "It loads only if that module has been imported first."
     elif blamed:
-        problem = f"{blamed.package} does not have: its library is {paths.base_name(blamed.library)}"
+        problem = f"{blamed.package} does not have: its library is {culprits.offered_name(scene, blamed)}"
         ending = f"{ending} {blamed.admission()}"
         remedy = blamed.remedy(is_too_new=culprits.is_newer(scene, blamed, lack.link.request))
     else:
