@@ -1,6 +1,7 @@
 """What the loader models share: the list of images, a search over candidates, and undoing a failed load."""
 
 import abc
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -22,7 +23,10 @@ from libclash.loaders.process import (
     Route,
 )
 from libclash.loaders.system import System
+from libclash.sources.package import Form
 from libclash.sources.prefix import Prefix
+
+_NAMESPACE = re.compile(r"_Z(?:T[VIS])?NK?(\d{1,3})(\w+)")
 
 
 class Candidate(NamedTuple):
@@ -197,6 +201,13 @@ class Loader(abc.ABC):
             return (self.prefix.absolute(systems.CONDA_PYTHON_RPATH),)
         return ()
 
+    def rpaths_to_come(self, image: Image) -> tuple[str, ...]:
+        """Return the run path that a conda builder will give a file once the build script has ended."""
+        owner = self.prefix.owners.get(image.path)
+        if owner is None or owner.form is not Form.BUILDING:
+            return ()
+        return (self.prefix.absolute(self.prefix.layout.library_folder),)
+
     def search(self, candidates: Iterable[Candidate], accepts: Callable[[str], bool] | None = None) -> Found:
         """Take the first candidate that this process can load, and that `accepts` allows. Others are passed over."""
         unfit = None
@@ -279,9 +290,12 @@ class Loader(abc.ABC):
     def report_undefined(self, image: Image, undefined: Iterable[str], scope: list[Image]) -> None:
         """Record the global lookups that no image of the scope answers, unless one that cannot be read might."""
         unread = [other for other in scope if other.binary is None and other is not self.main]
-        if any(other.assumed for other in unread):
-            return
         names = list(undefined)
+        absent = [other for other in unread if other.assumed]
+        if absent:
+            names = [name for name in names if _is_named_after_a_present_library(name, image, absent)]
+            self.fail_on_symbols(image, None, names)
+            return
         if self.main.binary is None:
             names = [name for name in names if not systems.PYTHON_API.match(name)]
         if unread:
@@ -293,3 +307,20 @@ class Loader(abc.ABC):
         if runtimes.OPENMP_ENTRY.match(symbol):
             return not any(other.runtime for other in unread)
         return systems.is_third_party_cxx(symbol)
+
+
+def _is_named_after_a_present_library(symbol: str, image: Image, absent: list[Image]) -> bool:
+    """Whether a symbol cannot be an absent library's: `snappy::Compress` and `png_read` say where they belong."""
+    family = _family_of(symbol)
+    if len(family) < 3 or any(family in other.name.lower() for other in absent):
+        return False
+    present = (link.image for link in image.links if link.image and link.image.inside)
+    return any(runtimes.stem(library.path).removeprefix("lib") == family for library in present)
+
+
+def _family_of(symbol: str) -> str:
+    """Return a symbol's outermost C++ namespace, or what stands before its first underscore."""
+    mangled = _NAMESPACE.match(symbol)
+    if mangled:
+        return mangled[2][: int(mangled[1])].lower()
+    return symbol.partition("_")[0].lower()

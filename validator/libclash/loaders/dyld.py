@@ -143,7 +143,7 @@ class Dyld(TwoLevelLoader):
 
     def _rpath_candidates(self, tail: str, asker: Image) -> Iterator[Candidate]:
         for holder in self.run_path_holders(asker):
-            for rpath in self.rpaths_of(holder):
+            for rpath in (*self.rpaths_of(holder), *self.rpaths_to_come(holder)):
                 folder = self._expand(rpath, holder)
                 if folder is not None:
                     route = Route(f"LC_RPATH {rpath} of {holder.name or 'python'}", is_builders_choice=True)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from libclash import paths
 from libclash.binaries.model import Binary, Dependency
-from libclash.knowledge import c_library, systems
+from libclash.knowledge import c_library, conda_forge, systems
 from libclash.loaders.base import Candidate, Found, Loader, Mark
 from libclash.loaders.process import BY_LOADED_NAME, BY_OWN_PATH, FROM_SYSTEM, Fault, Image, Link, Route
+from libclash.sources.package import Form
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 _BY_LIBRARY_PATH = Route("LD_LIBRARY_PATH")
@@ -85,6 +86,22 @@ class Glibc(Loader):
         return link
 
     def _find(self, name: str, requester: Image) -> Found:
+        found = self._find_anywhere(name, requester)
+        if found.real and paths.is_absolute(found.real) and not self._may_come_from_outside(name, requester, found):
+            return Found(None)
+        return found
+
+    def _may_come_from_outside(self, name: str, requester: Image, found: Found) -> bool:
+        """A conda package must get its libraries from conda packages, unless it is already installed here."""
+        owner = self.prefix.owners.get(requester.path)
+        if owner is None or not owner.is_conda or (owner.form is Form.INSTALLED and self.system.on_host):
+            return True
+        if self.system.outside.intersection((found.opened_as, found.real)):
+            return True
+        is_python = systems.is_libpython(name, self.prefix.layout.python.program_name)
+        return conda_forge.is_left_to_the_system(paths.base_name(name)) or (is_python and not self.prefix.interpreter)
+
+    def _find_anywhere(self, name: str, requester: Image) -> Found:
         if "/" in name:
             path = self._expand(name, requester)
             return self.search([Candidate(path, BY_OWN_PATH)] if path else [])
@@ -110,6 +127,8 @@ class Glibc(Loader):
     def _is_taken_as_present(self, name: str) -> bool:
         """Whether a library that no search finds here will be there on a user's machine."""
         if self.prefix.interpreter is None and systems.is_libpython(name, self.prefix.layout.python.program_name):
+            return True
+        if self.prefix.layout.conda and conda_forge.is_left_to_the_system(name) and not systems.GLIBC.fullmatch(name):
             return True
         if self.system.on_host:
             return bool(systems.DRIVERS.fullmatch(name))
@@ -137,6 +156,7 @@ class Glibc(Loader):
                     yield from self._run_path_folders("DT_RPATH", self.rpaths_of(holder), holder)
         yield from self._library_path_folders()
         yield from self._run_path_folders("DT_RUNPATH", runpaths or (), requester)
+        yield from self._run_path_folders("DT_RPATH", self.rpaths_to_come(requester), requester)
 
     def _library_path_folders(self) -> list[Candidate]:
         return [Candidate(folder, _BY_LIBRARY_PATH) for folder in self.system.library_path()]
