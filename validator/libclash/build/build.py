@@ -19,8 +19,9 @@ __all__ = ["BuildError", "BuildOptions", "Kind", "build", "compile_packages", "i
 
 
 def build(recipe_dir: Path, request: Request, settings: Settings, options: BuildOptions) -> Report:
-    """The request's platform and Python are built for. Its targets and specs are partners in the check."""
-    request = replace(request, targets=tuple(one for one in request.targets if one.resolve() != recipe_dir.resolve()))
+    """Build for the request's platform and Python, and return the check of the result beside its targets and specs."""
+    partners = tuple(target for target in request.targets if target.resolve() != recipe_dir.resolve())
+    request = replace(request, targets=partners)
     policy.validate(settings)
     built = compile_packages(recipe_dir, request, options)
     artifacts = tuple(map(str, built.artifacts))
@@ -34,9 +35,10 @@ def build(recipe_dir: Path, request: Request, settings: Settings, options: Build
 
 
 def compile_packages(recipe_dir: Path, request: Request, options: BuildOptions) -> Built:
-    """`build` without the check."""
+    """Build as `build` does, and return the packages without checking them."""
     found = project.find(recipe_dir)
-    kind = Kind(options.kind or (Kind.CONDA if found.prefers_conda else Kind.WHEEL))
+    usual_kind = Kind.CONDA if found.prefers_conda else Kind.WHEEL
+    kind = Kind(options.kind or usual_kind)
     _validate(found, kind, request, options)
     options.output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="libclash-", ignore_cleanup_errors=True) as scratch:
@@ -44,7 +46,7 @@ def compile_packages(recipe_dir: Path, request: Request, options: BuildOptions) 
 
 
 def _validate(found: project.Project, kind: Kind, request: Request, options: BuildOptions) -> None:
-    """Whatever can be known is said before minutes are spent."""
+    """Raise for whatever can be known to be wrong before minutes are spent on the build."""
     if request.building:
         raise UsageError("--building is for a recipe's build script, and not for `libclash build`")
     if request.python and not request.python.is_usual:
@@ -78,8 +80,10 @@ def _compile(
 
 def _check(built: Built, request: Request, settings: Settings, options: BuildOptions) -> Report:
     if built.artifacts[0].suffix == ".whl":
-        # A target may be the very prefix that the runtime was left to.
-        conda = (*request.conda, *(() if any(map(Path.is_dir, request.targets)) else built.needs))
+        conda = request.conda
+        # A folder among the targets may be the very prefix that the runtime was left to.
+        if not any(map(Path.is_dir, request.targets)):
+            conda = (*conda, *built.needs)
         return check.check(replace(request, targets=(*built.artifacts, *request.targets), conda=conda), settings)
     # Variants and outputs may exclude each other, so each package is judged with what it requires and no more.
     channels = (str(options.output), *(request.channels or [conda_packages.DEFAULT_CHANNEL]))
@@ -88,5 +92,5 @@ def _check(built: Built, request: Request, settings: Settings, options: BuildOpt
         for artifact in built.artifacts
     ]
     report = check.report(Session(settings).judge_all(*requests), settings)
-    findings = {(one.id, one.group): one for one in report.findings or ()}
+    findings = {(finding.id, finding.group): finding for finding in report.findings or ()}
     return replace(report, findings=tuple(findings.values()), orders=tuple(dict.fromkeys(report.orders or ())))

@@ -25,15 +25,18 @@ def bundle(wheel: Path, platform: Platform, chain: Toolchain, log: Log, scratch:
     (package,) = Wheel.from_file(wheel).packages(Layout.usual(platform, host_python(), conda=True))
     if next(package.natives(), None) is None:
         return wheel
-    folder, variables = scratch / "bundled", dict(chain.bundling)
+    folder = scratch / "bundled"
+    variables = dict(chain.bundling)
     command: list[str | Path]
     if platform.os is OS.MACOS:
-        name, pattern = "delocate", "/{}."
+        name = "delocate"
+        pattern = "/{}."
         command = [sys.executable, "-P", "-m", "delocate.cmd.delocate_wheel", "--verbose"]
         variables |= {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}  # It is one of our own dependencies.
     else:
         auditwheel = tools.program("auditwheel", "auditwheel >=6.4", "patchelf", needs=("patchelf",))
-        name, pattern = "auditwheel", "{}.so*"
+        name = "auditwheel"
+        pattern = "{}.so*"
         command = [auditwheel, "repair"]
         variables |= {"PATH": search_path(auditwheel.parent)}
     command += [f"--exclude={pattern.format(stem)}" for stem in _OPENMP_STEMS if exclude_openmp]
@@ -43,11 +46,16 @@ def bundle(wheel: Path, platform: Platform, chain: Toolchain, log: Log, scratch:
 
 def point_at_prefix(file: Path, platform: Platform, python: Interpreter, scratch: Path) -> tuple[str, ...]:
     """Have each user of an OpenMP runtime look in the prefix's lib folder. Return the conda packages that supply it."""
-    wheel, macos = Wheel.from_file(file), platform.os is OS.MACOS
+    wheel = Wheel.from_file(file)
+    macos = platform.os is OS.MACOS
     (package,) = wheel.packages(Layout.usual(platform, python, conda=True))
-    needs, copies, edits = set[str](), dict[str, Path](), dict[Path, Edits]()
+    origin = "@loader_path" if macos else "$ORIGIN"
+    needs: set[str] = set()
+    copies: dict[str, Path] = {}
+    edits: dict[Path, Edits] = {}
     for path, native in package.natives():
-        asked = {one.name: runtimes.family_by_name(one.name) for part in native.slices for one in part.dependencies}
+        names = [dependency.name for part in native.slices for dependency in part.dependencies]
+        asked = {name: runtimes.family_by_name(name) for name in names}
         openmp = {name: family for name, family in asked.items() if family and family.kind is runtimes.Kind.OPENMP}
         if not openmp:
             continue
@@ -57,7 +65,7 @@ def point_at_prefix(file: Path, platform: Platform, python: Interpreter, scratch
         with copy.open("wb") as stream:
             stream.writelines(wheel.store.chunks(member))
         absolute = [name for name in openmp if macos and not name.startswith("@rpath/")]
-        rpath = f"{'@loader_path' if macos else '$ORIGIN'}/{routes.route(path, 'lib')}"
+        rpath = f"{origin}/{routes.route(path, 'lib')}"
         edits[copy] = Edits(renames={name: f"@rpath/{paths.base_name(name)}" for name in absolute}, rpaths=[rpath])
     try:
         rewrite(edits)

@@ -30,8 +30,12 @@ def run_builder(log: Log, doing: str, recipe: Path, arguments: Sequence[str | Pa
 
 
 def _channel_arguments(channels: Sequence[str]) -> list[str]:
-    names = (Path(one).resolve().as_uri() if Path(one, "noarch").is_dir() else one for one in channels)
-    return [word for name in names for word in ("--channel", name)]
+    arguments = []
+    for channel in channels:
+        if Path(channel, "noarch").is_dir():
+            channel = Path(channel).resolve().as_uri()
+        arguments += ["--channel", channel]
+    return arguments
 
 
 def _target(recipe: Path, request: Request, options: BuildOptions) -> Platform:
@@ -40,9 +44,11 @@ def _target(recipe: Path, request: Request, options: BuildOptions) -> Platform:
 
 
 def _with_pins(recipe: Path, request: Request, options: BuildOptions, root: Path) -> list[Path]:
-    """The variant files that were given, after one that fills in what the recipe cannot render without."""
-    files, python = variant_files.in_order(recipe, options.variant_files), (request.python or host_python()).version
-    if not (pins := variant_files.missing_pins(recipe, files, _target(recipe, request, options), python)):
+    """Return the variant files that were given, after one that fills in what the recipe cannot render without."""
+    files = variant_files.in_order(recipe, options.variant_files)
+    python = (request.python or host_python()).version
+    pins = variant_files.missing_pins(recipe, files, _target(recipe, request, options), python)
+    if not pins:
         return list(options.variant_files)
     defaults = root.with_name("defaults.yaml")
     defaults.write_text("".join(f"{key}:\n  - '{value}'\n" for key, value in pins.items()), "utf-8")
@@ -53,8 +59,10 @@ def conda_build_arguments(recipe: Path, request: Request, options: BuildOptions,
     arguments: list[str | Path] = [recipe.parent, "--croot", root, "--no-anaconda-upload", "--override-channels"]
     arguments += _channel_arguments(request.channels or [DEFAULT_CHANNEL])
     arguments += [word for file in _with_pins(recipe, request, options, root) for word in ("-m", str(file.absolute()))]
-    arguments += ["--python", dotted(request.python.version)] if request.python else []
-    arguments += ["--variants", f"{{target_platform: [{request.platform.subdir}]}}"] if request.platform else []
+    if request.python:
+        arguments += ["--python", dotted(request.python.version)]
+    if request.platform:
+        arguments += ["--variants", f"{{target_platform: [{request.platform.subdir}]}}"]
     return arguments
 
 
@@ -64,30 +72,35 @@ def rattler_build_arguments(recipe: Path, request: Request, options: BuildOption
     arguments += _channel_arguments(request.channels)
     files = variant_files.in_order(recipe, _with_pins(recipe, request, options, root))
     arguments += [word for file in files for word in ("-m", str(file))]
-    arguments += ["--variant", f"python={dotted(request.python.version)}.*"] if request.python else []
+    if request.python:
+        arguments += ["--variant", f"python={dotted(request.python.version)}.*"]
     arguments += ["--target-platform", _target(recipe, request, options).subdir]
     return [*arguments, "--log-style", "plain", "--color", "never"]
 
 
 def build(recipe: Path, request: Request, options: BuildOptions, log: Log, scratch: Path) -> Built:
-    """Packages reach the output folder only once every variant has built and passed its tests."""
-    root, target = scratch / "bld", _target(recipe, request, options)
+    """Return the packages. They reach the output folder only once every variant has built and passed its tests."""
+    root = scratch / "bld"
+    target = _target(recipe, request, options)
     runs_here = target.subdir == host_platform().subdir
     if recipe.name == META_YAML:
-        arguments = [*conda_build_arguments(recipe, request, options, root), *([] if runs_here else ["--no-test"])]
+        arguments = conda_build_arguments(recipe, request, options, root)
+        if not runs_here:
+            arguments.append("--no-test")
     else:
-        arguments = [
-            *rattler_build_arguments(recipe, request, options, root),
-            "--test=native" if runs_here else "--test=skip",
-        ]
+        arguments = rattler_build_arguments(recipe, request, options, root)
+        arguments.append("--test=native" if runs_here else "--test=skip")
     run_builder(log, f"Building {recipe.parent.name}/{recipe.name}", recipe, arguments)
     files = sorted(file for pattern in ("*/*.conda", "*/*.tar.bz2") for file in root.glob(pattern))
-    if not (packages := [file for file in files if file.parent.name in _SUBDIRS]):
+    packages = [file for file in files if file.parent.name in _SUBDIRS]
+    if not packages:
         raise BuildError(f"{recipe} gave no package: it skips every variant for {target}. The full log is {log.path}")
     artifacts = tuple(deliver(package, options.output / package.parent.name) for package in packages)
     _index(options.output)
+    if runs_here:
+        return Built(artifacts)
     untested = Skipped("the recipe's own tests", f"{target} code does not run on {host_platform()}")
-    return Built(artifacts, () if runs_here else (untested,))
+    return Built(artifacts, (untested,))
 
 
 def deliver(file: Path, folder: Path) -> Path:

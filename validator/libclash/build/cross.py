@@ -78,18 +78,20 @@ def _zig(log: Log, index_url: str | None) -> Path:
 
 
 def _link_apple_tools(folder: Path) -> None:
-    """Under the plain names that delocate calls."""
+    """Link Apple's binary tools into the folder, under the plain names that delocate calls."""
     programs = tools.conda_prefix("cctools_osx-arm64", "sigtool") / "bin"
     for name in _CCTOOLS:
-        if not (program := next(programs.glob(f"arm64-apple-darwin*-{name}"), None)):
+        program = next(programs.glob(f"arm64-apple-darwin*-{name}"), None)
+        if program is None:
             raise FetchError(f"{programs.parent} has no {name}. Delete that folder to have it installed again.")
         (folder / name).symlink_to(program)
     (folder / "codesign").symlink_to(programs / "codesign")
 
 
 def _write_sysconfig(folder: Path, original: Path, compilers: Path, headers: Path, macos: str) -> None:
-    """The target Python's own configuration, with our compilers in place of the ones that built it."""
-    cc, cxx = shlex.quote(str(compilers / "cc")), shlex.quote(str(compilers / "c++"))
+    """Write the target Python's own configuration, with our compilers in place of the ones that built it."""
+    cc = shlex.quote(str(compilers / "cc"))
+    cxx = shlex.quote(str(compilers / "c++"))
     module = " -bundle -undefined dynamic_lookup"
     changes: dict[str, object] = {"CC": cc, "CXX": cxx, "LDSHARED": cc + module, "LDCXXSHARED": cxx + module}
     changes |= {"AR": str(compilers / "ar"), "CFLAGS": "-O2 -DNDEBUG -fwrapv", "CPPFLAGS": "", "LDFLAGS": ""}
@@ -101,10 +103,13 @@ def _write_sysconfig(folder: Path, original: Path, compilers: Path, headers: Pat
 
 
 def toolchain(python: Version, index_url: str | None, log: Log, scratch: Path) -> Toolchain:
-    macos, version = _deployment_target(), dotted(python)
+    macos = _deployment_target()
+    version = dotted(python)
     prefix = tools.unpacked((f"python {version}.*", "llvm-openmp"), TARGET, ("python", "libpython", "llvm-openmp"))
-    headers, zig = prefix / f"include/python{version}", _zig(log, index_url)
-    apple, compilers = scratch / "apple", scratch / "apple" / "cross"
+    headers = prefix / f"include/python{version}"
+    zig = _zig(log, index_url)
+    apple = scratch / "apple"
+    compilers = scratch / "apple" / "cross"
     compilers.mkdir(parents=True)
     _link_apple_tools(compilers)
     for name in ("otool", "install_name_tool", "lipo", "codesign", "codesign_allocate"):
@@ -117,7 +122,8 @@ def toolchain(python: Version, index_url: str | None, log: Log, scratch: Path) -
         (compilers / driver).chmod(0o755)
     original = prefix / f"lib/python{version}/_sysconfigdata__darwin_darwin.py"
     _write_sysconfig(scratch / "sysconfig", original, compilers, headers, macos)
-    cmake, meson = scratch / "toolchain.cmake", scratch / "cross.ini"
+    cmake = scratch / "toolchain.cmake"
+    meson = scratch / "cross.ini"
     cmake.write_text(_CMAKE.format(bin=compilers, prefix=prefix, headers=headers, scratch=scratch), "utf-8")
     meson.write_text(_MESON.format(bin=compilers), "utf-8")
     bundling = {"PATH": search_path(apple), "DYLD_FALLBACK_LIBRARY_PATH": str(prefix / "lib")}
@@ -139,7 +145,7 @@ def toolchain(python: Version, index_url: str | None, log: Log, scratch: Path) -
 
 
 def fetch_numpy_headers(python: Path, index_url: str | None, log: Log, scratch: Path) -> None:
-    """Those in the build environment describe this machine: its system headers, and its size of long double."""
+    """Fetch the target's NumPy, whose headers differ from this machine's, as in the size of long double."""
     for metadata in python.parents[1].glob("lib/python*/site-packages/numpy-*.dist-info"):
         arguments: list[str | Path] = ["pip", "install", "--python", python, "--target", scratch / "target"]
         arguments += ["--python-platform=aarch64-apple-darwin", "--only-binary=:all:", metadata.stem.replace("-", "==")]
@@ -147,7 +153,7 @@ def fetch_numpy_headers(python: Path, index_url: str | None, log: Log, scratch: 
 
 
 def require_target(wheel: Path) -> None:
-    """A backend that ignores the toolchain gives a wheel that no Mac can install or import."""
+    """Raise if the backend ignored the toolchain, and made a wheel that no Mac can install or import."""
     with zipfile.ZipFile(wheel) as archive:
         named = [name for name in archive.namelist() if re.search(r"-linux-\w+\.so$", name)]
     if named or not re.search(r"-(any|macosx_\w+_arm64)$", wheel.stem):

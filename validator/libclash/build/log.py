@@ -25,8 +25,12 @@ _NOISE = re.compile(
     r"|[A-Z]+:conda_build\.|\S+Z +ERROR |During handling of the above|The above exception was"
 )
 # rattler-build's advice is about folders that are gone by the time it is read.
-_ADVICE_START, _ADVICE_END = "Script execution failed.", re.compile(r"\bbuild_env\.\w+$")
-_CONTEXT, _MOST_CAUSES, _TAIL, _WIDTH = 3, 20, 12, 240
+_ADVICE_START = "Script execution failed."
+_ADVICE_END = re.compile(r"\bbuild_env\.\w+$")
+_CONTEXT = 3
+_MOST_CAUSES = 20
+_TAIL = 12
+_WIDTH = 240
 # They would make a tool's own Python import the caller's packages.
 _NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")
 
@@ -71,10 +75,10 @@ class Log:
                 try:
                     for line in child.stdout or ():
                         file.write(line)
-                        if found := _PHASE.search(_clean(line)):
+                        begun = _phase_begun(line)
+                        if begun:
                             phase.close()
-                            verb = "Building" if (found[1] or found[2]).lower() == "build" else "Testing"
-                            phase.enter_context(progress.task(f"{verb} {found[3]}"))
+                            phase.enter_context(progress.task(begun))
                 except BaseException:
                     child.terminate()
                     raise
@@ -86,14 +90,25 @@ class Log:
             raise BuildError(f"{doing[0].lower()}{doing[1:]} failed ({ending}):\n{lines}The full log is {self.path}")
 
 
+def _phase_begun(line: bytes) -> str | None:
+    """Return the words for the progress display, if the line begins the build or the tests of a package."""
+    found = _PHASE.search(_clean(line))
+    if not found:
+        return None
+    if (found[1] or found[2]).lower() == "build":
+        return f"Building {found[3]}"
+    return f"Testing {found[3]}"
+
+
 def _clean(line: bytes) -> str:
     text = line.decode("utf-8", "replace").rstrip().rpartition("\r")[2]
     return _PADDING.sub("", _GUTTER.sub("", _ESCAPE.sub("", text)))
 
 
 def _telling(output: Iterable[bytes]) -> Iterator[str]:
-    """Leave out chatter, and the frames of tracebacks, which are mostly the builder's own."""
-    traceback_indent, advising = None, False
+    """Yield the lines without chatter, and without the frames of tracebacks, which are mostly the builder's own."""
+    traceback_indent = None
+    advising = False
     for line in map(_clean, output):
         indent = len(line) - len(line.lstrip())
         if advising or line.strip() == _ADVICE_START:
@@ -107,7 +122,7 @@ def _telling(output: Iterable[bytes]) -> Iterator[str]:
 
 
 def excerpt(output: Iterable[bytes]) -> list[str]:
-    """The first errors, which are the cause, and the last lines, which say what gave up."""
+    """Return the first errors, which are the cause, and the last lines, which say what gave up."""
     causes: dict[int, str] = {}
     tail: collections.deque[tuple[int, str]] = collections.deque(maxlen=_TAIL)
     wanted_until = -1
@@ -117,7 +132,10 @@ def excerpt(output: Iterable[bytes]) -> list[str]:
         if number <= wanted_until and len(causes) < _MOST_CAUSES:
             causes[number] = line
         tail.append((number, line))
-    chosen, lines = causes | dict(tail), list[str]()
+    chosen = causes | dict(tail)
+    lines: list[str] = []
     for number in sorted(chosen):
-        lines += ["...", chosen[number]] if lines and number - 1 not in chosen else [chosen[number]]
+        if lines and number - 1 not in chosen:
+            lines.append("...")
+        lines.append(chosen[number])
     return lines

@@ -7,7 +7,8 @@ from pathlib import Path
 from libclash.errors import UsageError
 from libclash.files import decode_text
 
-META_YAML, RECIPE_YAML = "meta.yaml", "recipe.yaml"
+META_YAML = "meta.yaml"
+RECIPE_YAML = "recipe.yaml"
 _RECIPE_FOLDERS = ("recipe", "conda.recipe", "conda-recipe")
 
 
@@ -39,7 +40,9 @@ def _inspect(path: Path) -> Project | None:
     path = path.resolve()
     if path.is_file() and path.name in (META_YAML, RECIPE_YAML):
         return Project(path.parent, path, is_python_project(path.parent))
-    folder = path.parent if path.is_file() and path.name in ("pyproject.toml", "setup.py") else path
+    folder = path
+    if path.is_file() and path.name in ("pyproject.toml", "setup.py"):
+        folder = path.parent
     candidates = (folder / inner / name for inner in ("", *_RECIPE_FOLDERS) for name in (RECIPE_YAML, META_YAML))
     project = Project(folder, next(filter(Path.is_file, candidates), None), is_python_project(folder))
     return project if project.recipe or project.is_python else None
@@ -53,7 +56,8 @@ def is_buildable(path: Path) -> bool:
 def find(path: Path) -> Project:
     if not path.exists():
         raise UsageError(f"{path} does not exist")
-    if project := _inspect(path):
+    project = _inspect(path)
+    if project:
         return project
     raise UsageError(
         f"{path} has nothing to build: no meta.yaml, recipe.yaml or setup.py, and no pyproject.toml with a "

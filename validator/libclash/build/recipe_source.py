@@ -18,9 +18,10 @@ _ONLY_A_PATH = re.compile(r"^source: *\n[ -]+path: *(['\"]?)([^{}#\n]+?)\1 *$(?=
 
 
 def fetch(recipe: Path, request: Request, options: BuildOptions, log: Log, scratch: Path) -> Path:
-    """All but a plain path is left to the recipe's builder, which renders, downloads, verifies and patches."""
-    if found := _ONLY_A_PATH.search(decode_text(recipe.read_bytes())):
-        tree = (recipe.parent / found[2]).resolve()
+    """Return the Python project in the recipe's source. All but a plain path is fetched by the recipe's builder."""
+    plain_path = _ONLY_A_PATH.search(decode_text(recipe.read_bytes()))
+    if plain_path:
+        tree = (recipe.parent / plain_path[2]).resolve()
     elif recipe.name == META_YAML:
         arguments = conda_packages.conda_build_arguments(recipe, request, options, scratch / "bld")
         conda_packages.run_builder(log, "Fetching the source", recipe, [*arguments, "--source"])
@@ -39,7 +40,10 @@ def fetch(recipe: Path, request: Request, options: BuildOptions, log: Log, scrat
 
 
 def _with_rattler_build(recipe: Path, request: Request, options: BuildOptions, log: Log, scratch: Path) -> Path:
-    """It has no command that only fetches. So render the recipe, and build one that is nothing but its sources."""
+    """Return the fetched source tree.
+
+    rattler-build has no command that only fetches. So render the recipe, and build one that is nothing but its sources.
+    """
     arguments = conda_packages.rattler_build_arguments(recipe, request, options, scratch / "rendered")
     start = log.path.stat().st_size
     conda_packages.run_builder(log, "Rendering the recipe", recipe, [*arguments, "--render-only", "--quiet"])
@@ -54,12 +58,16 @@ def _with_rattler_build(recipe: Path, request: Request, options: BuildOptions, l
     bare = scratch / "sources" / recipe.name
     bare.parent.mkdir()
     package = {"name": "sources", "version": "0"}
-    bare.write_text(json.dumps({"package": package, "source": [_anchored(one, recipe.parent) for one in sources]}))
+    anchored = [_anchored(source, recipe.parent) for source in sources]
+    bare.write_text(json.dumps({"package": package, "source": anchored}))
     arguments = ["build", "--recipe", bare, "--output-dir", scratch / "bld", "--keep-build", "--log-style", "plain"]
     conda_packages.run_builder(log, "Fetching the source", bare, arguments)
     return next(scratch.glob("bld/bld/*/work"), scratch / "bld")
 
 
 def _anchored(source: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Return the source with its relative paths resolved against the recipe's folder."""
     anchored = source | {"patches": [str(folder / patch) for patch in source.get("patches", ())]}
-    return anchored | ({"path": str(folder / source["path"])} if "path" in source else {})
+    if "path" in source:
+        anchored["path"] = str(folder / source["path"])
+    return anchored

@@ -29,10 +29,11 @@ def _before(name: str, value: str, separator: str = " ") -> dict[str, str]:
 
 
 def native(scratch: Path, *, llvm_openmp: bool) -> Toolchain:
-    """This machine's compilers. With `llvm_openmp`, they link conda-forge's libomp."""
+    """Return this machine's compilers. With `llvm_openmp`, they link conda-forge's libomp."""
     system = host_platform().os
     if system is OS.MACOS:
-        flags, variables = "-Wl,-headerpad_max_install_names", {}
+        flags = "-Wl,-headerpad_max_install_names"
+        variables = {}
         if llvm_openmp:
             prefix = tools.conda_prefix("llvm-openmp")
             flags += " " + shlex.join([f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"])

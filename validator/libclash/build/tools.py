@@ -27,8 +27,10 @@ def provided(key: tuple[str, ...], fill: Callable[[Path], None]) -> Path:
     home = cache.directory("tools")
     name = hashlib.sha256(repr((_LAYOUT_VERSION, host_platform(), key)).encode()).hexdigest()[:10]
     pointer = home / f"{name}.ready"
-    if pointer.is_file() and (home / (finished := pointer.read_text("utf-8", "replace"))).is_dir() and finished:
-        return home / finished
+    if pointer.is_file():
+        finished = pointer.read_text("utf-8", "replace")
+        if finished and (home / finished).is_dir():
+            return home / finished
     home.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=home))
     try:
@@ -42,7 +44,7 @@ def provided(key: tuple[str, ...], fill: Callable[[Path], None]) -> Path:
 
 
 def conda_prefix(*specs: str) -> Path:
-    """An environment for this machine, from conda-forge."""
+    """Return an environment for this machine, from conda-forge."""
 
     def install(prefix: Path) -> None:
         import rattler
@@ -60,7 +62,7 @@ def conda_prefix(*specs: str) -> Path:
 
 
 def unpacked(specs: tuple[str, ...], platform: Platform, names: tuple[str, ...]) -> Path:
-    """The files of the packages `names` of a solution for any platform, to compile and link against."""
+    """Return a folder with the packages `names` of a solution for any platform, to compile and link against."""
 
     def unpack(folder: Path) -> None:
         from conda_package_streaming.extract import extract
@@ -76,7 +78,9 @@ def unpacked(specs: tuple[str, ...], platform: Platform, names: tuple[str, ...])
 
 
 def program_folders(prefix: Path) -> list[Path]:
-    return [prefix / name for name in (("", "Scripts", "Library/bin") if sys.platform == "win32" else ("bin",))]
+    if sys.platform == "win32":
+        return [prefix, prefix / "Scripts", prefix / "Library/bin"]
+    return [prefix / "bin"]
 
 
 def program(name: str, *specs: str, needs: tuple[str, ...] = ()) -> Path:
@@ -84,7 +88,8 @@ def program(name: str, *specs: str, needs: tuple[str, ...] = ()) -> Path:
     found = shutil.which(name)
     if not found or not all(map(shutil.which, needs)):
         prefix = conda_prefix(*specs)
-        if not (found := shutil.which(name, path=os.pathsep.join(map(str, program_folders(prefix))))):
+        found = shutil.which(name, path=os.pathsep.join(map(str, program_folders(prefix))))
+        if not found:
             raise FetchError(f"{prefix} has no {name}. Delete that folder to have it installed again.")
     return Path(found).absolute()
 
@@ -100,5 +105,6 @@ def uv(log: Log, doing: str, *arguments: str | Path, index_url: str | None = Non
     import uv as package
 
     variables = {"UV_CACHE_DIR": os.environ.get("UV_CACHE_DIR") or str(cache.directory("uv"))}
-    variables |= {"UV_DEFAULT_INDEX": index_url} if index_url else {}  # A password in it stays out of the log.
+    if index_url:
+        variables["UV_DEFAULT_INDEX"] = index_url  # Unlike an argument, a variable keeps its password out of the log.
     log.run(doing, [package.find_uv_bin(), *arguments, "--no-progress", "--no-python-downloads"], variables)

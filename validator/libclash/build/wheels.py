@@ -29,7 +29,8 @@ def validate(request: Request, options: BuildOptions) -> None:
 
 
 def build(source: Path, request: Request, options: BuildOptions, log: Log, scratch: Path) -> Built:
-    platform, python = request.platform or host_platform(), (request.python or host_python()).version
+    platform = request.platform or host_platform()
+    python = (request.python or host_python()).version
     if platform == host_platform():
         chain = toolchain.native(scratch, llvm_openmp=options.llvm_openmp)
     else:
@@ -46,12 +47,14 @@ def build(source: Path, request: Request, options: BuildOptions, log: Log, scrat
         unbundled = Skipped(f"bundling the libraries of {wheel.name}", "use delvewheel for Windows wheels")
         return Built((deliver(wheel, options.output),), (unbundled,))
     wheel = bundle.bundle(wheel, platform, chain, log, scratch, exclude_openmp=options.exclude_openmp)
-    needs = bundle.point_at_prefix(wheel, platform, Interpreter(python), scratch) if options.exclude_openmp else ()
+    needs: tuple[str, ...] = ()
+    if options.exclude_openmp:
+        needs = bundle.point_at_prefix(wheel, platform, Interpreter(python), scratch)
     return Built((deliver(wheel, options.output),), needs=needs)
 
 
 def _fresh_build_folders(scratch: Path) -> dict[str, str]:
-    """Objects that a backend kept from a build with other options would end up in this wheel."""
+    """Return variables that give backends new build folders: objects of an earlier build would end up in the wheel."""
     config = scratch / "setuptools.cfg"
     config.write_text(f"[build]\nbuild_base = {scratch / 'setuptools'}\n".replace("%", "%%"), "utf-8")
     wanted = {"DIST_EXTRA_CONFIG": str(config), "SKBUILD_BUILD_DIR": str(scratch / "cmake")}
@@ -82,12 +85,13 @@ def _run_backend(source: Path, chain: toolchain.Toolchain, index_url: str | None
         with warnings.catch_warnings(action="ignore"):  # The backend's own, which pyproject-hooks repeats.
             # What the backend asks for runs on this machine, so it is asked without the target's configuration.
             asking = backend("Asking the backend for its requirements", {})
-            install(requirements := asking.build_system_requires)
+            requirements = asking.build_system_requires
+            install(requirements)
             install(asking.get_requires_for_build("wheel"))
             settings = {}
             if chain.is_cross:
                 cross.fetch_numpy_headers(python, index_url, log, scratch)
-                if any(re.match(r"meson[-_]python", one) for one in requirements):
+                if any(re.match(r"meson[-_]python", requirement) for requirement in requirements):
                     settings["setup-args"] = f"--cross-file={chain.meson_cross_file}"
             building = backend(f"Building a wheel of {source.name}", chain.compiling)
             return Path(building.build("wheel", scratch / "raw", settings))

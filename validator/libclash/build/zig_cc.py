@@ -12,6 +12,7 @@ _NOT_LINKING = ("-c", "-E", "-S", "-M", "-MM", "--version", "-dumpversion", "-du
 
 
 def translate(arguments: Sequence[str], prefix: str) -> list[str]:
+    """Return the arguments for Apple's clang as zig takes them."""
     kept: list[str] = []
     words = iter(arguments)
     for word in words:
@@ -20,12 +21,18 @@ def translate(arguments: Sequence[str], prefix: str) -> list[str]:
         elif word in _OPENMP:
             if kept and kept[-1] in ("-Xclang", "-Xpreprocessor"):
                 kept.pop()
+        elif word in ("-bundle", "-dynamiclib"):
+            kept.append("-shared")
         elif not word.startswith(_DROPPED):
-            kept.append("-shared" if word in ("-bundle", "-dynamiclib") else word)
+            kept.append(word)
     linking = not any(word in _NOT_LINKING for word in arguments) and list(arguments) != ["-v"]
     if any(word in _OPENMP for word in arguments):
-        kept += ["-Xclang", "-fopenmp", *([f"{prefix}/lib/libomp.dylib"] if linking else [])]
-    return [*kept, "-Wl,-headerpad_max_install_names"] if linking else kept
+        kept += ["-Xclang", "-fopenmp"]
+        if linking:
+            kept.append(f"{prefix}/lib/libomp.dylib")
+    if linking:
+        kept.append("-Wl,-headerpad_max_install_names")
+    return kept
 
 
 def main() -> None:
