@@ -5,6 +5,7 @@ comparing the libraries once they are extracted. Neither has debug information, 
 """
 
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -73,6 +74,8 @@ def compare(old_file: Path, new_file: Path, scratch: Path) -> str:
 
 
 def main() -> None:
+    if not shutil.which("abidiff"):
+        raise SystemExit("This needs abidiff, which Debian has in abigail-tools.")
     files = [(fetch(name, old), fetch(name, new)) for name, old, new in PAIRS]
     print("| Releases | libclash | Time | abidiff | Time |\n|---|---|---|---|---|")
     for (name, old, new), pair in zip(PAIRS, files, strict=True):

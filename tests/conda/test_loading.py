@@ -20,6 +20,20 @@ def test_only_the_c_library_and_drivers_come_from_outside(soname, is_missing, sy
     assert "auditwheel" not in json.dumps(found)
 
 
+@pytest.mark.parametrize(
+    ("declaration", "is_missing"),
+    [
+        ({}, True),
+        ({"constrains": ["xorg-libx11 >=1.8"]}, False),
+        ({"files": {"info/recipe/meta.yaml": "requirements:\n  build:\n  - libx11-cos7-x86_64 1.6 0\n"}}, False),
+    ],
+)
+def test_a_package_may_say_that_it_leaves_a_library_to_the_system(declaration, is_missing, shapes):
+    stub = native.elf(shapes.folder / "libX11.so.6", soname="libX11.so.6")
+    found = shapes.check(shapes.user("app", "", needs=[stub], **declaration))
+    assert list(found) == (["missing-library:app:libx11"] if is_missing else [])
+
+
 def test_a_library_with_a_missing_symbol_is_no_plugin(shapes):
     shapes.shape("1.0", "area")
     (found,) = shapes.check(shapes.user("app", "volume", "shape 1.0.*")).values()

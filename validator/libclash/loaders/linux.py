@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from libclash import paths
 from libclash.binaries.model import Binary, Dependency
-from libclash.knowledge import c_library, conda_forge, systems
+from libclash.knowledge import c_library, conda_forge, distribution_libraries, systems
 from libclash.loaders.base import Candidate, Found, Loader, Mark
 from libclash.loaders.process import BY_LOADED_NAME, BY_OWN_PATH, FROM_SYSTEM, Fault, Image, Link, Route
+from libclash.sources import conda_libraries
 from libclash.sources.package import Form
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
@@ -87,9 +88,19 @@ class Glibc(Loader):
 
     def _find(self, name: str, requester: Image) -> Found:
         found = self._find_anywhere(name, requester)
-        if found.real and paths.is_absolute(found.real) and not self._may_come_from_outside(name, requester, found):
+        if found.real and not paths.is_absolute(found.real):
+            return found
+        if self._is_declared_the_systems(name, requester):
+            return found if found.real else Found(f"/usr/lib/{name}", name, FROM_SYSTEM)
+        if found.real and not self._may_come_from_outside(name, requester, found):
             return Found(None)
         return found
+
+    def _is_declared_the_systems(self, name: str, requester: Image) -> bool:
+        owner = self.prefix.owners.get(requester.path)
+        if owner is None or not owner.is_conda or not distribution_libraries.is_well_known(name):
+            return False
+        return owner.form is not Form.INSTALLED and conda_libraries.is_left_to_users(owner, name, self.prefix)
 
     def _may_come_from_outside(self, name: str, requester: Image, found: Found) -> bool:
         """A conda package must get its libraries from conda packages, unless it is already installed here."""

@@ -15,7 +15,7 @@ from libclash.rules import culprits
 from libclash.rules import impact as impacts
 from libclash.rules.impact import Impact
 from libclash.rules.scene import Judgement, Scene, finding_id, listing
-from libclash.sources import conda_recipe
+from libclash.sources import conda_libraries, conda_recipe
 from libclash.sources.package import Form, Package
 
 RULE = "missing-library"
@@ -107,7 +107,7 @@ def _reason(scene: Scene, lack: _Lack) -> _Reason:
     if blamed and blamed.pin and lack.link.requester:
         lack.impact.required = True
         return _Reason.RENAMED
-    if _is_allowed_by_the_recipe(lack):
+    if _is_allowed_by_the_recipe(scene, lack):
         lack.impact.required = False
     if not lack.impact.required:
         return _Reason.OPTIONAL
@@ -120,12 +120,14 @@ def _reason(scene: Scene, lack: _Lack) -> _Reason:
     return _Reason.NOWHERE
 
 
-def _is_allowed_by_the_recipe(lack: _Lack) -> bool:
+def _is_allowed_by_the_recipe(scene: Scene, lack: _Lack) -> bool:
     """A recipe's allowance says that users supply the library. It cannot excuse an import that fails."""
     if lack.owner is None or not lack.owner.is_conda:
         return False
     if any(failure.cause.phase is Phase.IMPORT for failure in lack.impact.failures):
         return False
+    if conda_libraries.is_left_to_users(lack.owner, lack.link.request, scene.prefix):
+        return True
     allowances = conda_recipe.allowances_of(lack.owner)
     return all(allowances.cover(file, lack.link.request) for file in lack.impact.requesters)
 
@@ -315,7 +317,8 @@ def _leans_on_this_machine(scene: Scene, link: Link, asker: str) -> bool:
         return False
     if owner.is_conda and scene.system.platform.os is OS.LINUX:
         # Only in an environment that is installed here does this machine answer a conda package at all.
-        return not conda_forge.is_left_to_the_system(name)
+        is_declared = conda_libraries.is_left_to_users(owner, name, scene.prefix)
+        return not is_declared and not conda_forge.is_left_to_the_system(name)
     if scene.system.promises(name):
         return False
     platform = scene.system.platform

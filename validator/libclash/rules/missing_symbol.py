@@ -120,6 +120,9 @@ def _has_unknown_host(scene: Scene, failure: Failure) -> bool:
         return True
     if any(not binary.exports.set.isdisjoint(failure.names) for binary in scene.binaries.values()):
         return True
-    # What lies in a conda environment's own library folder is there to be linked to.
-    is_public = paths.parent(failure.cause.target) == scene.prefix.layout.library_folder
-    return not is_public and culprits.of_symbols(scene, failure) is None
+    # A `lib...` file in a conda environment's own library folder is there to be linked to.
+    folder, _, name = failure.cause.target.rpartition("/")
+    is_public = folder == scene.prefix.layout.library_folder and name.startswith("lib")
+    if is_public and scene.binaries[failure.cause.target].name:
+        return False
+    return culprits.of_symbols(scene, failure, may_guess=is_public) is None

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from libclash import paths
 from libclash.binaries.model import Binary
+from libclash.knowledge import runtimes
 from libclash.platforms import OS
-from libclash.sources import conda_specs
+from libclash.sources import conda_recipe, conda_specs
 from libclash.sources.package import Package
 from libclash.sources.prefix import Prefix
 
@@ -57,3 +58,14 @@ def brought_by(specs: Iterable[str], by_name: dict[str, Package]) -> list[Packag
             found.append(package)
             pending += package.requires
     return found
+
+
+def is_left_to_users(package: Package, library: str, prefix: Prefix) -> bool:
+    """Whether a package says that users supply a library: it was built on a CDT for it, or only constrains its package.
+
+    So tk, which constrains `xorg-libx11`, takes libX11 from the system unless that package is installed.
+    """
+    absent = set(map(conda_specs.name_in, package.constrains)).difference(conda_packages(prefix))
+    stem = runtimes.stem(library).removeprefix("lib")
+    suppliers = (*absent, *conda_recipe.system_packages(package))
+    return any(stem == word.removeprefix("lib") for name in suppliers for word in (name, *name.split("-")))

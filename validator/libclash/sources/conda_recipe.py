@@ -1,5 +1,6 @@
 """What a conda package's recipe says about linking. Builders store the rendered recipe under info/recipe."""
 
+import re
 from typing import Any
 
 from libclash.sources.archive_store import ArchiveStore
@@ -7,6 +8,7 @@ from libclash.sources.package import Allowances, Package
 
 _RENDERED_META = "info/recipe/meta.yaml"
 _RENDERED_V1 = "info/recipe/rendered_recipe.yaml"
+_CDT = re.compile(rb"(?:- |name: )([\w+-]+?)-(?:cos\d|conda)-(?:x86_64|aarch64|ppc64le)\b")
 _WHOLE_RECIPES = ("info/recipe/parent/meta.yaml", "info/recipe/recipe.yaml")
 
 
@@ -21,6 +23,12 @@ def _stored_allowances(package: Package) -> Allowances:
     linking = _section(_document(package, _RENDERED_V1), "recipe", "build", "dynamic_linking")
     libraries = _patterns(build.get("missing_dso_whitelist")) + _patterns(linking.get("missing_dso_allowlist"))
     return Allowances(libraries, _patterns(build.get("overlinking_ignore_patterns")))
+
+
+def system_packages(package: Package) -> list[str]:
+    """Return the CDTs that it was built with, such as `libx11-cos7-x86_64`: stand-ins for what users' systems hold."""
+    text = _text(package, _RENDERED_META) + _text(package, _RENDERED_V1)
+    return [name.decode() for name in _CDT.findall(text)]
 
 
 def has_sibling_with_run_exports(package: Package) -> bool:
