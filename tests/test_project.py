@@ -81,7 +81,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_public_api(tmp_path):
-    assert libclash.__all__ == ["LibclashError", "Report", "Triage", "check", "fix", "smoke", "triage"]
+    assert libclash.__all__ == ["LibclashError", "Report", "Triage", "check", "fix", "gate", "smoke", "triage"]
     for _ in range(2):  # The second call comes after the subpackages of the same names are imported.
         assert isinstance(libclash.triage(text="hello"), libclash.Triage)
         for function in (libclash.check, libclash.smoke, lambda target: libclash.fix(target, dry_run=True)):

@@ -175,7 +175,7 @@ def test_junit_fails_only_the_findings_that_count():
     assert cases["duplicate-runtime:old libomp"] == cases["all libraries on"] == ["Skipped"]
     assert cases["bundled-runtime:slight libomp"] == []
     warning = samples.finding(severity=Severity.WARNING, group="")
-    assert _junit(samples.of_findings(warning))[warning.id] == ["Failure"]
+    assert _junit(replace(samples.of_findings(warning), fail_on=Severity.WARNING))[warning.id] == ["Failure"]
     assert _junit(samples.of_findings(warning, passed=True))[warning.id] == []
 
 

@@ -15,7 +15,7 @@ def check(targets: Targets = (), *, bounds: bool = False, **options: Unpack[Opti
     from libclash.analysis.check import check as run
     from libclash.inputs import combine
 
-    return run(*combine(targets, **options), bounds=bounds)
+    return run(*combine(targets, **options), bounds=_flag("bounds", bounds))
 
 
 def fix(
@@ -29,14 +29,17 @@ def fix(
     **options: Unpack[Options],
 ) -> Report:
     """Write mended packages to `output`, or mend an environment `in_place`. A refusal is in the report."""
-    from pathlib import Path
-
-    from libclash.inputs import combine
+    from libclash.inputs import combine, path_of
     from libclash.repair.fix import FixOptions
     from libclash.repair.fix import fix as run
 
-    folder = None if output is None else Path(output)
-    chosen = FixOptions(folder, dry_run=dry_run, in_place=in_place, undo=undo, drop_certificates=drop_certificates)
+    chosen = FixOptions(
+        None if output is None else path_of("output", output),
+        dry_run=_flag("dry_run", dry_run),
+        in_place=_flag("in_place", in_place),
+        undo=_flag("undo", undo),
+        drop_certificates=_flag("drop_certificates", drop_certificates),
+    )
     return run(*combine(targets, **options), chosen)
 
 
@@ -52,21 +55,68 @@ def smoke(
 ) -> Report:
     """Run the import orders for real. This runs package code. If nothing can run, the report does not pass."""
     from libclash.analysis.session import Session
-    from libclash.inputs import combine
+    from libclash.inputs import checked, combine
     from libclash.running.smoke import SmokeOptions
     from libclash.running.smoke import smoke as run_orders
 
-    chosen = SmokeOptions(run=run, kernels=kernels, timeout=timeout, repeat=repeat, jobs=jobs)
+    chosen = SmokeOptions(
+        run=checked("run", run, str),
+        kernels=_flag("kernels", kernels),
+        timeout=checked("timeout", timeout, float),
+        repeat=checked("repeat", repeat, int),
+        jobs=checked("jobs", jobs, int),
+    )
     request, settings = combine(targets, **options)
     return run_orders(request, Session(settings), chosen)
+
+
+def gate(
+    targets: Targets = (),
+    *,
+    baseline: Targets = (),
+    output: PathLike = "dist",
+    kind: str | None = None,
+    variant_files: Targets = (),
+    run: str | None = None,
+    timeout: float | None = None,
+    **options: Unpack[Options],
+) -> Report:
+    """Build, check and smoke-test a release, as `libclash gate` does. This runs package code."""
+    from libclash.build.options import BuildOptions, Kind
+    from libclash.build.project import is_buildable
+    from libclash.errors import UsageError
+    from libclash.inputs import checked, combine, items_of, path_of, words_of
+    from libclash.releases import gate as stages
+    from libclash.running.smoke import SmokeOptions
+
+    if checked("kind", kind, str) not in (None, *Kind):
+        raise UsageError(f"kind must be one of {', '.join(Kind)}, not {kind!r}")
+    paths = [path_of("a target", target) for target in items_of("targets", targets)]
+    variants = tuple(path_of("a variant file", file) for file in items_of("variant_files", variant_files))
+    chosen = stages.GateOptions(
+        BuildOptions(path_of("output", output), kind, variants),
+        SmokeOptions(run=checked("run", run, str), timeout=checked("timeout", timeout, float)),
+        words_of("baseline", baseline),
+    )
+    recipe = next(filter(is_buildable, paths), None)
+    return stages.gate(*combine(paths, near=recipe, **options), chosen)
 
 
 def triage(file: PathLike | None = None, *, text: str | None = None) -> Triage:
     """Judge the crash report in a file, or in `text`."""
     from libclash.crashes.triage import triage_file, triage_text
+    from libclash.errors import WrongTypeError
+    from libclash.inputs import checked, path_of
 
+    text = checked("text", text, str)
     if file is not None and text is None:
-        return triage_file(file)
+        return triage_file(path_of("file", file))
     if text is not None and file is None:
         return triage_text(text)
-    raise TypeError("triage() takes either a file or text=")
+    raise WrongTypeError("triage() takes either a file or text=")
+
+
+def _flag(name: str, value: object) -> bool:
+    from libclash.inputs import checked
+
+    return bool(checked(name, value, bool))

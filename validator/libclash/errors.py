@@ -2,13 +2,23 @@
 
 from collections.abc import Iterable
 
+from libclash.redaction import redact
+
 
 class LibclashError(Exception):
     """The job could not be done. The message is for the user, and names the cause."""
 
+    def __init__(self, message: str) -> None:
+        # Messages quote URLs, from the user and from other programs.
+        super().__init__(redact(message))
+
 
 class UsageError(LibclashError):
     """The arguments or the settings are wrong."""
+
+
+class WrongTypeError(UsageError, TypeError):
+    """An argument of the Python API has the wrong type or an unknown name."""
 
 
 class TargetError(LibclashError):

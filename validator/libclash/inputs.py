@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 
-from libclash.errors import UsageError
+from libclash.errors import UsageError, WrongTypeError
 from libclash.platforms import parse_platform
 from libclash.pythons import parse_python
-from libclash.request import Request, SystemChoice, parse_order
+from libclash.request import Imports, Request, SystemChoice, parse_order
 from libclash.results import Severity
 from libclash.settings import Settings
 from libclash.settings import file as settings_file
@@ -17,14 +17,16 @@ from libclash.settings import file as settings_file
 PathLike = str | os.PathLike[str]
 Targets = PathLike | Iterable[PathLike]
 Words = str | Iterable[str]
+Value = TypeVar("Value")
+_TYPE_WORDS = {str: "a string", bool: "True or False", int: "a whole number", float: "a number"}
 
 
 class Options(TypedDict, total=False):
-    """The shared command-line options, under the names that the settings have."""
+    """The shared command-line options, under the names that the settings have. None leaves the setting as it is."""
 
     pip: Words
     conda: Words
-    deps: bool
+    deps: bool | None
     channels: Words
     index_url: str | None
     platform: str | None
@@ -34,39 +36,87 @@ class Options(TypedDict, total=False):
     system: str | None
     fail_on: str | None
     ignore: Words
-    strict: bool
+    strict: bool | None
     config: PathLike | None
 
 
-def _words(given: Words) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
+def checked(name: str, value: Any, kind: type[Value]) -> Value | None:
+    """Return an argument of the Python API, unless it is of the wrong type. 0 and 1 pass for booleans."""
+    if value is None or isinstance(value, kind):
+        return value
+    if (kind is bool and value in (0, 1)) or (kind is float and isinstance(value, int)):
+        return kind(value)  # type: ignore[call-arg]
+    raise WrongTypeError(f"{name} must be {_TYPE_WORDS[kind]}, not {type(value).__name__}")
+
+
+def path_of(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not isinstance(os.fspath(value), str):
+        raise WrongTypeError(f"{name} must be a path, not {type(value).__name__}")
+    return Path(value)
+
+
+def items_of(name: str, value: object) -> list[object]:
+    """Return one string or path as a list of one, and any other collection as its items."""
+    if value is None:
+        return []
+    if isinstance(value, str | os.PathLike):
+        return [value]
+    if isinstance(value, bytes | dict) or not isinstance(value, Iterable):
+        raise WrongTypeError(f"{name} must be a string or a list, not {type(value).__name__}")
+    return list(value)
+
+
+def words_of(name: str, value: object) -> tuple[str, ...]:
+    words = []
+    for item in items_of(name, value):
+        if not isinstance(item, str | os.PathLike):
+            raise WrongTypeError(f"{name} must hold strings, not {type(item).__name__}")
+        words.append(str(item))
+    return tuple(words)
 
 
 def combine(targets: Targets = (), near: Path | None = None, **given: Unpack[Options]) -> tuple[Request, Settings]:
-    """An argument replaces its setting, except that `ignore` adds to it."""
-    if unknown := given.keys() - Options.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    """An argument replaces its setting, except that `ignore` adds to it. `near` is where to look for settings."""
+    unknown = given.keys() - Options.__optional_keys__
+    if unknown:
+        raise WrongTypeError(f"unexpected keyword argument {min(unknown)!r}")
     config = given.get("config")
-    stored = settings_file.load(Path(config)) if config else settings_file.find(near or Path.cwd())
+    stored = settings_file.load(path_of("config", config)) if config else settings_file.find(near or Path.cwd())
+
+    def text(name: str) -> str | None:
+        return checked(name, given.get(name), str) or getattr(stored, name)
+
+    def words(name: str) -> tuple[str, ...]:
+        return words_of(name, given.get(name)) or getattr(stored, name)
+
+    def switch(name: str) -> bool:
+        choice = checked(name, given.get(name), bool)
+        return getattr(stored, name) if choice is None else choice
+
     try:
-        fail_on = Severity(given.get("fail_on") or stored.fail_on)
-        system = SystemChoice(chosen) if (chosen := given.get("system") or stored.system) else None
+        fail_on = Severity(text("fail_on") or Severity.ERROR)
+        system = SystemChoice(text("system") or "") if text("system") else None
     except ValueError as error:
         raise UsageError(str(error)) from error
-    platform, python = given.get("platform") or stored.platform, given.get("python") or stored.python
-    orders = given.get("orders") or stored.orders
+    platform = text("platform")
+    python = text("python")
     request = Request(
-        tuple(map(Path, [targets] if isinstance(targets, str | os.PathLike) else targets)),
-        pip=_words(given.get("pip") or stored.pip),
-        conda=_words(given.get("conda") or stored.conda),
-        deps=given.get("deps") or stored.deps,
-        channels=_words(given.get("channels") or stored.channels),
-        index_url=given.get("index_url") or stored.index_url,
+        tuple(path_of("a target", target) for target in items_of("targets", targets)),
+        pip=words("pip"),
+        conda=words("conda"),
+        deps=switch("deps"),
+        channels=words("channels"),
+        index_url=text("index_url"),
         platform=parse_platform(platform) if platform else None,
         python=parse_python(python) if python else None,
-        orders=tuple(parse_order(",".join(_words(one))) for one in ([orders] if isinstance(orders, str) else orders)),
-        building=given.get("building", False),
+        orders=_orders(given.get("orders")) or _orders(stored.orders),
+        building=bool(checked("building", given.get("building"), bool)),
         system=system,
     )
-    ignore = (*stored.ignore, *_words(given.get("ignore", ())))
-    return request, replace(stored, fail_on=fail_on, ignore=ignore, strict=given.get("strict") or stored.strict)
+    ignore = (*stored.ignore, *words_of("ignore", given.get("ignore")))
+    return request, replace(stored, fail_on=fail_on, ignore=ignore, strict=switch("strict"))
+
+
+def _orders(given: object) -> tuple[Imports, ...]:
+    """An order is a string with commas, or a list of names."""
+    return tuple(parse_order(",".join(words_of("orders", order))) for order in items_of("orders", given))

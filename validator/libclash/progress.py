@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
+from libclash.redaction import redact
+
 Advance = Callable[[int], None]
 Display = Callable[[str, int | None], contextlib.AbstractContextManager[Advance]]
 
@@ -18,6 +20,12 @@ def shown_by(display: Display) -> Iterator[None]:
         _displays.pop()
 
 
+def silent() -> contextlib.AbstractContextManager[Advance]:
+    return contextlib.nullcontext(lambda _: None)
+
+
 def task(description: str, total: int | None = None) -> contextlib.AbstractContextManager[Advance]:
     """Announce a piece of work. The function that it yields counts the units done, from any thread."""
-    return _displays[-1](description, total) if _displays else contextlib.nullcontext(lambda _: None)
+    if not _displays:
+        return silent()
+    return _displays[-1](redact(description), total)

@@ -15,7 +15,7 @@ from libclash.knowledge import conda_forge
 from libclash.request import Request
 from libclash.results import Finding, Severity, Skipped
 from libclash.rules.scene import Judgement
-from libclash.sources import conda_libraries, targets
+from libclash.sources import conda_libraries, holders
 from libclash.sources.package import Package
 
 RULE = "loose-pin"
@@ -200,7 +200,7 @@ class _Search:
         return _Probe(errors, {package.name: package.version for package in analysis.scene.prefix.packages})
 
     def _solve(self, version: str) -> InstallSet | None:
-        given = set(targets.expand(self._request.targets))
+        given = set(holders.expand(self._request.targets))
         sources = self._analysis.assembly.named
         files = tuple(source.path for source in sources if source.path in given and source.name != self._pin.name)
         request = replace(self._request, targets=files, platform=self._target.platform, python=self._target.python)

@@ -1,5 +1,6 @@
 """`check`: Analyses -> Report."""
 
+import collections
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from libclash.analysis.session import Session
 from libclash.knowledge import runtimes
 from libclash.loaders.process import Link, Phase, Process, runtime_of
 from libclash.request import Request
-from libclash.results import BundledRuntime, JudgedPackage, Load, Order, Report, Skipped, Verdict
+from libclash.results import BundledRuntime, JudgedPackage, Load, Order, Report, Skipped, Subject, Verdict
 from libclash.rules import RULES
 from libclash.settings import Settings
 from libclash.sources.prefix import Prefix
@@ -42,6 +43,9 @@ def report(analyses: Sequence[Analysis], settings: Settings, *, graph: bool = Fa
         orders=tuple(orders),
         runtimes=bundled,
         packages=judged_packages(analyses),
+        subjects=tuple(dict.fromkeys(subject for analysis in analyses for subject in _subjects(analysis))),
+        fail_on=settings.fail_on,
+        strict=settings.strict,
     )
 
 
@@ -58,6 +62,15 @@ def judged_packages(analyses: Sequence[Analysis]) -> tuple[JudgedPackage, ...]:
                     JudgedPackage(prefix.layout.group, kind, package.name, package.version, build, package.sha256)
                 )
     return tuple(dict.fromkeys(listed))
+
+
+def _subjects(analysis: Analysis) -> Iterator[Subject]:
+    scene = analysis.scene
+    native_files = collections.Counter(scene.prefix.owners[path].origin for path in scene.natives)
+    for source in analysis.assembly.named:
+        name = f"the environment {source.path}" if source.is_environment else source.name
+        count = sum(native_files[origin] for origin in {each.origin for each in source.placed(scene.prefix.layout)})
+        yield Subject(scene.prefix.layout.group, name, source.ref.version, count)
 
 
 def _skipped(analysis: Analysis) -> Iterator[Skipped]:

@@ -42,9 +42,14 @@ class Session:
 
     def judge_all(self, *requests: Request) -> list[Analysis]:
         """Judge every set that the requests name."""
-        analyses = [
-            self.judge(install_set, request) for request in requests for install_set in self.install_sets(request)
-        ]
+        work = [(install_set, request) for request in requests for install_set in self.install_sets(request)]
+        analyses = []
+        with (
+            progress.task("Judging the sets of packages", len(work)) if len(work) > 1 else progress.silent() as advance
+        ):
+            for install_set, request in work:
+                analyses.append(self.judge(install_set, request))
+                advance(1)
         require_modules(analyses)
         return analyses
 
@@ -103,8 +108,6 @@ class Session:
                 skipped.append(Skipped(f"what the recipe of {package.name} declares", package.recipe_error))
         for process in orders:
             skipped += process.unresolved
-        if not scene.binaries and not natives:
-            skipped.append(Skipped(f"native code for {prefix.layout.group}", "the targets hold none"))
         return Analysis(assembly, scene, tuple(orders), judgements, tuple(dict.fromkeys(skipped)), absent)
 
 

@@ -3,7 +3,7 @@
 from libclash.binaries import strings
 from libclash.binaries.elf_dynamic import Dynamic
 from libclash.binaries.elf_layout import PF_W, PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, Elf, ElfSection, Tag
-from libclash.binaries.model import Binary, Dependency, MalformedError, Names, Role, has_module_init
+from libclash.binaries.model import Alignment, Binary, Dependency, MalformedError, Names, Role, has_module_init
 from libclash.binaries.window import Window
 from libclash.platforms import OS
 
@@ -11,6 +11,7 @@ _ET_EXEC = 2
 _ET_DYN = 3
 _DF_SYMBOLIC = 0x2
 _DF_1_PIE = 0x8000000
+_ANY_PAGE_SIZE = 1 << 30
 _LINUX_ABIS = (0, 3)
 _OTHER_SYSTEMS = (b".note.openbsd", b".note.netbsd", b".note.android", b".SUNW_")
 """These leave the ABI field at 0, as Linux does, and only their sections tell."""
@@ -58,6 +59,7 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
         runtime_markers=found.runtime_markers,
         is_extension=is_extension,
         python_modules=found.python_modules,
+        alignment=_alignment(elf),
         executable_stack=_has_executable_stack(elf),
         static_tls=dynamic.static_tls(),
         descriptor_tls=dynamic.descriptor_tls(),
@@ -77,6 +79,14 @@ def _constants(elf: Elf, sections: list[ElfSection]) -> list[tuple[int, int]]:
     """Return the offset and size of each part that holds constant strings."""
     read_only_data = [(section.offset, section.size) for section in sections if section.name == b".rodata"]
     return read_only_data or [(load.offset, load.file_size) for load in elf.loads if not load.flags & PF_W]
+
+
+def _alignment(elf: Elf) -> Alignment:
+    distances = [abs(load.address - load.offset) for load in elf.loads]
+    # The lowest set bit is the largest power of two that divides a number.
+    actual = min(distance & -distance or _ANY_PAGE_SIZE for distance in distances)
+    is_as_declared = all((load.address - load.offset) % (load.alignment or 1) == 0 for load in elf.loads)
+    return Alignment(min(actual, _ANY_PAGE_SIZE), min(load.alignment for load in elf.loads), is_as_declared)
 
 
 def _has_executable_stack(elf: Elf) -> bool:

@@ -89,6 +89,16 @@ class Dependency:
     compatibility: Version = ()
 
 
+@dataclass(frozen=True)
+class Alignment:
+    """Of the worst of an ELF file's loadable segments."""
+
+    actual: int
+    """The largest page size at which its address and its offset agree."""
+    declared: int
+    is_as_declared: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Binary:
     """One loadable image. Mach-O symbols lose their leading underscore, so that C names agree across formats."""
@@ -126,6 +136,7 @@ class Binary:
     versions: frozenset[str] = frozenset()
     symbolic: bool = False
     """DF_SYMBOLIC: the loader looks in the file itself first."""
+    alignment: Alignment | None = None
     executable_stack: bool = False
     static_tls: int = 0
     """The bytes of its own thread-local storage that it reaches by the initial-exec model."""

@@ -10,7 +10,7 @@ from libclash.knowledge.runtimes import MARKERS
 
 _LONGEST = 256
 _DOTTED_NAME = re.compile(rb"\0([A-Za-z_]\w{0,60}(?:\.[A-Za-z_]\w{0,60}){1,8})(?=\0)")
-_MYPYC_MODULE = re.compile(rb"(?<![\w./\\])(\w{1,60}__mypyc)\0")
+_MYPYC_MODULE = re.compile(rb"(?<![ -~])([\w.]{1,200}__mypyc)\0")
 _METALLIB = re.compile(rb"\.metallib\0")
 _LAST_NAME = re.compile(rb"(?<![\w+-])[\w+-]*\Z")
 _MOST_SECTIONS = 8

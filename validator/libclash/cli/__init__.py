@@ -31,7 +31,7 @@ class _Commands(click.Group):
         return getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> object:
-        from libclash.cli import output
+        from libclash.cli import output, progress_display
 
         # A run makes millions of objects that live to its end, and the collector would scan them again and again.
         gc.set_threshold(200_000, 100, 100)
@@ -39,7 +39,7 @@ class _Commands(click.Group):
         sys.setswitchinterval(0.0002)
         atexit.register(gc.freeze)
         try:
-            with output.showing_progress():
+            with progress_display.showing_progress():
                 return super().invoke(ctx)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

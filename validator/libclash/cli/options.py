@@ -18,11 +18,16 @@ FORMATS = ("text", "json", "markdown", "sarif", "junit", "github", "html")
 class Output(NamedTuple):
     format: str
     reports: tuple[tuple[str, Path], ...]
+    verbose: bool = False
+
+    @property
+    def formats(self) -> list[str]:
+        return [self.format, *(name for name, _ in self.reports)]
 
     @property
     def wants_graph(self) -> bool:
         """Only the HTML page shows every load."""
-        return "html" in (self.format, *(name for name, _ in self.reports))
+        return "html" in self.formats
 
 
 class Job(NamedTuple):
@@ -65,7 +70,7 @@ _SELECTION = (
         "--pip", multiple=True, metavar="SPEC", help="Add a package from a Python index, with its dependencies."
     ),
     click.option("--conda", multiple=True, metavar="SPEC", help="Add a conda package, with its dependencies."),
-    click.option("--deps", is_flag=True, help="Fetch the requirements of the files given."),
+    click.option("--deps", is_flag=True, default=None, help="Fetch the requirements of the files given."),
     click.option(
         "--channel", "channels", multiple=True, metavar="NAME", help="A conda channel or folder [conda-forge]."
     ),
@@ -86,9 +91,10 @@ _REPORTING = (
     click.option(
         "--report", "reports", multiple=True, metavar="FORMAT=PATH", callback=_parse_reports, help="Also write a file."
     ),
+    click.option("-v", "--verbose", is_flag=True, help="Also show notes, and the orders that are ok."),
     click.option("--fail-on", type=choice("error", "warning", "note"), help="The least severity that fails [error]."),
     click.option("--ignore", multiple=True, metavar="RULE", help="Leave out a rule's findings."),
-    click.option("--strict", is_flag=True, help="Fail if anything was skipped."),
+    click.option("--strict", is_flag=True, default=None, help="Fail if anything was skipped."),
     click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="The settings file [the nearest]."),
 )
 _SHARED = (
@@ -105,12 +111,12 @@ def job_options(*, selection: bool = True, settings_near: str | None = None) -> 
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def with_job(format_name: str, reports: tuple[tuple[str, Path], ...], **given: Any) -> None:
+        def with_job(format_name: str, reports: tuple[tuple[str, Path], ...], verbose: bool, **given: Any) -> None:
             from libclash.inputs import combine
 
             shared = {name: given.pop(name) for name in _SHARED if name in given}
             request, settings = combine(near=given.get(settings_near or ""), **shared)
-            command(Job(request, settings, Output(format_name, reports)), **given)
+            command(Job(request, settings, Output(format_name, reports, verbose)), **given)
 
         decorated: Command = with_job
         for option in reversed((*_SELECTION, *_REPORTING) if selection else _REPORTING):

@@ -1,89 +1,59 @@
-"""Reports to standard output and files; progress and errors to standard error."""
+"""Reports to standard output and files, and errors to standard error."""
 
-import contextlib
+import os
 import sys
-import threading
-from collections.abc import Iterator
+from pathlib import Path
 from typing import NoReturn
 
 from rich.text import Text
 
-from libclash import progress, reports
+from libclash import reports
 from libclash.cli.options import Output
 from libclash.files import replacing
-from libclash.reports import terminal
+from libclash.redaction import redact
+from libclash.reports import terminal, text
 from libclash.results import Report
-
-_WORTH_A_LINE_SECONDS = 2.0
 
 
 def finish(report: Report, output: Output) -> NoReturn:
     """Write the report everywhere that was asked, and exit with its status."""
-    write_files(report, output)
-    if "github" in (output.format, *(name for name, _ in output.reports)):
+    for name, path in output.reports:
+        content = text.render(report, verbose=output.verbose) if name == "text" else reports.render(report, name)
+        _write(path, content.encode("utf-8", "backslashreplace"))
+    if "github" in output.formats:
         from libclash.reports import github
 
         github.append_step_summary(report)
     if output.format == "text":
-        from libclash.reports import text
-
-        text.show(report, terminal.console())
+        text.show(report, terminal.console(), verbose=output.verbose)
     else:
         sys.stdout.write(reports.render(report, output.format))
     sys.stdout.flush()
     sys.exit(0 if report.passed else 1)
 
 
-def write_files(report: Report, output: Output) -> None:
-    for name, path in output.reports:
-        content = reports.render(report, name).encode("utf-8", "backslashreplace")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and not path.is_file():
-            path.write_bytes(content)
-            continue
-        with replacing(path) as scratch:
+def _write(path: Path, content: bytes) -> None:
+    """Write to where a link leads, and into a device or a pipe as it is."""
+    stream = _own_stream_at(path)
+    if stream is not None:
+        with open(stream, "wb", closefd=False) as file:
+            file.write(content)
+    elif path.exists() and not path.is_file():
+        path.write_bytes(content)
+    else:
+        real = Path(os.path.realpath(path))
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(real) as scratch:
             scratch.write_bytes(content)
 
 
+def _own_stream_at(path: Path) -> int | None:
+    """Return the descriptor of standard output or error, if a link such as /dev/stdout leads to it."""
+    if not path.is_symlink() or not path.exists():
+        return None
+    return next((descriptor for descriptor in (1, 2) if os.path.samestat(path.stat(), os.fstat(descriptor))), None)
+
+
 def complain(message: str) -> None:
-    terminal.console(stderr=True).print(Text.assemble(terminal.status("error"), ": ", terminal.plain(message)))
-
-
-def showing_progress() -> contextlib.AbstractContextManager[None]:
-    return progress.shown_by(_Bars().task if sys.stderr.isatty() else _line_if_slow)
-
-
-@contextlib.contextmanager
-def _line_if_slow(description: str, total: int | None) -> Iterator[progress.Advance]:
-    timer = threading.Timer(
-        _WORTH_A_LINE_SECONDS, lambda: print(terminal.printable(description), "...", file=sys.stderr)
-    )
-    timer.start()
-    try:
-        yield lambda _: None
-    finally:
-        timer.cancel()
-
-
-class _Bars:
-    """Bars that are on screen only while there is work, so that they never mix with a report."""
-
-    def __init__(self) -> None:
-        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-        self._bars = Progress(*columns, console=terminal.console(stderr=True), transient=True, redirect_stdout=False)
-        self._lock = threading.Lock()
-
-    @contextlib.contextmanager
-    def task(self, description: str, total: int | None) -> Iterator[progress.Advance]:
-        with self._lock:
-            self._bars.start()
-            task = self._bars.add_task(terminal.printable(description), total=total or None)
-        try:
-            yield lambda amount: self._bars.advance(task, amount)
-        finally:
-            with self._lock:
-                self._bars.remove_task(task)
-                if not self._bars.tasks:
-                    self._bars.stop()
+    line = Text.assemble(terminal.status("error"), ": ", terminal.plain(redact(message)))
+    terminal.console(stderr=True).print(line)

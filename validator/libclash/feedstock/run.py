@@ -40,7 +40,8 @@ def run(
     else:
         absent = Skipped("the built packages", "none were found, and recipe text gives hints only. See --artifacts")
         report = replace(report, skipped=(*report.skipped, absent))
-    return replace(report, passed=policy.passes(findings, report.skipped, settings))
+    passed = policy.passes(findings, report.skipped, settings)
+    return replace(report, passed=passed, fail_on=settings.fail_on, strict=settings.strict)
 
 
 def _packages_in(root: Path) -> list[Path]:

@@ -45,7 +45,19 @@ def _extension_suffix(layout: Layout) -> str:
         return rf"\.{python.implementation}[\w-]*?3{minor}-[\w-]+\." + ("pyd" if on_windows else "so")
     if on_windows:
         return rf"(\.cp3{minor}{python.abi_flags}-\w+)?\.pyd"
-    return rf"(\.cpython-3{minor}{python.abi_flags}[dm]*(-[\w-]+)?|\.abi3t?)?\.so"
+    return rf"(\.cpython-3{minor}{python.abi_flags}[dm]*(-{_triplet(layout)})?|\.abi3t?)?\.so"
+
+
+def _triplet(layout: Layout) -> str:
+    """Return a pattern for the platform in an extension's name, such as `x86_64-linux-gnu`."""
+    platform = layout.platform
+    if platform.os is OS.MACOS:
+        return "darwin"
+    machine = {"x86_64": "x86_64", "arm64": "aarch64"}.get(platform.machine, r"\w+")
+    libc = "musl" if platform.musl else "gnu"
+    if platform.musl and layout.python.version < (3, 11):
+        libc = "(musl|gnu)"  # Python called musl `gnu` then, unless the distribution patched it.
+    return rf"{machine}-linux-{libc}\w*"
 
 
 class Finder:

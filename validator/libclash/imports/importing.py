@@ -28,7 +28,7 @@ class Importing(Calls):
             submodule = f"{name}.{alias.name}"
             if self.world.finder.find(submodule):
                 self._import(Import(submodule, self.line), scope)
-            elif _is_own(name, scope) and not self.world.may_bind(name, alias.name, scope.top):
+            elif _is_own(name, scope) and not self.world.may_bind(name, alias.name, scope.top, self.line):
                 self._import(Import(submodule, self.line, maybe_attribute=True), scope)
             scope.bind(alias.asname or alias.name, self._imported_value(module, alias.name))
 

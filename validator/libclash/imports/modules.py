@@ -23,7 +23,8 @@ from libclash.sources.prefix import Prefix
 # each thread, so a long chain goes on in a new one, and the caller's recursion limit can stay as it is.
 _MODULES_PER_THREAD = 8
 _DEEPEST_EVALUATION = 200
-_BINDS_ANY_NAME = re.compile(r"import\s*\*|__getattr__|\b(globals|locals|vars|exec|setattr)\(|__dict__|sys\.modules")
+_STAR_IMPORT = re.compile(r"import\s*\*")
+_BINDS_ANY_NAME = re.compile(r"__getattr__|\b(globals|locals|vars|exec|setattr)\(|__dict__|sys\.modules")
 
 
 class Modules:
@@ -112,8 +113,11 @@ class Modules:
 
         return Deferred(compute_for_maker)
 
-    def may_bind(self, package: str, name: str, asking: Scope | None = None) -> bool:
-        """Whether `from package import name` may find an attribute, judging by the text of its __init__.py."""
+    def may_bind(self, package: str, name: str, asking: Scope | None = None, line: int = 0) -> bool:
+        """Whether `from package import name` may find an attribute, judging by the text of its __init__.py.
+
+        `asking` and `line` say where the statement is.
+        """
         module = self.finder.find(package)
         if module is None or not module.folders or module.kind is Kind.EXTENSION or name.startswith("__"):
             return True
@@ -123,10 +127,12 @@ class Modules:
         if asking is None or asking.module.name != package:
             is_named = name in source
         else:
-            # The text holds the name anyway, in the very statement that asks.
+            # The text holds the name anyway, in the very statement that asks. Only what comes before can bind it.
+            source = "\n".join(source.split("\n")[:line])
             definition = rf"\b(def|class|as|global)\s+{name}\b|\b{name}\s*(:.*)?=[^=]"
             is_named = name in asking.names or re.search(definition, source) is not None
-        return is_named or _BINDS_ANY_NAME.search(source) is not None
+        comes_with_a_star = not name.startswith("_") and _STAR_IMPORT.search(source) is not None
+        return is_named or comes_with_a_star or _BINDS_ANY_NAME.search(source) is not None
 
     def _source(self, module: Module) -> str:
         if module.name not in self._sources:

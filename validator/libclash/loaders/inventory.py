@@ -24,10 +24,13 @@ class Inventory:
     def natives(self, package: Package) -> dict[str, Native]:
         """Return a package's native files by path.
 
-        Of an installed package, only those in site-packages count: the rest is judged when an order loads it.
+        Of an installed package, only those in site-packages count: the rest is judged when an order loads it. A prefix
+        without Python has no orders, so there every file counts.
         """
         if package not in self._natives:
-            within = self._prefix.layout.site_packages if package.form is Form.INSTALLED else ""
+            site_packages = self._prefix.layout.site_packages
+            is_partly_judged = package.form is Form.INSTALLED and site_packages in self._prefix.folders
+            within = site_packages if is_partly_judged else ""
             found = [*package.natives(within), *self._impostors(package, within)]
             self._natives[package] = {path: native for path, native in found if self._prefix.owners[path] is package}
         return self._natives[package]

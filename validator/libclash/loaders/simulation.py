@@ -101,6 +101,7 @@ class Simulation:
         self._loads = _ImportLoads(self._loader)
         self._walk = ImportWalk(modules, self._loads)
         self.process.unresolved = self._walk.unresolved
+        self.process.missing = self._walk.missing
         if program is None:
             self._walk.start_python()
         for name in imports:

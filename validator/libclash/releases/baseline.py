@@ -15,7 +15,7 @@ from libclash.releases import known, release, shipped, stored
 from libclash.releases.release import Trial
 from libclash.request import Request
 from libclash.results import Change, Comparison, Outcome, Report, ShippedBinary, Skipped, Verdict
-from libclash.sources import targets
+from libclash.sources import holders, targets
 from libclash.sources.package import Source
 
 _SPEC = re.compile(r"([A-Za-z0-9][\w.-]*) *[<=~!][^/\\]*")
@@ -52,7 +52,7 @@ def read(values: Iterable[str]) -> Given:
         if not Path(value).exists() and (spec := _SPEC.fullmatch(value)):
             specs[str(canonicalize_name(spec[1]))] = value
             continue
-        for path in targets.expand([Path(value)]):
+        for path in holders.expand([Path(value)]):
             if not _is_report(path):
                 sources.append(targets.open_target(path))
             elif (report := stored.read(path)).findings is None:

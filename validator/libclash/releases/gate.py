@@ -9,10 +9,11 @@ from libclash.analysis.session import Session
 from libclash.build.build import BuildOptions, compile_packages, is_buildable
 from libclash.build.conda_packages import DEFAULT_CHANNEL
 from libclash.errors import FetchError, UsageError
-from libclash.releases import abi, baseline, release, shipped
+from libclash.platforms import Platform, parse_platform
+from libclash.releases import abi, baseline, elsewhere, release, shipped, whole
 from libclash.releases.release import Trial
 from libclash.request import Request
-from libclash.results import Outcome, RepairStatus, Report, Run, Skipped
+from libclash.results import Finding, Outcome, RepairStatus, Report, Run, Skipped
 from libclash.running.smoke import SmokeOptions, smoke
 from libclash.settings import Settings
 
@@ -30,6 +31,7 @@ class GateOptions:
 
 def gate(request: Request, settings: Settings, options: GateOptions) -> Report:
     session = Session(settings)
+    expected_elsewhere = {parse_platform(name) for name in settings.gate.runs_elsewhere}
     given = baseline.read(options.baseline) if options.baseline else None
     requests, artifacts, unbuilt = _build(request, options.build, given)
     trials = release.examine(requests, session)
@@ -44,12 +46,14 @@ def gate(request: Request, settings: Settings, options: GateOptions) -> Report:
             trials = release.examine(release.with_mended(trials, mended), session)
             artifacts = [*(path for path in artifacts if path not in mended), *dict.fromkeys(mended.values())]
 
-    checked = release.report(trials, settings, graph=options.graph)
+    predictions, unpredicted = elsewhere.predicted(trials, session)
+    checked = release.report([*trials, *predictions], settings, graph=options.graph)
+    checked = _with_faults_of_the_whole(checked, trials, given, settings)
     runs, unrun = _run(trials, session, options.smoke) if settings.gate.smoke else (None, [])
     report = replace(
         checked,
         command="gate",
-        skipped=tuple(dict.fromkeys([*unbuilt, *checked.skipped, *unmended, *unrun])),
+        skipped=tuple(dict.fromkeys([*unbuilt, *checked.skipped, *unpredicted, *unmended, *unrun])),
         runs=runs,
         repairs=repairs,
         artifacts=tuple(map(str, artifacts)),
@@ -59,7 +63,7 @@ def gate(request: Request, settings: Settings, options: GateOptions) -> Report:
         if last.trials and _failures(runs):
             last = replace(last, report=replace(last.report, runs=_run(last.trials, session, options.smoke)[0]))
         report = baseline.compared(_with_abi_breaks(report, trials, last.trials, settings), last)
-    return replace(report, passed=_passes(report, settings))
+    return replace(report, passed=_passes(report, settings, expected_elsewhere))
 
 
 def _build(
@@ -95,6 +99,23 @@ def _build(
     return requests, artifacts, skipped
 
 
+def _with_faults_of_the_whole(
+    report: Report, trials: Sequence[Trial], given: baseline.Given | None, settings: Settings
+) -> Report:
+    files = [source for trial in trials for source in trial.given]
+    findings = list(whole.mixed_versions(files))
+    rules = [whole.MIXED_VERSIONS]
+    if given:
+        findings += whole.dropped_platforms(files, given)
+        rules.append(whole.DROPPED_PLATFORM)
+    return _with_findings(report, policy.apply(findings, settings, rules))
+
+
+def _with_findings(report: Report, more: Iterable[Finding]) -> Report:
+    findings = sorted([*more, *(report.findings or ())], key=lambda finding: -finding.severity.rank)
+    return replace(report, findings=tuple(findings))
+
+
 def _with_abi_breaks(report: Report, now: Sequence[Trial], before: Sequence[Trial], settings: Settings) -> Report:
     analyses = [analysis for trial in now for analysis in trial.analyses]
     earlier = [analysis for trial in before for analysis in trial.analyses]
@@ -102,8 +123,7 @@ def _with_abi_breaks(report: Report, now: Sequence[Trial], before: Sequence[Tria
         skipped = Skipped("the ABI of the libraries", "a stored report holds no symbols; give the last packages")
         return replace(report, skipped=(*report.skipped, skipped))
     breaks = policy.apply(abi.findings(analyses, earlier), settings, [abi.RULE] if earlier else [])
-    findings = sorted([*breaks, *(report.findings or ())], key=lambda finding: -finding.severity.rank)
-    return replace(report, findings=tuple(findings))
+    return _with_findings(report, breaks)
 
 
 def _mend(trials: Sequence[Trial], session: Session, output: Path) -> Report:
@@ -139,9 +159,13 @@ def _failures(runs: Iterable[Run] | None) -> set[int]:
     return {position for position, run in enumerate(runs or ()) if run.outcome is not Outcome.PASSED}
 
 
-def _passes(report: Report, settings: Settings) -> bool:
+def _passes(report: Report, settings: Settings, expected_elsewhere: set[Platform]) -> bool:
     new = [finding for finding in report.findings or () if not report.is_known(finding)]
     known = {key.id for key in report.baseline.known} if report.baseline else set()
     refused = {repair.finding for repair in report.repairs or () if repair.status is RepairStatus.REFUSED}
     failures = _failures(report.runs).difference(report.baseline.known_runs if report.baseline else ())
-    return policy.passes(new, report.skipped, settings) and not failures and refused <= known
+    return (
+        policy.passes(new, elsewhere.unexpected(report.skipped, expected_elsewhere), settings)
+        and not failures
+        and refused <= known
+    )

@@ -16,7 +16,7 @@ from libclash.request import Request
 from libclash.resolve import conda, pip
 from libclash.results import Report, Skipped
 from libclash.settings import Settings
-from libclash.sources import targets
+from libclash.sources import holders, targets
 from libclash.sources.package import Source
 
 _LOCAL_VERSION = re.compile(r"\+[^-]*")
@@ -38,7 +38,7 @@ class Trial:
     @property
     def given(self) -> list[Source]:
         """What the targets name."""
-        paths = set(targets.expand(self.request.targets))
+        paths = set(holders.expand(self.request.targets))
         return [source for source in self.named if source.path in paths]
 
     def without(self, names: Collection[str]) -> Request:
@@ -46,7 +46,7 @@ class Trial:
         dropped = {source.path for source in self.named if canonicalize_name(source.name) in names}
         return replace(
             self.request,
-            targets=tuple(path for path in targets.expand(self.request.targets) if path not in dropped),
+            targets=tuple(path for path in holders.expand(self.request.targets) if path not in dropped),
             pip=tuple(spec for spec in self.request.pip if pip.spec_name(spec) not in names),
             conda=tuple(spec for spec in self.request.conda if canonicalize_name(conda.spec_name(spec)) not in names),
         )

@@ -64,18 +64,8 @@ def _faulty(report: Report, *, known: bool = False) -> str:
     return _SKIPPED if known or report.passed else _FAILURE
 
 
-def _least_failing(report: Report) -> Severity:
-    """The report does not hold --fail-on. If nothing else explains a failure, its worst findings do."""
-    refused = any(repair.status is RepairStatus.REFUSED for repair in report.repairs or ())
-    if report.passed or refused or any(not known for _, known in wording.failed_runs(report)):
-        return Severity.ERROR
-    new = (finding.severity for finding in report.findings or () if not report.is_known(finding))
-    worst = max(new, key=lambda severity: severity.rank, default=Severity.ERROR)
-    return Severity.ERROR if report.skipped and worst is Severity.NOTE else worst
-
-
 def _findings(report: Report) -> Iterator[_Case]:
-    least = _least_failing(report)
+    least = report.fail_on or Severity.ERROR
     for finding in wording.findings(report):
         known = report.is_known(finding)
         element = _faulty(report, known=known) if finding.severity.rank >= least.rank else _PASS

@@ -15,6 +15,7 @@ STEP_SUMMARY_BYTES = 1024 * 1024
 _MOST_IN_SPAN = 300
 _MOST_IN_FENCE = 6000
 _MOST_FINE_ORDERS = 12
+_MOST_JUDGED_LINES = 12
 _FENCE_WIDTH = 110
 _CUT = "\n**Cut to fit: {} more entries are in the full report.**\n"
 # Bots read the raw text, so a code span does not stop "@conda-forge-admin". dyld's own words stay fit to copy.
@@ -23,7 +24,7 @@ _MENTION = re.compile(r"@(?!(?:rpath|loader_path|executable_path)(?![\w-]))(?=\w
 
 def render(report: Report, most_bytes: int = STEP_SUMMARY_BYTES) -> str:
     """Entries are dropped whole and from the end, so the verdict stays and no fence is left open."""
-    sections = (_verdict, _findings, _repairs, _runs, _skipped, _orders, _changes, _artifacts)
+    sections = (_verdict, _judged, _findings, _repairs, _runs, _skipped, _orders, _changes, _artifacts)
     entries = [entry for section in sections for entry in section(report)]
     room = most_bytes - len(_CUT) - len(str(len(entries)))
     for position, entry in enumerate(entries):
@@ -72,6 +73,10 @@ def _titled(title: str, entries: list[str]) -> Iterator[str]:
 def _verdict(report: Report) -> Iterator[str]:
     mark, tally = "\u2705" if report.passed else "\u274c", wording.tally(report)
     yield f"## {mark} {_span('libclash ' + report.command)} {wording.verdict(report)}\n" + f"\n{tally}\n" * bool(tally)
+
+
+def _judged(report: Report) -> Iterator[str]:
+    return (f"\n{_span(sentence)}\n" for sentence in wording.judged_lines(report)[:_MOST_JUDGED_LINES])
 
 
 def _findings(report: Report) -> Iterator[str]:

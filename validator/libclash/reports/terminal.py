@@ -11,7 +11,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud
 _RUNNER_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|##\[", re.MULTILINE)
 
 STYLES = {
-    **dict.fromkeys(("error", "fails", "crashed", "hung", "refused"), "bold red"),
+    **dict.fromkeys(("error", "fails", "crashed", "hung", "refused", "failed"), "bold red"),
     **dict.fromkeys(("warning", "risk", "unknown", "skipped"), "bold yellow"),
     **dict.fromkeys(("ok", "passed", "done"), "bold green"),
     **dict.fromkeys(("note", "planned", "added", "removed", "changed"), "bold cyan"),

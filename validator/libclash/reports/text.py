@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import shlex
 from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
@@ -9,42 +10,52 @@ from rich.text import Text
 
 from libclash.reports import terminal, text_runs, text_tree, wording
 from libclash.reports.terminal import indented, one_line, plain, status
-from libclash.results import Report, Verdict
+from libclash.results import Finding, Report, Severity, Verdict
 
-_MOST_FINE_ORDERS = 12
 _MOST_CHANGES = 15
+Lines = Iterator[RenderableType]
 
 
-def render(report: Report) -> str:
+def render(report: Report, *, verbose: bool = False) -> str:
     buffer = io.StringIO()
-    show(report, terminal.console(buffer))
+    show(report, terminal.console(buffer), verbose=verbose)
     return buffer.getvalue()
 
 
-def show(report: Report, console: Console) -> None:
-    predictions = (text_tree.lines,) if report.command == "tree" else (_findings, _orders)
-    for section in (_repairs, *predictions, text_runs.lines, _changes, _artifacts, _skipped):
-        if lines := list(section(report)):
-            for line in lines:
-                console.print(line)
+def show(report: Report, console: Console, *, verbose: bool = False) -> None:
+    """With `verbose`, the notes and the orders that are `ok` are shown too."""
+    predictions = [_findings(report, verbose), _orders(report, verbose)]
+    if report.command == "tree":
+        predictions = [text_tree.lines(report)]
+    sections = [_repairs(report), *predictions, text_runs.lines(report), _changes(report), _artifacts(report)]
+    for section in (*sections, _skipped(report)):
+        lines = list(section)
+        for line in lines:
+            console.print(line)
+        if lines:
             console.print()
-    console.print(_summary(report))
+    for sentence in wording.judged_lines(report):
+        console.print(plain(one_line(sentence)))
+    console.print(_summary(report, verbose))
 
 
-def _several_groups(report: Report) -> bool:
-    groups = {one.group for one in report.orders or ()} | {one.group for one in report.findings or ()}
-    return len(groups - {""}) > 1
+def _shown_findings(report: Report, verbose: bool) -> list[Finding]:
+    shows_notes = verbose or report.fail_on is Severity.NOTE
+    return [finding for finding in wording.findings(report) if shows_notes or finding.severity is not Severity.NOTE]
 
 
-def _findings(report: Report) -> Iterator[RenderableType]:
-    several = _several_groups(report)
-    for index, finding in enumerate(wording.findings(report)):
+def _findings(report: Report, verbose: bool) -> Lines:
+    groups = {order.group for order in report.orders or ()} | {finding.group for finding in report.findings or ()}
+    has_several_groups = len(groups - {""}) > 1
+    for index, finding in enumerate(_shown_findings(report, verbose)):
         summary, _, detail = finding.message.partition("\n")
         if index:
             yield ""
-        group = f" [{finding.group}]" if several and finding.group else ""
-        group += " (in the baseline)" * report.is_known(finding)
-        yield Text.assemble(status(finding.severity), " ", plain(finding.rule + group, "bold"), ": ", plain(summary))
+        title = finding.rule
+        if has_several_groups and finding.group:
+            title += f" [{finding.group}]"
+        title += wording.baseline_mark(report.is_known(finding))
+        yield Text.assemble(status(finding.severity), " ", plain(title, "bold"), ": ", plain(summary))
         if detail:
             yield indented(detail)
         if finding.location:
@@ -52,57 +63,72 @@ def _findings(report: Report) -> Iterator[RenderableType]:
         yield Text.assemble("  ", ("Remedy: ", "bold"), plain(finding.remedy.replace("\n", "\n    ")))
 
 
-def _orders(report: Report) -> Iterator[RenderableType]:
+def _orders(report: Report, verbose: bool) -> Lines:
     for group in dict.fromkeys(order.group for order in report.orders or ()):
         orders = [order for order in report.orders or () if order.group == group]
-        fine = [order for order in orders if order.verdict is Verdict.OK]
-        brief = len(fine) > _MOST_FINE_ORDERS
-        yield plain(
-            f"Import orders on {group}" + (", checked again" if report.command == "fix" and report.artifacts else ""),
-            "bold",
-        )
-        for order in (order for order in orders if not brief or order.verdict is not Verdict.OK):
+        shown = [order for order in orders if verbose or order.verdict is not Verdict.OK]
+        if not shown:
+            continue
+        is_recheck = report.command == "fix" and report.artifacts
+        yield plain(f"Import orders on {group}{', checked again' if is_recheck else ''}", "bold")
+        for order in shown:
             yield Text.assemble("  ", status(order.verdict, 8), plain(one_line(wording.imports(order.imports))))
-        if brief:
-            yield Text.assemble("  ", status(Verdict.OK, 8), f"{len(fine)} orders")
+        if len(shown) < len(orders):
+            yield Text.assemble("  ", status(Verdict.OK, 8), wording.counted(len(orders) - len(shown), "other order"))
 
 
-def _repairs(report: Report) -> Iterator[RenderableType]:
+def _repairs(report: Report) -> Lines:
     for repair in report.repairs or ():
         yield Text.assemble(status(repair.status), " ", plain(one_line(repair.finding), "bold"))
         yield indented(repair.why)
         yield from (indented(f"- {step}") for step in repair.steps)
 
 
-def _artifacts(report: Report) -> Iterator[RenderableType]:
-    return (plain(one_line(f"Wrote {artifact}")) for artifact in report.artifacts or ())
+def _artifacts(report: Report) -> Lines:
+    artifacts = report.artifacts or ()
+    yield from (plain(one_line(f"Wrote {artifact}")) for artifact in artifacts)
+    if report.command != "fix":
+        return
+    wheels = [artifact for artifact in artifacts if artifact.endswith(".whl")]
+    conda_packages = [artifact for artifact in artifacts if artifact not in wheels]
+    # A mended package may have the version of the one that is installed, which installers would then keep.
+    commands = {"conda install --force-reinstall": conda_packages, "pip install --force-reinstall --no-deps": wheels}
+    for command, files in commands.items():
+        if files:
+            yield plain(one_line(f"To install: {command} {shlex.join(files)}"))
 
 
-def _skipped(report: Report) -> Iterator[RenderableType]:
-    for one in report.skipped:
-        yield Text.assemble(status("skipped"), " ", plain(f"{one.what}: {one.why}".replace("\n", "\n  ")))
+def _skipped(report: Report) -> Lines:
+    for item in report.skipped:
+        yield Text.assemble(status("skipped"), " ", plain(f"{item.what}: {item.why}".replace("\n", "\n  ")))
 
 
-def _changes(report: Report) -> Iterator[RenderableType]:
+def _changes(report: Report) -> Lines:
     if report.baseline is None:
         return
+    for key in report.baseline.resolved:
+        yield plain(one_line(f"Resolved since the baseline: {key.id} [{key.group}]"))
     changes = report.baseline.changes
-    yield from (
-        plain(one_line(f"Resolved since the baseline: {one.id} [{one.group}]")) for one in report.baseline.resolved
-    )
-    if changes == ():
+    if changes is None:
+        return
+    if not changes:
         yield "No bundled library or load command changed since the baseline."
-    shown = (changes or ())[:_MOST_CHANGES]
-    for (package, group), related in itertools.groupby(shown, lambda change: (change.package, change.group)):
+    by_build = itertools.groupby(changes[:_MOST_CHANGES], lambda change: (change.package, change.group))
+    for (package, group), related in by_build:
         yield plain(one_line(f"Changes in {package} on {group} since the baseline"), "bold")
         for change in related:
             yield Text.assemble("  ", status(change.kind, 8), plain(one_line(change.path)))
             yield from (indented(one_line(line), 12) for line in wording.change_lines(change))
-    if rest := len(changes or ()) - len(shown):
-        yield f"  and {rest} more files, which --format json lists"
+    if len(changes) > _MOST_CHANGES:
+        yield f"  and {len(changes) - _MOST_CHANGES} more files, which --format json lists"
 
 
-def _summary(report: Report) -> Text:
+def _summary(report: Report, verbose: bool) -> Text:
+    line = Text.assemble(f"{report.command} ", status(wording.verdict(report)))
     tally = wording.tally(report)
-    verdict = (wording.verdict(report), "bold green" if report.passed else "bold red")
-    return Text.assemble(f"{report.command} ", verdict, f": {tally}" if tally else "")
+    if tally:
+        line.append(f": {tally}")
+    hides_notes = len(_shown_findings(report, verbose)) < len(report.findings or ())
+    if hides_notes and report.command != "tree":
+        line.append(" (-v shows notes)", "dim")
+    return line

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterator
 
-from libclash.results import Change, Finding, Outcome, Repair, Report, Run, Severity
+from libclash.results import Change, Finding, Outcome, Repair, RepairStatus, Report, Run, Severity, Verdict
 
 
 def verdict(report: Report) -> str:
@@ -11,29 +11,119 @@ def verdict(report: Report) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def baseline_mark(is_known: bool) -> str:
+    return " (in the baseline)" if is_known else ""
 
 
 def tally(report: Report) -> str:
-    """The report in one phrase, such as "1 error, 2 runs passed". It holds no text from a package."""
-    new = [finding for finding in report.findings or () if not report.is_known(finding)]
-    severities = collections.Counter(finding.severity for finding in new)
+    """Return the report in one phrase, such as "1 error, 2 runs passed". It holds no text from a package.
+
+    It starts with the reason for the exit status.
+    """
+    found = _finding_counts(report)
+    repaired = _repair_counts(report)
+    ran = _run_counts(report)
+    unsure = _unsure_counts(report)
+    if report.command == "fix":
+        # `fix` answers for its repairs. What it cannot mend is for `check` to fail.
+        left = [f"left for check: {', '.join(found)}"] if _has_alarms(report) else found
+        return "; ".join(filter(None, [", ".join([*_strict_reason(report), *repaired, *unsure]), *left[:1]]))
+    if report.passed or failing_findings(report):
+        return ", ".join([*found, *repaired, *ran, *unsure])
+    return ", ".join([*_strict_reason(report), *ran, *repaired, *found, *unsure])
+
+
+def _new_findings(report: Report) -> list[Finding]:
+    return [finding for finding in report.findings or () if not report.is_known(finding)]
+
+
+def _has_alarms(report: Report) -> bool:
+    return any(finding.severity is not Severity.NOTE for finding in report.findings or ())
+
+
+def failing_findings(report: Report) -> list[Finding]:
+    """Return the findings that are enough to fail a check."""
+    least = (report.fail_on or Severity.ERROR).rank
+    return [finding for finding in _new_findings(report) if finding.severity.rank >= least]
+
+
+def _strict_reason(report: Report) -> list[str]:
+    """Return the reason for a failure that no finding, run or repair explains."""
+    is_refused = any(repair.status is RepairStatus.REFUSED for repair in report.repairs or ())
+    if report.passed or is_refused or any(not is_known for _, is_known in failed_runs(report)) or not report.skipped:
+        return []
+    return ["--strict allows nothing to go unchecked"] if report.strict else ["not all could run"]
+
+
+def _finding_counts(report: Report) -> list[str]:
+    if report.findings is None:
+        return []
     prefix = "new " if report.baseline else ""
-    parts = [counted(severities[one], prefix + one) for one in reversed(Severity) if severities[one]]
-    if report.findings is not None and not parts:
+    counts = collections.Counter(finding.severity for finding in _new_findings(report))
+    parts = [counted(counts[severity], prefix + severity) for severity in reversed(Severity) if counts[severity]]
+    if not parts:
         parts.append(f"no {prefix}findings")
     if report.baseline and report.baseline.known:
         parts.append(f"{len(report.baseline.known)} in the baseline")
-    statuses = collections.Counter(("repair", str(repair.status)) for repair in report.repairs or ())
-    statuses.update(("run", run.outcome + " as in the baseline" * known) for run, known in runs(report))
-    parts += [f"{counted(count, noun)} {status}" for (noun, status), count in statuses.items()]
-    parts += ["nothing to mend"] if report.repairs == () and report.command == "fix" else []
-    parts += [f"{len(report.skipped)} not checked"] if report.skipped else []
-    return ", ".join(parts)
+    return parts
+
+
+def _repair_counts(report: Report) -> list[str]:
+    if report.repairs == () and report.command == "fix":
+        return ["nothing to mend"]
+    counts = collections.Counter(repair.status for repair in report.repairs or ())
+    statuses = sorted(counts, key=lambda status: status is not RepairStatus.REFUSED)
+    return [f"{counted(counts[status], 'repair')} {status}" for status in statuses]
+
+
+def _run_counts(report: Report) -> list[str]:
+    counts = collections.Counter((run.outcome, is_known) for run, is_known in runs(report))
+    parts = []
+    for outcome, is_known in sorted(counts, key=lambda key: key[0] is Outcome.PASSED or key[1]):
+        ending = " as in the baseline" if is_known else ""
+        parts.append(f"{counted(counts[outcome, is_known], 'run')} {outcome}{ending}")
+    return parts
+
+
+def _unsure_counts(report: Report) -> list[str]:
+    unknown = sum(order.verdict is Verdict.UNKNOWN for order in report.orders or ())
+    parts = [counted(unknown, "unknown order")] if unknown else []
+    if report.skipped:
+        parts.append(f"{len(report.skipped)} not checked")
+    return parts
 
 
 def headline(report: Report) -> str:
     return ": ".join(filter(None, [f"libclash {report.command} {verdict(report)}", tally(report)]))
+
+
+def judged_lines(report: Report) -> list[str]:
+    """Return one sentence for each group, that says what was judged there. It holds text from packages."""
+    lines = []
+    for group in dict.fromkeys(subject.group for subject in report.subjects or ()):
+        subjects = [subject for subject in report.subjects or () if subject.group == group]
+        titles = [f"{subject.name} {subject.version}".strip() for subject in subjects]
+        named = {subject.name for subject in subjects}
+        others = [package for package in report.packages or () if package.group == group and package.name not in named]
+        what = _few(titles)
+        if others:
+            what += f" with {counted(len(others), 'package')}"
+        details = [counted(sum(subject.native_files for subject in subjects), "native file")]
+        orders = [order for order in report.orders or () if order.group == group and order.imports]
+        if not any(subject.native_files for subject in subjects):
+            details = ["no native code of its own" if orders else "no native code"]
+        if orders:
+            details.append(counted(len(orders), "import order"))
+        lines.append(f"Judged {what} on {group}: {', '.join(details)}.")
+    return lines
+
+
+def _few(titles: list[str], most: int = 4) -> str:
+    shown = ", ".join(titles[:most])
+    return f"{shown} and {len(titles) - most} more" if len(titles) > most else shown
 
 
 def imports(modules: tuple[str, ...]) -> str:
@@ -41,7 +131,7 @@ def imports(modules: tuple[str, ...]) -> str:
 
 
 def findings(report: Report) -> list[Finding]:
-    """New before known, and the worst first, so that a format with a size limit cuts the least important."""
+    """Return new before known, and the worst first, so that a format with a size limit cuts the least important."""
     return sorted(report.findings or (), key=lambda finding: (report.is_known(finding), -finding.severity.rank))
 
 
@@ -51,21 +141,23 @@ def finding_text(finding: Finding) -> str:
 
 
 def runs(report: Report) -> Iterator[tuple[Run, bool]]:
-    """Each run, and whether it failed in the baseline too."""
+    """Yield each run, and whether it failed in the baseline too."""
     known = set(report.baseline.known_runs if report.baseline else ())
     return ((run, position in known) for position, run in enumerate(report.runs or ()))
 
 
 def failed_runs(report: Report) -> list[tuple[Run, bool]]:
-    return [(run, known) for run, known in runs(report) if run.outcome is not Outcome.PASSED]
+    return [(run, is_known) for run, is_known in runs(report) if run.outcome is not Outcome.PASSED]
 
 
 def run_text(run: Run) -> str:
     signal = f" with {run.signal}" if run.signal else ""
     parts = [f"{run.title}: {run.outcome}{signal} in {run.environment}", run.message, run.stack, run.output]
     if run.diagnosis:
+        parts.append(run.diagnosis.backtrace)
         blame = run.diagnosis.triage
-        parts += [run.diagnosis.backtrace, f"Triage: {blame.category}, {blame.cause}. {blame.summary}" if blame else ""]
+        if blame:
+            parts.append(f"Triage: {blame.category}, {blame.cause}. {blame.summary}")
         parts.append(f"Reproduce: {run.diagnosis.reproducer}")
     return "\n".join(part.rstrip() for part in parts if part.strip())
 
@@ -80,6 +172,8 @@ def change_lines(change: Change) -> list[str]:
 
 def clipped(text: str, most: int) -> str:
     """Cut from the middle: a message ends with its remedy, and a run's output with its error."""
+    if len(text) <= most:
+        return text
     gap = "\n[...]\n" if "\n" in text else "[...]"
     half = (most - len(gap)) // 2
-    return text if len(text) <= most else text[:half] + gap + text[-half:]
+    return text[:half] + gap + text[-half:]

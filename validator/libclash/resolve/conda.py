@@ -1,21 +1,24 @@
 """Solving conda specs for any platform."""
 
 import asyncio
+import base64
 import contextlib
 import re
 import time
+import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import rattler
-from rattler import exceptions
+from rattler import exceptions, networking
 
 from libclash import cache, progress
 from libclash.errors import FetchError, UnsolvableError, UsageError
 from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.platforms import OS, Platform, dotted, host_platform
 from libclash.pythons import Interpreter
+from libclash.resolve import credentials
 from libclash.resolve.groups import Group, what_it_is_for
 from libclash.sources.conda import interpreter_of
 
@@ -115,7 +118,7 @@ def solve(
             solving = rattler.solve(
                 [_channel_location(channel, platform) for channel in channels],
                 parsed_specs,
-                gateway=rattler.Gateway(cache_dir=cache.directory("repodata")),
+                gateway=_gateway(channels),
                 platforms=cast(Any, [platform.subdir, "noarch"]),
                 virtual_packages=_virtual_packages(platform),
                 constraints=parsed_constraints,
@@ -135,7 +138,7 @@ def solve(
 def records_of(name: str, channels: Sequence[str], platform: Platform) -> list[rattler.RepoDataRecord]:
     """Return a package's builds, oldest first. As in a solve, the first channel that has the package hides the rest."""
     for channel in channels or [DEFAULT_CHANNEL]:
-        gateway = rattler.Gateway(cache_dir=cache.directory("repodata"))
+        gateway = _gateway([channel])
         subdirs = cast(Any, [platform.subdir, "noarch"])
         location = _channel_location(channel, platform)
         try:
@@ -157,7 +160,29 @@ def is_prerelease(version: str) -> bool:
 def _channel_location(channel: str, platform: Platform) -> str:
     """A folder becomes a URL. rattler would take a relative path for the name of a channel."""
     is_folder = any(Path(channel, subdir).is_dir() for subdir in ("noarch", platform.subdir))
-    return Path(channel).resolve().as_uri() if is_folder else channel
+    return Path(channel).resolve().as_uri() if is_folder else credentials.remember(channel)
+
+
+def _gateway(channels: Sequence[str]) -> rattler.Gateway:
+    """rattler writes a channel's URL into its cache. So it gets the URL without its secret, and that as a mirror."""
+    mirrors = {}
+    headers_by_host = {}
+    for channel in channels:
+        plain = credentials.remember(channel)
+        if plain == channel:
+            continue
+        url = urllib.parse.urlsplit(channel.rstrip("/") + "/")
+        without_login = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
+        mirrors[plain.rstrip("/") + "/"] = [without_login]
+        if url.username:
+            login = urllib.parse.unquote(f"{url.username}:{url.password or ''}")
+            headers_by_host[url.hostname] = {"Authorization": "Basic " + base64.b64encode(login.encode()).decode()}
+    middlewares: list[Any] = [networking.AuthenticationMiddleware()]
+    if mirrors:
+        middlewares.insert(0, networking.MirrorMiddleware(mirrors))
+    if headers_by_host:
+        middlewares.append(networking.AddHeadersMiddleware(lambda host, _: headers_by_host.get(host)))
+    return rattler.Gateway(cache_dir=cache.directory("repodata"), client=networking.Client(middlewares))
 
 
 def _virtual_packages(platform: Platform) -> list[rattler.GenericVirtualPackage]:

@@ -12,6 +12,7 @@ from libclash.archives.facts import sha256_of
 from libclash.errors import FetchError
 from libclash.files import replacing
 from libclash.install_set import PackageRef
+from libclash.resolve import credentials
 
 # requests is slow to import, and most runs download nothing.
 if TYPE_CHECKING:
@@ -79,7 +80,9 @@ def _fetch(session: "requests.Session", ref: PackageRef, advance: progress.Advan
 def _stream_into(file: IO[bytes], session: "requests.Session", ref: PackageRef, advance: progress.Advance) -> str:
     """Write the package to `file`, and return its SHA-256."""
     digest = hashlib.sha256()
-    with session.get(ref.location, stream=True, timeout=_TIMEOUT, headers={"Accept-Encoding": "identity"}) as reply:
+    with credentials.get(
+        session, ref.location, {"Accept-Encoding": "identity"}, stream=True, timeout=_TIMEOUT
+    ) as reply:
         if not reply.ok:
             raise FetchError(f"cannot download {ref.file_name}: {_host(ref)} answers {reply.status_code}")
         for chunk in reply.iter_content(1 << 20):

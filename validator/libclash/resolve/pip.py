@@ -72,6 +72,7 @@ class _Resolution:
         self._target = target
         self._index_url = index_url
         self._folder = folder
+        self._lock_file = folder / "pylock.toml"
         self._unfit_releases: dict[str, list[str]] = {}
         self.without_wheel: set[str] = set()
 
@@ -81,7 +82,7 @@ class _Resolution:
             if done.returncode:
                 self._drop_what_blocks(done)
                 continue
-            wheels = self._choose_wheels(tomllib.loads(done.stdout).get("packages", ()))
+            wheels = self._choose_wheels(tomllib.loads(self._lock_file.read_text("utf-8")).get("packages", ()))
             if wheels is not None:
                 return wheels
         raise self._error("too many of the requirements have no wheel")
@@ -95,7 +96,7 @@ class _Resolution:
         specs = list(self._specs)
         arguments = ["--python", sys.executable, "--python-version", environment["python_full_version"]]
         if self._target.python.is_usual:
-            arguments += ["--python-platform", _uv_platform(self._target.platform)]
+            arguments += ["--no-universal", "--python-platform", _uv_platform(self._target.platform)]
         else:
             # uv takes the ABI from the Python that runs it. For another, have it list every wheel, and choose here.
             arguments.append("--universal")
@@ -103,7 +104,9 @@ class _Resolution:
         unfit = [f"{name}!={version}" for name, versions in self._unfit_releases.items() for version in versions]
         arguments += ["--constraints", self._write("constraints.txt", unfit)]
         arguments += ["--excludes", self._write("excludes.txt", sorted({*self._present, *self.without_wheel}))]
-        arguments += ["--format=pylock.toml", "--no-build"]
+        # Each of these overrides a setting of the user's, which could write their file or leave packages out.
+        arguments += ["--output-file", str(self._lock_file), "--format=pylock.toml", "--no-build", "--deps"]
+        self._lock_file.unlink(missing_ok=True)
         return run_uv(["pip", "compile", self._write("requirements.in", specs), *arguments], self._index_url)
 
     def _write(self, file_name: str, lines: Sequence[str]) -> str:
@@ -132,7 +135,7 @@ class _Resolution:
         for package in packages:
             if not self._target.python.is_usual and not _applies(package, environment):
                 continue
-            wheel = best_wheel(wheels_in_pylock(package), self._target)
+            wheel = best_wheel(wheels_in_pylock(package, self._folder), self._target)
             if wheel is None:
                 self._rule_out(package["name"], package.get("version"))
                 is_complete = False
@@ -164,14 +167,14 @@ def _only_for(spec: str, environment: dict[str, str]) -> str:
     return str(requirement)
 
 
-def wheels_in_pylock(package: dict[str, Any]) -> list[PackageRef]:
-    """Return the files that one `[[packages]]` entry lists."""
+def wheels_in_pylock(package: dict[str, Any], folder: Path) -> list[PackageRef]:
+    """Return the files that one `[[packages]]` entry lists. Relative paths start at `folder`."""
     files = package.get("wheels") or filter(None, [package.get("archive")])
     return [
         PackageRef(
             PackageKind.PIP,
             package["name"],
-            file.get("url") or Path(file["path"]).resolve().as_uri(),
+            file.get("url") or (folder / file["path"]).resolve().as_uri(),
             package.get("version", ""),
             sha256=file.get("hashes", {}).get("sha256"),
             size=file.get("size"),

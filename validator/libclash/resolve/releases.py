@@ -14,6 +14,8 @@ from packaging.version import Version
 
 from libclash.errors import FetchError
 from libclash.install_set import PackageKind, PackageRef, Target
+from libclash.redaction import redact
+from libclash.resolve import credentials
 from libclash.resolve.uv_command import explain_failure, run_uv
 from libclash.resolve.wheel_choice import best_wheel
 from libclash.sources.conda import pythons_of
@@ -101,7 +103,7 @@ class _ProjectPage(HTMLParser):
 def _project_links(name: str, index_url: str | None) -> list[_FileLink]:
     """As uv does, take the first index that has the project."""
     for index in _indexes(index_url):
-        page = _read_page(f"{index.rstrip('/')}/{name}/")
+        page = _read_page(f"{credentials.remember(index).rstrip('/')}/{name}/")
         if page and page.links:
             return page.links
     return []
@@ -129,11 +131,12 @@ def _read_page(url: str) -> _ProjectPage | None:
 
     host = urllib.parse.urlsplit(url).hostname
     try:
-        reply = requests.get(url, timeout=_TIMEOUT, headers={"Accept": "text/html"})
+        with requests.Session() as session:
+            reply = credentials.get(session, url, {"Accept": "text/html"}, timeout=_TIMEOUT)
     except requests.RequestException as error:
         raise FetchError(f"cannot list releases on {host} ({type(error).__name__})") from error
     if reply.status_code == 404:
         return None
     if not reply.ok:
         raise FetchError(f"cannot list releases: {host} answers {reply.status_code}")
-    return _ProjectPage(reply.url, reply.text)
+    return _ProjectPage(redact(reply.url), reply.text)

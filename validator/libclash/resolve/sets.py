@@ -9,11 +9,11 @@ from pathlib import Path
 from libclash.errors import UsageError
 from libclash.install_set import InstallSet, PackageKind, PackageRef
 from libclash.request import Request
-from libclash.resolve import groups
+from libclash.resolve import groups, nothing
 from libclash.resolve.groups import Group
 from libclash.resolve.reader import PackageReader
 from libclash.results import Skipped
-from libclash.sources import targets
+from libclash.sources import holders
 from libclash.sources.overlay import layout_of
 from libclash.sources.package import Form, Package, Source
 
@@ -29,13 +29,13 @@ def active_environment(*, building: bool) -> Path:
 
 
 def install_sets(request: Request, reader: PackageReader) -> Iterator[InstallSet]:
-    sources = _open_targets(request, reader)
+    sources, empty = nothing.without_empty(_open_targets(request, reader), request)
     found = _within_conda_specs(groups.partition(sources, request.platform, request.python), request)
     used = {source for group in found for source in group.sources}
     unused = [Skipped(str(source.path), groups.what_it_is_for(source)) for source in sources if source not in used]
     for group in found:
         refs = tuple(source.ref for source in group.sources)
-        install_set = InstallSet(group.target, refs, skipped=(*unused, *group.skipped))
+        install_set = InstallSet(group.target, refs, skipped=(*empty, *unused, *group.skipped))
         if request.pip or request.conda or request.deps:
             # conda's packages come first, and pip adds only what they do not provide.
             install_set = _with_conda(install_set, request, group, reader)
@@ -48,7 +48,7 @@ def _open_targets(request: Request, reader: PackageReader) -> list[Source]:
     has_specs = bool(request.pip or request.conda)
     if not given and (request.building or not has_specs):
         given = (active_environment(building=request.building),)
-    unique = {os.path.realpath(path): path for path in targets.expand(given)}
+    unique = {os.path.realpath(path): path for path in holders.expand(given)}
     return [reader.open_path(path, building=request.building) for path in unique.values()]
 
 

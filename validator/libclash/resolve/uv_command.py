@@ -1,4 +1,4 @@
-"""Running uv."""
+"""Running uv, with the user's settings, but never so that it builds an sdist."""
 
 import os
 import subprocess
@@ -7,19 +7,41 @@ from collections.abc import Sequence
 import uv
 
 from libclash import cache
+from libclash.resolve import credentials, uv_settings
 
 _NEWEST_MACOS = "26.0"
+_ASKING_FOR_BUILDS = ("UV_NO_BINARY", "UV_NO_BINARY_PACKAGE")
 
 
 def run_uv(arguments: Sequence[str], index_url: str | None = None) -> subprocess.CompletedProcess[str]:
     defaults = {"UV_CACHE_DIR": str(cache.directory("uv")), "MACOSX_DEPLOYMENT_TARGET": _NEWEST_MACOS}
+    environment = defaults | {name: value for name, value in os.environ.items() if name not in _ASKING_FOR_BUILDS}
+    if uv_settings.asks_for_builds():
+        environment = _with_only_the_indexes(environment)
+    default_index = uv_settings.default_index(index_url)
+    if default_index:
+        credentials.remember(default_index)
+        # Other users of the machine can read a command line, but not the environment.
+        environment["UV_DEFAULT_INDEX"] = default_index
     command = [uv.find_uv_bin(), *arguments, "--color=never", "--no-progress", "--no-python-downloads"]
-    if index_url:
-        command += ["--default-index", index_url]
-    environment = defaults | dict(os.environ)
     return subprocess.run(
         command, capture_output=True, encoding="utf-8", errors="replace", env=environment, check=False
     )
+
+
+def _with_only_the_indexes(environment: dict[str, str]) -> dict[str, str]:
+    """No option can take `no-binary` back. So uv is kept from its files, and told of the indexes in them."""
+    variables = {name: value for name, value in environment.items() if name != "UV_CONFIG_FILE"} | {"UV_NO_CONFIG": "1"}
+    others = []
+    for index in uv_settings.uv_indexes():
+        spelled = f"{index.name}={index.url}" if index.name else index.url
+        if index.is_default:
+            variables.setdefault("UV_DEFAULT_INDEX", spelled)
+        elif not index.is_explicit:
+            others.append(spelled)
+    if others:
+        variables["UV_INDEX"] = " ".join(dict.fromkeys(others))
+    return variables
 
 
 def explain_failure(done: subprocess.CompletedProcess[str]) -> str:

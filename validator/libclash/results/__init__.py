@@ -5,12 +5,14 @@ from libclash.results.findings import (
     BundledRuntime,
     Finding,
     FindingPart,
+    ForeignRuns,
     JudgedPackage,
     Load,
     Location,
     Order,
     Severity,
     Skipped,
+    Subject,
     Verdict,
 )
 from libclash.results.repairs import Repair, RepairStatus
@@ -28,6 +30,7 @@ __all__ = [
     "Finding",
     "FindingKey",
     "FindingPart",
+    "ForeignRuns",
     "JudgedPackage",
     "Load",
     "Location",
@@ -40,5 +43,6 @@ __all__ = [
     "Severity",
     "ShippedBinary",
     "Skipped",
+    "Subject",
     "Verdict",
 ]

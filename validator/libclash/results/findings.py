@@ -34,6 +34,23 @@ class Skipped:
 
 
 @dataclass(frozen=True)
+class ForeignRuns(Skipped):
+    """Runs that need a machine of another platform."""
+
+    platform: str
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Something that the user asked to have judged: a package, an environment or loose files."""
+
+    group: str
+    name: str
+    version: str
+    native_files: int
+
+
+@dataclass(frozen=True)
 class Location:
     file: str
     line: int

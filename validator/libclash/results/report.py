@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from libclash.results.baseline import Comparison, FindingKey, ShippedBinary
-from libclash.results.findings import BundledRuntime, Finding, JudgedPackage, Order, Skipped
+from libclash.results.findings import BundledRuntime, Finding, JudgedPackage, Order, Severity, Skipped, Subject
 from libclash.results.repairs import Repair
 from libclash.results.runs import Run
 
@@ -30,6 +30,9 @@ class Report:
     binaries: tuple[ShippedBinary, ...] | None = None
     baseline: Comparison | None = None
     packages: tuple[JudgedPackage, ...] | None = None
+    subjects: tuple[Subject, ...] | None = None
+    fail_on: Severity | None = None
+    strict: bool | None = None
 
     def is_known(self, finding: Finding) -> bool:
         """Whether the baseline has this finding too."""

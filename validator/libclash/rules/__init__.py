@@ -19,12 +19,15 @@ from libclash.rules import (
     missing_symbol,
     os_too_old,
     refused_mach_o,
+    segment_alignment,
     shadowed_library,
+    stable_abi,
     static_tls,
     symbol_version,
     undeclared_library,
     unused_dependency,
     wrong_architecture,
+    wrong_tag,
 )
 from libclash.rules.scene import Judgement, Scene
 
@@ -38,6 +41,9 @@ _MODULES = (
     symbol_version,
     os_too_old,
     wrong_architecture,
+    wrong_tag,
+    stable_abi,
+    segment_alignment,
     code_signature,
     duplicate_rpath,
     refused_mach_o,

@@ -36,6 +36,8 @@ def run(scene: Scene) -> Iterator[Judgement]:
 
     for process in scene.processes:
         for missing in process.missing:
+            if missing.needed_by in missing.files and scene.prefix.owners[missing.needed_by].form is Form.LOOSE:
+                continue  # Nothing says that this loose file is meant to be imported under its name.
             gap = gap_of(missing)
             gap.orders[process.imports] = None
             gap.stops_a_package = True

@@ -59,7 +59,14 @@ def smoke(request: Request, session: Session, options: SmokeOptions | None = Non
     passed = bool(runs) and all(run.outcome is Outcome.PASSED for run in runs) and not prepared.broken
     unique = tuple(dict.fromkeys(skipped))
     packages = check.judged_packages([subject.analysis for subject in prepared.ready])
-    return Report("smoke", passed and not (settings.strict and unique), unique, runs=tuple(runs), packages=packages)
+    return Report(
+        "smoke",
+        passed and not (settings.strict and unique),
+        unique,
+        runs=tuple(runs),
+        packages=packages,
+        strict=settings.strict,
+    )
 
 
 def _merge(stored: SmokeSettings, options: SmokeOptions) -> SmokeSettings:

@@ -11,7 +11,7 @@ from libclash.envs import install, make
 from libclash.errors import FetchError, LibclashError
 from libclash.platforms import OS, Platform, dotted, host_os_version, host_platform
 from libclash.request import Imports, Request
-from libclash.results import Skipped, Verdict
+from libclash.results import ForeignRuns, Skipped, Verdict
 from libclash.running import matrix
 from libclash.sources.conda import CondaPackage
 from libclash.sources.environment import Environment
@@ -92,17 +92,20 @@ def _runnable(name: str, request: Request, session: Session, skipped: list[Skipp
     """The targets are looked at first, so that nothing is fetched for a platform that cannot run here."""
 
     def skip(group: object, why: str) -> list[Assembly]:
-        skipped.append(Skipped(f"the environment {name} ({group})" if name else f"the runs for {group}", why))
+        skipped.append(Skipped(_title(name, group), why))
         return []
 
     if request.platform and request.platform != host_platform():
-        return skip(request.platform, _foreign(request.platform))
+        skipped.append(_foreign(_title(name, request.platform), request.platform))
+        return []
     if (request.pip or request.conda) and not (request.targets or request.building):
         return _assemblies(request, session)
     local = replace(request, pip=(), conda=(), deps=False)
     usable = []
     for assembly in _assemblies(replace(local, python=None, platform=None) if name else local, session):
-        if obstacle := _obstacle(assembly, skipped):
+        if assembly.layout.platform != host_platform():
+            skipped.append(_foreign(_title(name, assembly.layout.group), assembly.layout.platform))
+        elif obstacle := _obstacle(assembly, skipped):
             skip(assembly.layout.group, obstacle)
         else:
             usable.append(assembly)
@@ -132,14 +135,16 @@ def _assemblies(request: Request, session: Session) -> list[Assembly]:
     return [session.assemble(install_set) for install_set in session.install_sets(request)]
 
 
-def _foreign(platform: Platform) -> str:
-    return f"this machine is {host_platform()} and cannot run {platform} code"
+def _title(row_name: str, group: object) -> str:
+    return f"the environment {row_name} ({group})" if row_name else f"the runs for {group}"
+
+
+def _foreign(title: str, platform: Platform) -> ForeignRuns:
+    return ForeignRuns(title, f"this machine is {host_platform()} and cannot run {platform} code", str(platform))
 
 
 def _obstacle(assembly: Assembly, skipped: list[Skipped]) -> str | None:
     layout, version = assembly.layout, host_os_version()
-    if layout.platform != host_platform():
-        return _foreign(layout.platform)
     for source in assembly.named:
         needed = source.promises.get(layout.platform)
         if isinstance(source, Wheel | CondaPackage) and needed and version and needed[:2] > (*version, 0)[:2]:

@@ -8,3 +8,5 @@ class GateSettings:
     fix: bool = False
     """Mend what can be mended, and judge the mended packages."""
     smoke: bool = True
+    runs_elsewhere: tuple[str, ...] = ()
+    """The platforms whose runs another machine makes, so that --strict does not miss them here."""

@@ -47,6 +47,7 @@ class Environment(Source):
         self._building = building
         self._site = _site_packages(path)
         names, self._links = self.store.walk(NOT_INSTALLED if self.conda else ())
+        names += self._take_linked_files()
         self._conda_records = {
             name: conda.parse_json((path / name).read_bytes(), str(path / name))
             for name in names
@@ -60,6 +61,24 @@ class Environment(Source):
         self.pythons = (PythonRange(python),) if python else ()
         platform = self._find_platform(python_code)
         self.promises = {platform: None} if platform else {}
+
+    def _take_linked_files(self) -> list[str]:
+        """Count as files the links that lead from site-packages to a file outside, as uv makes them into its cache."""
+        root = Path(os.path.realpath(self.path))
+        files = []
+        for name in self._links if self._site is not None else ():
+            if paths.is_within(name, self._site or ""):
+                real = Path(os.path.realpath(root / name))
+                if real.is_file() and not real.is_relative_to(root):
+                    files.append(name)
+        for name in files:
+            del self._links[name]
+        return sorted(files)
+
+    @property
+    def is_empty(self) -> bool:
+        has_packages = self._conda_records or any(".dist-info/" in name for name in self._names)
+        return not self._building and not has_packages and not self.promises
 
     def _is_python_code(self, name: str) -> bool:
         """Whether a file lies in site-packages or in the standard library beside it."""
@@ -160,13 +179,14 @@ class Environment(Source):
             return self.store.read(name) if name in self._present else b""
 
         recorded = {}
-        for listed_path, digest in python_metadata.record_rows(read("RECORD")):
-            path = _path_in_prefix(layout.site_packages, listed_path)
+        for row in python_metadata.record_rows(read("RECORD")):
+            path = _path_in_prefix(layout.site_packages, row.path)
             if path:
-                recorded[path] = digest
+                recorded[path] = row
         name, version = dist_info_title(dist_info)
         installer = read("INSTALLER").decode("utf-8", "replace").strip()[:40] or "pip"
-        package = self._installed(name, version, installer, recorded)
+        package = self._installed(name, version, installer, {path: row.sha256 for path, row in recorded.items()})
+        package.other_hashes = python_metadata.other_hashes(recorded)
         package.manifest = f"{dist_info}/RECORD"
         tags = python_metadata.wheel_file_tags(read("WHEEL"))
         package.promises = wheel_tags.promises_of(tags)

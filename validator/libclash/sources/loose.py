@@ -41,6 +41,10 @@ class LooseTree(Source):
         self.promises = {platform: None for native in self._natives.values() for platform in native.platforms()}
         self.pythons = _pythons_named(self._natives)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._natives
+
     def _is_for_another_platform(self, name: str, layout: Layout) -> bool:
         """A jar holds a copy of its library for each platform, and each is judged in its own group."""
         if name not in self._natives or len(self.promises) <= 1:

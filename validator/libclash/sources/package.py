@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from libclash import paths
 from libclash.binaries.model import Native
-from libclash.install_set import PackageRef, Target
+from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.platforms import OS, Platform, Version
 from libclash.pythons import Interpreter, PythonRange
 from libclash.sources.store import Store
@@ -122,6 +122,12 @@ class Package:
     promises: Promises = field(default_factory=dict)
     pythons: tuple[PythonRange, ...] = ()
     """The Pythons that it claims to work with. Empty for any."""
+    is_abi3: bool = False
+    """It is a wheel that claims to use only Python's stable ABI."""
+    needs_one_python: bool = False
+    """Its Requires-Python admits this version of Python and no later one, whatever its tag says."""
+    other_hashes: Mapping[str, tuple[str, bytes]] = field(default_factory=dict)
+    """Path in the prefix -> the algorithm and digest, where RECORD gives another than SHA-256."""
     import_root: str | None = None
     """For a loose tree of Python modules, its entry in sys.path."""
     judged: bool = True
@@ -202,6 +208,15 @@ class Source(abc.ABC):
     @property
     def name(self) -> str:
         return self.ref.name
+
+    @property
+    def is_environment(self) -> bool:
+        return self.ref.kind in (PackageKind.ENVIRONMENT, PackageKind.BUILD_PREFIX)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it holds neither a package nor a binary."""
+        return False
 
     @property
     def only_python(self) -> Interpreter | None:

@@ -5,17 +5,19 @@ import binascii
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.metadata import RawMetadata, parse_email
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 
 from libclash.install_set import Target
 from libclash.platforms import OS, dotted
-from libclash.pythons import Implementation
+from libclash.pythons import Implementation, Interpreter
 from libclash.sources import wheel_tags
 
 NEWEST_PATCH = 99
@@ -99,8 +101,19 @@ def _applying(parsed: list[Requirement], environment: dict[str, str]) -> list[Re
     return applying
 
 
-def record_rows(data: bytes) -> Iterator[tuple[str, bytes | None]]:
-    """Yield each file that RECORD lists, with its SHA-256 if it has one."""
+class RecordRow(NamedTuple):
+    path: str
+    algorithm: str
+    """Empty where the row has no hash."""
+    digest: bytes
+    """Empty where the hash cannot be decoded, so that it matches no file."""
+
+    @property
+    def sha256(self) -> bytes | None:
+        return self.digest if self.algorithm == "sha256" else None
+
+
+def record_rows(data: bytes) -> Iterator[RecordRow]:
     try:
         rows = list(csv.reader(io.StringIO(data.decode("utf-8-sig", "replace"), newline=None)))
     except csv.Error:
@@ -109,18 +122,25 @@ def record_rows(data: bytes) -> Iterator[tuple[str, bytes | None]]:
         if not row or not row[0] or row[0].endswith(("/", ".pyc")):
             continue
         hash_field = row[1] if len(row) > 1 else ""
-        yield row[0].replace("\\", "/"), _sha256_in(hash_field)
+        algorithm, _, encoded = hash_field.partition("=")
+        try:
+            digest = base64.urlsafe_b64decode(encoded + "==")
+        except (binascii.Error, ValueError):
+            digest = b""
+        yield RecordRow(row[0].replace("\\", "/"), algorithm, digest)
 
 
-def _sha256_in(hash_field: str) -> bytes | None:
-    """A hash that cannot be decoded comes back empty, so that it matches no file."""
-    algorithm, _, value = hash_field.partition("=")
-    if algorithm != "sha256":
-        return None
+def other_hashes(rows: Mapping[str, RecordRow]) -> dict[str, tuple[str, bytes]]:
+    """Return the algorithm and digest of each row that has another hash than SHA-256."""
+    return {path: (row.algorithm, row.digest) for path, row in rows.items() if row.algorithm not in ("", "sha256")}
+
+
+def admits_later_pythons(requires_python: str, python: Interpreter) -> bool:
+    major, minor = python.version
     try:
-        return base64.urlsafe_b64decode(value + "==")
-    except (binascii.Error, ValueError):
-        return b""
+        return SpecifierSet(requires_python).contains(f"{major}.{minor + 1}.0")
+    except InvalidSpecifier:
+        return True
 
 
 def record_hash(sha256: bytes) -> str:

@@ -1,6 +1,5 @@
 """A path -> the Source that reads it."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from libclash import binaries, paths
@@ -13,19 +12,6 @@ from libclash.sources.environment import Environment, is_environment
 from libclash.sources.loose import LooseTree, OneBinary
 from libclash.sources.package import Source
 from libclash.sources.wheel import Wheel
-
-_PACKAGE_SUFFIXES = (".whl", ".conda")
-
-
-def expand(targets: Iterable[Path]) -> Iterator[Path]:
-    """Take a folder such as dist/ as the packages in it, and a pattern that the shell left as its matches."""
-    for target in targets:
-        if target.is_dir() and not is_environment(target):
-            yield from sorted(entry for entry in target.iterdir() if entry.suffix in _PACKAGE_SUFFIXES) or [target]
-        elif "*" in target.name and not target.exists():
-            yield from sorted(target.parent.glob(target.name)) or [target]
-        else:
-            yield target
 
 
 def open_target(path: Path, *, building: bool = False) -> Source:

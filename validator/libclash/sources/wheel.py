@@ -71,6 +71,8 @@ class Wheel(Source):
     def packages(self, layout: Layout) -> list[Package]:
         record = f"{self.dist_info}/RECORD"
         rows = python_metadata.record_rows(self.store.read(record)) if record in self.store.names else ()
+        recorded = {self.installed_path(row.path.removeprefix("./"), layout): row for row in rows}
+        requires_python = self.metadata.get("requires_python", "")
         package = Package(
             self.name,
             self.version,
@@ -78,7 +80,10 @@ class Wheel(Source):
             Form.WHEEL,
             self.store,
             files={self.installed_path(member, layout): member for member in self.store.names},
-            recorded={self.installed_path(name.removeprefix("./"), layout): digest for name, digest in rows},
+            recorded={path: row.sha256 for path, row in recorded.items()},
+            other_hashes=python_metadata.other_hashes(recorded),
+            is_abi3=any(tag.abi.startswith("abi3") for tag in self.tags) and bool(self.pythons),
+            needs_one_python=not python_metadata.admits_later_pythons(requires_python, layout.python),
             manifest=record,
             sha256=self.store.sha256,
             requires=python_metadata.requirements(self.metadata.get("requires_dist", ()), layout.target),

@@ -1,0 +1,227 @@
+"""A wheel that lacks what it imports, and the healthy ones that only look alike."""
+
+import subprocess
+import sys
+import sysconfig
+import textwrap
+import zipfile
+
+import pytest
+
+import libclash
+from support import real
+from support.native import elf, macho, pe
+from support.packages import wheel
+
+LINUX = "cp311-cp311-manylinux_2_28_x86_64"
+CORE = "pkg/_core.cpython-311-x86_64-linux-gnu.so"
+SEARCH = """
+    import ctypes, os
+    def find():
+        here = os.path.dirname(__file__)
+        found = [p for p in (os.path.join(here, d, "libpkg.so") for d in ("lib", "bin")) if os.path.isfile(p)]
+        if not found:
+            raise RuntimeError("no library")
+        return found
+    lib = ctypes.CDLL(find()[0])
+"""
+BACK_ENDS = """
+    import importlib
+    for name in ("_fast", "_core"):
+        try:
+            backend = importlib.import_module("." + name, __package__)
+            break
+        except ImportError:
+            continue
+    else:
+        raise ImportError("no back end")
+"""
+FLAG = """
+    import ctypes, os
+    def load():
+        loaded = False
+        for path in [os.path.join(os.path.dirname(__file__), "lib", "libpkg.so")]:
+            try:
+                lib = ctypes.cdll.LoadLibrary(path)
+                loaded = True
+            except OSError:
+                continue
+        if not loaded:
+            raise ValueError("it could not be loaded")
+        return lib
+    LIB = load()
+"""
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built")
+    gone = elf(folder / "libgone.so", soname="libgone.so")
+    return {
+        "core": elf(folder / "core", "void PyInit__core(void) {}"),
+        "fast": elf(folder / "fast", "void PyInit__fast(void) {}"),
+        "broken core": elf(folder / "broken-core", "void PyInit__core(void) {}", needs=[gone]),
+        "broken fast": elf(folder / "broken-fast", "void PyInit__fast(void) {}", needs=[gone]),
+        "library": elf(folder / "library"),
+        "broken library": elf(folder / "broken-library", needs=[gone]),
+        "registering": elf(folder / "r", "void PyImport_AddModule(); void PyInit__core() { PyImport_AddModule(); }"),
+    }
+
+
+def alarms(tmp_path, source, files=None, tag=LINUX, requires=()):
+    files = {"pkg/__init__.py": textwrap.dedent(source)} | (files or {})
+    report = libclash.check(wheel(tmp_path, "pkg", files, tag, requires=requires))
+    return [(finding.id, str(finding.severity)) for finding in report.findings if finding.severity != "note"]
+
+
+MISSING = [("missing-module:pkg:module", "error")]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from ._core import run",
+        "from . import _core",
+        "import pkg._core",
+        "import importlib\nimportlib.import_module('._core', __package__)",
+        "try:\n from ._core import run\nexcept ImportError as error:\n raise ImportError('rebuild it') from error",
+        "try:\n from . import _core\nexcept ImportError:\n _core = None\nif _core is None:\n raise RuntimeError",
+        "try:\n from ._fast import run\nexcept ImportError:\n from ._core import run",
+        BACK_ENDS,
+    ],
+)
+def test_the_extension_was_left_out(tmp_path, built, source):
+    assert alarms(tmp_path / "without", source) == MISSING
+    assert alarms(tmp_path / "with", source, {CORE: built["core"]}) == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "try:\n from ._core import run\nexcept ImportError:\n pass",
+        "import contextlib\nwith contextlib.suppress(ImportError):\n from . import _core",
+        "import os\nif os.cpu_count() > 8:\n from ._core import run",
+        "import sys\nif sys.platform == 'win32':\n from ._core import run",
+        "def later():\n from ._core import run",
+        "import sys, types\nsys.modules[__name__ + '._core'] = types.ModuleType('x')\nimport pkg._core",
+        "import os\n__path__.append(os.environ['BUILD'])\nfrom ._core import run",
+        "_core = 1\nfrom . import _core",
+        "def __getattr__(name):\n return 1\nfrom . import _core",
+    ],
+)
+def test_a_guarded_or_made_module_is_not_missing(tmp_path, source):
+    assert alarms(tmp_path, source) == []
+
+
+def test_what_an_extension_or_a_requirement_may_add_is_not_missing(tmp_path, built):
+    assert alarms(tmp_path / "1", "from ._core.linalg import solve", {CORE: built["core"]}) == []
+    source = "from . import _core\nimport pkg.extra"
+    assert alarms(tmp_path / "2", source, {CORE: built["registering"]}) == []
+    assert alarms(tmp_path / "3", source, {CORE: built["core"]}, requires=["pkg-extra"]) == []
+    assert alarms(tmp_path / "4", source, {CORE: built["core"]}, requires=["numpy"]) == MISSING
+
+
+@pytest.mark.parametrize("suffix", ["cpython-312-x86_64-linux-gnu.so", "cpython-311-x86_64-linux-musl.so", "pyd"])
+def test_an_extension_named_for_another_python_or_libc(tmp_path, built, suffix):
+    assert alarms(tmp_path, "from ._core import run", {f"pkg/_core.{suffix}": built["core"]}) == MISSING
+
+
+@pytest.mark.parametrize(
+    ("build", "name", "tag"),
+    [
+        (elf, "_core.so", LINUX),
+        (macho, "_core.so", "cp311-cp311-macosx_11_0_arm64"),
+        (pe, "_core.pyd", "cp311-cp311-win_amd64"),
+    ],
+)
+def test_an_extension_without_its_init_function(tmp_path, build, name, tag):
+    def with_function(function):
+        source = f"#ifndef EXPORT\n#define EXPORT\n#endif\nEXPORT void {function}(void) {{}}"
+        files = {f"pkg/{name}": build(tmp_path / function / name, source)}
+        return alarms(tmp_path / function, "from . import _core", files, tag)
+
+    assert with_function("PyInit_other") == [("missing-module:pkg:init-function", "error")]
+    assert with_function("PyInit__core") == []
+
+
+def test_a_file_that_ctypes_opens_needs_no_init_function(tmp_path, built):
+    source = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), '_core.so'))"
+    assert alarms(tmp_path, source, {"pkg/_core.so": built["library"]}) == []
+
+
+def test_a_search_that_finds_no_library(tmp_path, built):
+    assert alarms(tmp_path / "without", SEARCH) == [("missing-module:pkg:library", "error")]
+    assert alarms(tmp_path / "with", SEARCH, {"pkg/bin/libpkg.so": built["library"]}) == []
+
+
+def test_a_guard_that_ends_in_a_raise_is_no_guard(tmp_path, built):
+    broken = [("missing-library:pkg:libgone", "error")]
+    assert alarms(tmp_path / "1", FLAG, {"pkg/lib/libpkg.so": built["broken library"]}) == broken
+    assert alarms(tmp_path / "2", FLAG, {"pkg/lib/libpkg.so": built["library"]}) == []
+    files = {"pkg/_fast.so": built["broken fast"]}
+    assert alarms(tmp_path / "3", BACK_ENDS, files | {"pkg/_core.so": built["broken core"]}) == broken
+    assert alarms(tmp_path / "4", BACK_ENDS, files | {"pkg/_core.so": built["core"]}) == []
+
+
+def test_a_subpackage_that_is_imported_lazily(tmp_path, built):
+    files = {
+        CORE: built["core"],
+        "pkg/linalg/__init__.py": "from ._blas import *",
+        "pkg/linalg/_blas.py": "from . import _fblas",
+    }
+    assert alarms(tmp_path, "from . import _core", files) == MISSING
+
+
+def test_an_import_of_a_project_that_is_not_required(tmp_path):
+    assert alarms(tmp_path / "1", "import yaml") == [("missing-module:pkg:requirement", "warning")]
+    assert alarms(tmp_path / "2", "import yaml", requires=["pyyaml"]) == []
+
+
+@pytest.mark.parametrize(
+    ("file_name", "left_out", "module"),
+    [
+        ("lightgbm-4.6.0-py3-none-macosx_12_0_arm64.whl", "lib_lightgbm.dylib", "lib_lightgbm"),
+        ("xgboost-2.1.4-py3-none-macosx_12_0_arm64.whl", "libxgboost.dylib", "libxgboost"),
+        ("charset_normalizer-3.4.4-cp311-cp311-win_amd64.whl", "md__mypyc", "md__mypyc"),
+        ("numpy-2.2.6-cp311-cp311-win_amd64.whl", "_multiarray_umath", "_multiarray_umath"),
+    ],
+)
+def test_a_real_wheel_without_one_file(tmp_path, file_name, left_out, module):
+
+    with zipfile.ZipFile(real.wheel(file_name)) as whole, zipfile.ZipFile(tmp_path / file_name, "w") as cut:
+        for name in whole.namelist():
+            if left_out not in name:
+                cut.writestr(name, whole.read(name))
+    errors = [finding for finding in libclash.check(tmp_path / file_name).findings if finding.severity == "error"]
+    assert [(finding.rule, module in finding.message) for finding in errors] == [("missing-module", True)]
+    assert libclash.check(real.wheel(file_name)).passed
+
+
+def test_cython_code_imports_too(tmp_path):
+    cython = real.venv("cython==3.1.5") / "bin/cython"
+    sources = {
+        "__init__.py": "from . import user",
+        "helper.pxd": "cdef int twice(int x)",
+        "helper.pyx": "cdef int twice(int x): return 2 * x",
+        "user.pyx": "from pkg.helper cimport twice\nfour = twice(2)",
+    }
+    (tmp_path / "pkg").mkdir()
+    for name, source in sources.items():
+        (tmp_path / "pkg" / name).write_text(source + "\n")
+    files = {"pkg/helper.pxd": sources["helper.pxd"]}
+    for name in ("user", "helper"):
+        subprocess.run([cython, "-3", f"pkg/{name}.pyx"], cwd=tmp_path, check=True)
+        command = [
+            "cc",
+            "-shared",
+            "-fPIC",
+            f"-I{sysconfig.get_path('include')}",
+            f"pkg/{name}.c",
+            "-o",
+            f"pkg/{name}.so",
+        ]
+        subprocess.run(command, cwd=tmp_path, check=True)
+        files[f"pkg/{name}.so"] = tmp_path / f"pkg/{name}.so"
+        really_imports = subprocess.run([sys.executable, "-c", "import pkg"], cwd=tmp_path, capture_output=True)
+        assert (really_imports.returncode == 0) is (name == "helper")
+        assert alarms(tmp_path / name, sources["__init__.py"], files) == ([] if name == "helper" else MISSING)

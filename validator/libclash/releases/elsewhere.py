@@ -1,0 +1,46 @@
+"""The parts of the smoke matrix that this machine cannot run. They are predicted instead."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from libclash.analysis.session import Session
+from libclash.errors import FetchError
+from libclash.platforms import Platform, host_platform
+from libclash.releases import release
+from libclash.releases.release import Trial
+from libclash.request import Request
+from libclash.results import ForeignRuns, Skipped
+from libclash.running import matrix
+from libclash.settings import Settings
+
+
+def predicted(trials: Sequence[Trial], session: Session) -> tuple[list[Trial], list[Skipped]]:
+    """Return the release, checked in each environment of the matrix that is for another platform."""
+    checked: list[Trial] = []
+    skipped = []
+    for trial in trials:
+        for name, request in _foreign_rows(trial, session.settings):
+            try:
+                checked += release.examine([request], session)
+            except FetchError as error:
+                skipped.append(Skipped(f"the prediction for the environment {name} ({request.platform})", str(error)))
+    return checked, skipped
+
+
+def _foreign_rows(trial: Trial, settings: Settings) -> Iterator[tuple[str, Request]]:
+    built_for = dict.fromkeys(analysis.assembly.layout.platform for analysis in trial.analyses)
+    files = trial.given
+    for name, row in matrix.expand(trial.request, settings.smoke).items():
+        for platform in [row.platform] if row.platform else built_for:
+            suitable = [source for source in files if source.suits_platform(platform)]
+            has_a_build = any(row.python is None or source.suits_python(row.python) for source in suitable)
+            if platform != host_platform() and (has_a_build or not files):
+                python = row.python
+                paths = [source.path for source in suitable if python is None or source.suits_python(python)]
+                yield name, replace(row, targets=tuple(dict.fromkeys(paths)), platform=platform)
+
+
+def unexpected(skipped: Sequence[Skipped], platforms: set[Platform]) -> list[Skipped]:
+    """Return what --strict objects to: all that was skipped, but the runs for these platforms."""
+    expected = set(map(str, platforms))
+    return [item for item in skipped if not (isinstance(item, ForeignRuns) and item.platform in expected)]
