@@ -13,7 +13,7 @@ _SMALL = 1 << 14
 
 
 def _entries(folder: Path, within: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Every file, link and folder, a folder before its contents."""
+    """Yield every file, link and folder with its relative path, a folder before its contents."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if within or entry.name not in NOT_INSTALLED:
             yield within + entry.name, entry
@@ -22,7 +22,7 @@ def _entries(folder: Path, within: str = "") -> Iterator[tuple[str, os.DirEntry[
 
 
 def fingerprint(root: Path) -> str:
-    """Changes when a file of the prefix does."""
+    """Return a digest that changes when a file of the prefix does."""
     digest = hashlib.sha256(os.fsencode(root))
     for name, entry in _entries(root):
         if "__pycache__" not in name and not entry.is_dir(follow_symlinks=False):
@@ -32,7 +32,10 @@ def fingerprint(root: Path) -> str:
 
 
 def clone(root: Path, copy: Path, without: Collection[str]) -> None:
-    """A folder that `without` empties is left out too: Python would take it for a namespace package."""
+    """Copy a prefix without some of its files.
+
+    A folder that this empties is left out too: Python would take it for a namespace package.
+    """
     thinned = {parent.as_posix() for name in without for parent in Path(name).parents}
     copy.mkdir()
     for name, entry in _entries(root):
@@ -46,7 +49,9 @@ def clone(root: Path, copy: Path, without: Collection[str]) -> None:
         (copy / folder).mkdir(parents=True, exist_ok=True)
         if entry.is_symlink():
             target = Path(os.readlink(entry))
-            (copy / name).symlink_to(copy / target.relative_to(root) if target.is_relative_to(root) else target)
+            if target.is_relative_to(root):
+                target = copy / target.relative_to(root)
+            (copy / name).symlink_to(target)
         elif entry.is_file():
             _link_or_copy(entry, copy / name, may_link=folder != "conda-meta" and entry.stat().st_size > _SMALL)
 
@@ -54,8 +59,8 @@ def clone(root: Path, copy: Path, without: Collection[str]) -> None:
 def _link_or_copy(entry: os.DirEntry[str], destination: Path, *, may_link: bool) -> None:
     if may_link:
         try:
-            return os.link(entry, destination)
+            os.link(entry, destination)
+            return
         except OSError:
             pass  # Another file system, or another user's file.
     shutil.copy2(entry, destination)
-    return None

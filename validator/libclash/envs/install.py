@@ -23,7 +23,7 @@ def interpreter(root: Path) -> Path | None:
 
 
 def create_venv(root: Path, python: Interpreter) -> None:
-    """A version that this machine lacks comes from conda-forge, into a folder beside `root`."""
+    """Make a venv. A Python that this machine lacks comes from conda-forge, into a folder beside `root`."""
     command = ["venv", str(root), "--no-project", "--no-config", "--python"]
     done = run_uv([*command, sys.executable if python == host_python() else str(python)])
     if done.returncode and python != host_python():
@@ -47,7 +47,7 @@ def install_wheels(python: Path, wheels: Sequence[Path]) -> None:
 
 
 def install_conda(root: Path, packages: Sequence[CondaPackage]) -> None:
-    """Add to what `root` holds."""
+    """Add packages to those that `root` holds."""
     import rattler
 
     try:

@@ -14,6 +14,7 @@ from pathlib import Path
 from libclash import cache, progress
 from libclash.envs import clone, install
 from libclash.errors import FetchError, TargetError
+from libclash.knowledge.systems import CONDA_DLL_FOLDERS
 from libclash.sources.conda import CondaPackage
 from libclash.sources.environment import Environment
 from libclash.sources.overlay import overlay
@@ -35,68 +36,97 @@ class Installed:
     import_path: tuple[Path, ...] = ()
     """Folders of modules that are no part of it."""
 
+    @property
+    def is_conda(self) -> bool:
+        return (self.root / "conda-meta").is_dir()
+
     def variables(self) -> dict[str, str]:
-        """What activation sets, short of running its scripts."""
-        conda = (self.root / "conda-meta").is_dir()
-        windows = ("", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts") if conda else ("Scripts",)
-        folders = [str(self.root / name) for name in (windows if sys.platform == "win32" else ("bin",))]
-        path = os.pathsep.join([*folders, os.environ.get("PATH", os.defpath)])
-        return {"PATH": path, "CONDA_PREFIX" if conda else "VIRTUAL_ENV": str(self.root)}
+        """Return what activation sets, short of running its scripts."""
+        folders: tuple[str, ...] = ("bin",)
+        if sys.platform == "win32":
+            folders = ("", *CONDA_DLL_FOLDERS) if self.is_conda else ("Scripts",)
+        path = os.pathsep.join([*(str(self.root / name) for name in folders), os.environ.get("PATH", os.defpath)])
+        root_variable = "CONDA_PREFIX" if self.is_conda else "VIRTUAL_ENV"
+        return {"PATH": path, root_variable: str(self.root)}
 
 
 def is_usable(source: Source) -> bool:
-    """A jar, a tarball or a lone binary has no place in an environment."""
+    """Whether a source has a place in an environment. A jar, a tarball or a lone binary has none."""
     return isinstance(source, Wheel | CondaPackage) or source.path.is_dir()
 
 
 def make(layout: Layout, sources: Sequence[Source]) -> Installed:
-    """No source is ever changed."""
-    base = next((one for one in sources if isinstance(one, Environment) and layout.site_packages), None)
+    """Return an environment that holds the sources. No source is ever changed."""
+    base = None
+    if layout.site_packages:
+        base = next((source for source in sources if isinstance(source, Environment)), None)
     files = [source for source in sources if isinstance(source, Wheel | CondaPackage)]
-    folders = tuple(_import_root(one, layout) for one in sources if one is not base and one.path.is_dir())
-    given = Path(os.path.realpath(base.path)) if base else None
-    if given and not files:
-        return Installed(given, _python_of(given), False, folders)
+    folders = tuple(_import_root(source, layout) for source in sources if source is not base and source.path.is_dir())
+    if base and not files:
+        root = _real_path(base)
+        return Installed(root, _python_of(root), ours=False, import_path=folders)
+    identity = layout.group, _origin(layout, base), sorted(source.store.sha256 for source in files)
+    root = _cached(identity, lambda root: _build(root, layout, base, files))
+    return Installed(root, _python_of(root), ours=True, import_path=folders)
 
-    def build(root: Path) -> None:
-        if base and given:
-            clone.clone(given, root, _displaced(base, files, layout))
-        elif not layout.conda:
-            install.create_venv(root, layout.python)
-        if packages := [source for source in files if isinstance(source, CondaPackage)]:
-            install.install_conda(root, packages)
-        if wheels := [source.store.file() for source in files if isinstance(source, Wheel)]:
-            install.install_wheels(_python_of(root), wheels)
 
-    origin = clone.fingerprint(given) if given else "conda" if layout.conda else sys.base_prefix
-    root = _cached((layout.group, origin, sorted(source.store.sha256 for source in files)), build)
-    return Installed(root, _python_of(root), True, folders)
+def _real_path(environment: Environment) -> Path:
+    return Path(os.path.realpath(environment.path))
+
+
+def _origin(layout: Layout, base: Environment | None) -> str:
+    """Return what a new environment starts from, as a part of its name in the cache."""
+    if base:
+        return clone.fingerprint(_real_path(base))
+    return "conda" if layout.conda else sys.base_prefix
+
+
+def _build(root: Path, layout: Layout, base: Environment | None, files: Sequence[Wheel | CondaPackage]) -> None:
+    if base:
+        clone.clone(_real_path(base), root, _displaced(base, files, layout))
+    elif not layout.conda:
+        install.create_venv(root, layout.python)
+    conda_packages = [source for source in files if isinstance(source, CondaPackage)]
+    if conda_packages:
+        install.install_conda(root, conda_packages)
+    wheels = [source.store.file() for source in files if isinstance(source, Wheel)]
+    if wheels:
+        install.install_wheels(_python_of(root), wheels)
 
 
 def _import_root(source: Source, layout: Layout) -> Path:
-    """A loose folder's `import_root` starts with the folder's own name. A bare site-packages has none."""
+    """Return the folder to put on sys.path for a bare site-packages, or for a loose tree of modules."""
     folder = source.path.resolve()
-    inner = None if isinstance(source, Environment) else source.packages(layout)[0].import_root
+    if isinstance(source, Environment):
+        return folder
+    inner = source.packages(layout)[0].import_root  # It starts with the folder's own name.
     return folder if inner is None else folder.parent / inner
 
 
 def _python_of(root: Path) -> Path:
-    if python := install.interpreter(root):
-        return python
-    raise TargetError(f"{root} has no Python interpreter")
+    python = install.interpreter(root)
+    if python is None:
+        raise TargetError(f"{root} has no Python interpreter")
+    return python
 
 
 def _displaced(base: Environment, files: Sequence[Source], layout: Layout) -> set[str]:
-    """The paths of the environment that the new packages replace or write over."""
+    """Return the paths of the environment that the new packages replace or write over."""
     after = overlay([base, *files], (), layout)
-    kept = {(one.name, one.manifest) for one in after if one.form in (Form.INSTALLED, Form.BUILDING)}
-    gone = [one for one in base.packages(layout) if (one.name, one.manifest) not in kept]
-    new = [one for one in after if one.form in (Form.WHEEL, Form.CONDA)]
-    return {path for one in (*gone, *new) for path in (*one.files, *one.links)} | {one.manifest for one in gone}
+    kept = {(package.name, package.manifest) for package in after if package.form in (Form.INSTALLED, Form.BUILDING)}
+    gone = [package for package in base.packages(layout) if (package.name, package.manifest) not in kept]
+    new = [package for package in after if package.form in (Form.WHEEL, Form.CONDA)]
+    displaced = {package.manifest for package in gone}
+    for package in (*gone, *new):
+        displaced.update(package.files, package.links)
+    return displaced
 
 
 def _cached(identity: object, build: Callable[[Path], None]) -> Path:
-    """A prefix cannot be moved, so each is built under a name of its own and marked when whole. That needs no lock."""
+    """Return the cached environment of this identity, building it if there is none.
+
+    A prefix cannot be moved, so each is built under a name of its own and marked when whole. That needs no lock.
+    """
     home = cache.directory("envs")
     key = hashlib.sha256(repr((_FORMAT, identity)).encode()).hexdigest()[:16]
     for mark in home.glob(f"{key}-*/{_READY}"):
@@ -121,7 +151,8 @@ def _cached(identity: object, build: Callable[[Path], None]) -> Path:
 
 def _prune(home: Path) -> None:
     with contextlib.suppress(OSError):
-        for used, folder in sorted(((one.stat().st_mtime, one) for one in home.iterdir()), reverse=True)[_KEPT:]:
-            if used < time.time() - _IN_USE_SECONDS:
+        latest_first = sorted(((folder.stat().st_mtime, folder) for folder in home.iterdir()), reverse=True)
+        for last_used, folder in latest_first[_KEPT:]:
+            if last_used < time.time() - _IN_USE_SECONDS:
                 (folder / _READY).unlink(missing_ok=True)
                 shutil.rmtree(folder, ignore_errors=True)

@@ -36,7 +36,8 @@ def order_cases(subject: Subject, runner: Runner, code: str | None, own_workload
     orders = list(predictions)
     if not subject.orders_given:
         orders += [(name,) for name in _plain_modules(subject, orders)]
-        orders = orders if code is None else _orders_for(code, orders, subject)
+        if code is not None:
+            orders = _orders_for(code, orders, subject)
     return [
         Case(subject, runner, Script(order, work(order), thread_count()), work, predictions.get(order))
         for order in orders
@@ -44,21 +45,23 @@ def order_cases(subject: Subject, runner: Runner, code: str | None, own_workload
 
 
 def _plain_modules(subject: Subject, orders: list[Imports]) -> list[str]:
-    """The top-level modules of the named packages that no order imports, as happens when they have no native code."""
-    prefix, finder = subject.analysis.scene.prefix, subject.analysis.scene.modules.finder
+    """Return the top-level modules of the named packages that no order imports, for lack of native code."""
+    prefix = subject.analysis.scene.prefix
+    finder = subject.analysis.scene.modules.finder
     imported = {name.partition(".")[0] for order in orders for name in order}
-    modules = set[str]()
+    modules: set[str] = set()
     for package in prefix.packages:
         if package.judged and package.form in (Form.WHEEL, Form.CONDA, Form.BUILDING):
             tops = (path[:-3].removesuffix("/__init__") for path in package.files if path.endswith(".py"))
             names = {paths.base_name(top) for top in tops if paths.parent(top) == prefix.layout.site_packages}
             if names.isdisjoint(imported):
-                modules |= {name for name in names if name.lower() == package.name.replace("-", "_")} or names
+                namesakes = {name for name in names if name.lower() == package.name.replace("-", "_")}
+                modules |= namesakes or names
     return sorted(name for name in modules if name.isidentifier() and not name.startswith("_") and finder.find(name))
 
 
 def _orders_for(code: str, orders: list[Imports], subject: Subject) -> list[Imports]:
-    """Of the orders that nobody asked for by name, those that import every module which the code takes as given."""
+    """Return the orders that import every module which the code uses unimported, or else orders of just those."""
     finder = subject.analysis.scene.modules.finder
     used = tuple(name for name in _free_names(code) if finder.find(name) and not finder.is_standard(name))
     fitting = [order for order in orders if set(used) <= {name.partition(".")[0] for name in order}]
@@ -72,8 +75,10 @@ def _free_names(code: str) -> list[str]:
             yield from symbols(child)
 
     found = list(symbols(symtable.symtable(code, OWN_CODE, "exec")))
-    bound = {one.get_name() for one in found if one.is_assigned() or one.is_imported() or one.is_parameter()}
-    return [name for name in dict.fromkeys(one.get_name() for one in found) if name not in bound]
+    bound = {
+        symbol.get_name() for symbol in found if symbol.is_assigned() or symbol.is_imported() or symbol.is_parameter()
+    }
+    return [name for name in dict.fromkeys(symbol.get_name() for symbol in found) if name not in bound]
 
 
 def probe_cases(subject: Subject, runner: Runner, skipped: list[Skipped]) -> Iterable[Case]:
@@ -86,8 +91,8 @@ def probe_cases(subject: Subject, runner: Runner, skipped: list[Skipped]) -> Ite
         found = runner.recall(library.gpu_test())
         devices = ["cpu"]
         # A search that kills the process says nothing of the device, and the probes are there to show such a death.
-        if found.refusal or found.step == f"import {library.module}":
-            why = "this machine has no such device" if found.refusal else f"`{found.step}` fails"
+        if found.refusal or found.step.is_import:
+            why = "this machine has no such device" if found.refusal else f"`{found.step.label}` fails"
             skipped.append(Skipped(f"the probes of {library.name} on {library.gpu} in {subject.name}", why))
         else:
             devices.append(library.gpu)

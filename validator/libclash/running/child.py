@@ -22,11 +22,17 @@ def mapped_libraries() -> list[str]:
     if sys.platform == "win32":
         import ctypes
 
-        kernel, size = ctypes.WinDLL("kernel32"), ctypes.c_ulong()
-        handles, name = (ctypes.c_void_p * 4096)(), ctypes.create_unicode_buffer(32768)
+        kernel = ctypes.WinDLL("kernel32")
+        size = ctypes.c_ulong()
+        handles = (ctypes.c_void_p * 4096)()
+        name = ctypes.create_unicode_buffer(32768)
         kernel.K32EnumProcessModules(ctypes.c_void_p(-1), handles, ctypes.sizeof(handles), ctypes.byref(size))
         modules = handles[1 : size.value // ctypes.sizeof(ctypes.c_void_p)]
-        return [name.value for one in modules if kernel.GetModuleFileNameW(ctypes.c_void_p(one), name, len(name))]
+        paths = []
+        for handle in modules:
+            if kernel.GetModuleFileNameW(ctypes.c_void_p(handle), name, len(name)):
+                paths.append(name.value)
+        return paths
     if sys.platform == "darwin":
         import ctypes
 
@@ -42,16 +48,19 @@ def mapped_libraries() -> list[str]:
 class Observer:
     def __init__(self, folder: str, masking_variable: str) -> None:
         self._journal = os.open(os.path.join(folder, "journal"), _APPEND)
-        self._masking_variable, self._pid = masking_variable, os.getpid()
+        self._masking_variable = masking_variable
+        self._pid = os.getpid()
         self._traced = any(name.startswith("trace") for name in os.listdir(folder))
         self._seen: set[str] = set()
-        self._just_loaded = self._looking = False
+        self._just_loaded = False
+        self._looking = False
 
     def note(self, kind: str, text: str = "") -> None:
         if os.getpid() == self._pid:
             os.write(self._journal, ascii((kind, text)).encode() + b"\n")
 
     def look(self) -> None:
+        """Note the libraries that are new, unless the loader's own trace has them."""
         if self._traced or self._looking:
             return
         self._looking = True
@@ -105,11 +114,12 @@ def main(folder: str) -> None:
         os.environ.pop(name, None)
     if hasattr(sys, "addaudithook"):
         sys.addaudithook(observer.audit)
-    sys.argv, sys.path[:0] = ["-c"], plan["import_path"]
+    sys.argv = ["-c"]
+    sys.path[:0] = plan["import_path"]
     program = sys.modules["__main__"] = type(sys)("__main__")
-    for label, code, may_raise in plan["steps"]:
+    for index, (label, code, may_raise) in enumerate(plan["steps"]):
         observer.look()
-        observer.note("step", label)
+        observer.note("step", str(index))
         try:
             exec(compile(code, f"<{label}>", "exec", dont_inherit=True), vars(program))
         except SystemExit:
@@ -118,6 +128,8 @@ def main(folder: str) -> None:
             observer.look()
             if may_raise and isinstance(error, Exception):
                 observer.note("refused", _describe(error))
+                if isinstance(error, (AttributeError, ModuleNotFoundError)):
+                    observer.note("lacking")
                 break
             observer.note("error", _describe(error))
             import traceback

@@ -14,16 +14,23 @@ from libclash.running.script import Script
 def diagnose(case: Case, failure: Attempt) -> Diagnosis:
     runner = case.runner
     script = case.script if case.probe else _shrink(case, failure)
-    in_imports = runner.recall(script).step.startswith("import ")
     bare = replace(script, work=())
-    reverse = _with_imports(case, script.imports[::-1])
-    smallest = bare if in_imports else script
+    fails_in_imports = runner.recall(script).step.is_import
+    smallest = bare if fails_in_imports else script
     backtrace = runner.backtrace(smallest) if failure.outcome is Outcome.CRASHED else failure.backtrace
+    bare_outcome = None
+    if fails_in_imports:
+        bare_outcome = failure.outcome
+    elif script.imports:
+        bare_outcome = runner.recall(bare).outcome
+    reverse_outcome = None
+    if len(script.imports) > 1:
+        reverse_outcome = runner.recall(_with_imports(case, script.imports[::-1])).outcome
     return Diagnosis(
         script.imports,
         smallest.reproducer(runner.environment),
-        bare_imports=failure.outcome if in_imports else runner.recall(bare).outcome if script.imports else None,
-        reverse=runner.recall(reverse).outcome if len(script.imports) > 1 else None,
+        bare_imports=bare_outcome,
+        reverse=reverse_outcome,
         one_thread=runner.recall(replace(smallest, threads=1)).outcome,
         backtrace=backtrace,
         triage=_blame("\n\n".join((failure.output, failure.stack, backtrace))),
@@ -47,9 +54,11 @@ def _shrink(case: Case, failure: Attempt) -> Script:
     """Drop imports until none can go. Another kind of failure, such as a NameError in the work, does not count."""
     imports = case.script.imports
     while len(imports) > 1:
-        fewer = (imports[:index] + imports[index + 1 :] for index in reversed(range(len(imports))))
-        failing = (one for one in fewer if case.runner.recall(_with_imports(case, one)).fails_like(failure))
-        if (smaller := next(failing, None)) is None:
+        for index in reversed(range(len(imports))):
+            fewer = imports[:index] + imports[index + 1 :]
+            if case.runner.recall(_with_imports(case, fewer)).fails_like(failure):
+                imports = fewer
+                break
+        else:
             break
-        imports = smaller
     return _with_imports(case, imports)

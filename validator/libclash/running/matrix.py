@@ -21,7 +21,7 @@ def names_a_prefix(request: Request) -> bool:
 
 
 def expand(request: Request, settings: SmokeSettings) -> dict[str, Request]:
-    """Empty where the matrix does not apply: there is none, or the user has named the environment to test."""
+    """Return each environment's request by its name. Empty if there is no matrix, or a target is an environment."""
     if names_a_prefix(request):
         return {}
     return dict(row for name, entry in settings.environments.items() for row in _rows(name, entry, request))
@@ -31,20 +31,27 @@ def _rows(name: str, entry: EnvironmentSettings, request: Request) -> Iterator[t
     if not (entry.pip or entry.conda or entry.blas or entry.openmp or request.targets or request.pip or request.conda):
         raise UsageError(f"the environment '{name}' has no packages: give it `pip` or `conda`, or name a target")
     pythons: list[Interpreter | None] = [parse_python(text) for text in entry.python]
-    blases, openmps = _chosen(name, "blas", entry.blas, _BLAS), _chosen(name, "openmp", entry.openmp, _OPENMP)
+    blases = _chosen(name, "blas", entry.blas, _BLAS)
+    openmps = _chosen(name, "openmp", entry.openmp, _OPENMP)
     for python, blas, openmp in itertools.product(pythons or [None], blases or [""], openmps or [""]):
-        variant = [f"libblas * *_{blas}"] if blas else []
-        variant += [f"_openmp_mutex * *_{openmp}"] if openmp else []
-        variant += ["libopenblas * openmp_*"] if openmp and blas == "openblas" else []
         row = replace(
             request,
             pip=(*request.pip, *entry.pip),
-            conda=(*request.conda, *entry.conda, *variant),
+            conda=(*request.conda, *entry.conda, *_switch_specs(blas, openmp)),
             channels=entry.channels or request.channels,
             platform=parse_platform(entry.platform) if entry.platform else request.platform,
             python=python or request.python,
         )
         yield "/".join(filter(None, (name, python.label if python else "", blas, openmp))), row
+
+
+def _switch_specs(blas: str, openmp: str) -> Iterator[str]:
+    if blas:
+        yield f"libblas * *_{blas}"
+    if openmp:
+        yield f"_openmp_mutex * *_{openmp}"
+    if openmp and blas == "openblas":
+        yield "libopenblas * openmp_*"
 
 
 def _chosen(name: str, key: str, given: tuple[str, ...], known: tuple[str, ...]) -> list[str]:

@@ -11,7 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO
 
-_HEAD, _TAIL = 8 << 10, 24 << 10
+_HEAD = 8 << 10
+_TAIL = 24 << 10
 _WINDOWS_STATUSES = {
     0x80000003: "STATUS_BREAKPOINT",
     0xC0000005: "STATUS_ACCESS_VIOLATION",
@@ -36,26 +37,31 @@ class Exit:
 
 
 def fatal_signal(status: int, *, windows: bool = sys.platform == "win32") -> str | None:
-    """The name of what killed a process, or None if it exited by itself."""
+    """Return the name of what killed a process, or None if it exited by itself."""
     if windows:
         code = status & 0xFFFFFFFF
-        return _WINDOWS_STATUSES.get(code, f"0x{code:08X}") if 0x80000000 <= code < 0xF0000000 else None
+        if not 0x80000000 <= code < 0xF0000000:
+            return None
+        return _WINDOWS_STATUSES.get(code, f"0x{code:08X}")
     if status >= 0:
         return None
-    return next((one.name for one in signal.Signals if one == -status), f"signal {-status}")
+    return next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
 
 
 class _Excerpt:
     """The start and the end of a stream of any length."""
 
     def __init__(self) -> None:
-        self._head, self._tail, self._size = b"", b"", 0
+        self._head = b""
+        self._tail = b""
+        self._size = 0
 
     def drain(self, stream: IO[bytes]) -> None:
         with stream:
             while chunk := stream.read(1 << 16):
                 room = _HEAD - len(self._head)
-                self._head, self._tail = self._head + chunk[:room], (self._tail + chunk[room:])[-_TAIL:]
+                self._head += chunk[:room]
+                self._tail = (self._tail + chunk[room:])[-_TAIL:]
                 self._size += len(chunk)
 
     def __str__(self) -> str:
@@ -69,7 +75,8 @@ class Supervisor:
 
     def __init__(self) -> None:
         self._live: set[subprocess.Popen[bytes]] = set()
-        self._lock, self._stopped = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._stopped = False
 
     def stop(self) -> None:
         with self._lock:
@@ -98,7 +105,8 @@ class Supervisor:
                 start_new_session=True,
             )
             self._live.add(process)
-        output, status = _Excerpt(), None
+        output = _Excerpt()
+        status = None
         reader = threading.Thread(target=output.drain, args=(process.stdout,), daemon=True)
         reader.start()
         try:

@@ -17,12 +17,15 @@ from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.results import Outcome
 from libclash.running import debugger, traces
 from libclash.running.processes import Exit, Supervisor, fatal_signal
-from libclash.running.script import OWN_CODE, Script
+from libclash.running.script import OWN_CODE, Script, Step
 
 _CHILD = Path(__file__).with_name("child.py")
 _DEBUGGER_SECONDS = 60
 _STACK_DUMP_SECONDS = 0.2
 _MOST_STACK = 16000
+
+_START = Step("the start of Python", "")
+_EXIT = Step("the exit of Python", "")
 
 Notes = defaultdict[str, list[str]]
 
@@ -31,11 +34,13 @@ Notes = defaultdict[str, list[str]]
 class Attempt:
     outcome: Outcome
     signal: str | None
-    step: str
-    """The label of the step that it ended in."""
+    step: Step
+    """The step that it ended in."""
     error: str
     refusal: str
     """The exception of a step that may raise."""
+    lacks_call: bool
+    """That exception says that the function or its module is not there."""
     output: str
     stack: str
     backtrace: str
@@ -53,13 +58,15 @@ class Attempt:
 
 class Runner:
     def __init__(self, environment: Installed, timeout: float, supervisor: Supervisor) -> None:
-        self.environment, self._timeout, self._supervisor = environment, timeout, supervisor
+        self.environment = environment
+        self._timeout = timeout
+        self._supervisor = supervisor
         self._attempts: dict[Script, Attempt] = {}
         self._backtraces: dict[Script, str] = {}
         self._spellings: dict[str, str] = {}
 
     def recall(self, script: Script) -> Attempt:
-        """The result of a script, which is run only if it has not been yet. A failure outweighs any passes."""
+        """Return the result of a script, which is run only if it has not been yet. A failure outweighs any passes."""
         return self._attempts.get(script) or self.attempt(script, attach=False)
 
     def attempt(self, script: Script, *, attach: bool = True) -> Attempt:
@@ -67,7 +74,8 @@ class Runner:
 
         def on_hang(pid: int) -> None:
             nonlocal backtrace
-            if attach and (command := debugger.attaching(pid)):
+            command = debugger.attaching(pid) if attach else None
+            if command:
                 backtrace = self._debug(command, dict(os.environ), _DEBUGGER_SECONDS)
             if sys.platform != "win32":
                 with contextlib.suppress(ProcessLookupError):
@@ -77,7 +85,7 @@ class Runner:
         with self._prepared(script) as (folder, command):
             variables = script.variables(self.environment) | traces.variables(folder)
             ended = self._supervisor.run(command, variables, self._timeout, on_hang)
-            attempt = self._read(folder, ended, backtrace)
+            attempt = self._read(script, folder, ended, backtrace)
         if attempt.failed or script not in self._attempts:
             self._attempts[script] = attempt
         return attempt
@@ -88,9 +96,9 @@ class Runner:
             with self._prepared(script) as (_, command):
                 under = debugger.launching(command)
                 seconds = self._timeout + _DEBUGGER_SECONDS
-                self._backtraces[script] = (
-                    self._debug(under, script.variables(self.environment), seconds) if under else ""
-                )
+                if under is None:
+                    return ""
+                self._backtraces[script] = self._debug(under, script.variables(self.environment), seconds)
         return self._backtraces[script]
 
     def _debug(self, command: list[str], variables: dict[str, str], seconds: float) -> str:
@@ -114,36 +122,40 @@ class Runner:
             may_write = self.environment.ours and not self.environment.import_path
             yield folder, [str(self.environment.python), "-Iu" if may_write else "-IuB", str(_CHILD), name]
 
-    def _read(self, folder: Path, ended: Exit, backtrace: str) -> Attempt:
+    def _read(self, script: Script, folder: Path, ended: Exit, backtrace: str) -> Attempt:
         notes = _notes(folder / "journal")
-        step = "the exit of Python" if notes["done"] else _last(notes["step"]) or "the start of Python"
+        step = _last_step(script, notes)
         killer = fatal_signal(ended.status or 0)
         error = ""
-        if ended.status is None or killer:
-            outcome = Outcome.CRASHED if killer else Outcome.HUNG
-        elif ended.status == 0 and (notes["done"] or step == OWN_CODE):
+        if killer:
+            outcome = Outcome.CRASHED
+        elif ended.status is None:
+            outcome = Outcome.HUNG
+        elif ended.status == 0 and (notes["done"] or step.label == OWN_CODE):
             outcome = Outcome.PASSED
         else:
             outcome = Outcome.ERROR
             error = _last(notes["error"]) or f"the process exited with status {ended.status}"
         stack = _last(notes["traceback"]) or _dumped_stack(folder / "stack")
         return Attempt(
-            outcome,
-            killer,
-            step,
-            error,
-            _last(notes["refused"]),
-            ended.output,
-            "" if outcome is Outcome.PASSED else stack.strip(),
-            backtrace,
-            self._spelled(traces.read(folder, _last(notes["pid"])) or notes["library"]),
-            tuple(dict.fromkeys(notes["masked"])),
-            ended.seconds,
+            outcome=outcome,
+            signal=killer,
+            step=step,
+            error=error,
+            refusal=_last(notes["refused"]),
+            lacks_call=bool(notes["lacking"]),
+            output=ended.output,
+            stack="" if outcome is Outcome.PASSED else stack.strip(),
+            backtrace=backtrace,
+            loaded=self._spelled(traces.read(folder, _last(notes["pid"])) or notes["library"]),
+            masked_by=tuple(dict.fromkeys(notes["masked"])),
+            seconds=ended.seconds,
         )
 
     def _spelled(self, libraries: Iterable[str]) -> tuple[str, ...]:
-        """As `check` spells them: free of links, and relative if inside the environment."""
-        root, paths = self.environment.root, list(filter(None, libraries))
+        """Return paths as `check` spells them: free of links, and relative if inside the environment."""
+        root = self.environment.root
+        paths = list(filter(None, libraries))
         for path in set(paths) - self._spellings.keys():
             real = Path(os.path.realpath(path))
             self._spellings[path] = (real.relative_to(root) if real.is_relative_to(root) else real).as_posix()
@@ -154,9 +166,19 @@ def _last(texts: list[str]) -> str:
     return texts[-1] if texts else ""
 
 
+def _last_step(script: Script, notes: Notes) -> Step:
+    if notes["done"]:
+        return _EXIT
+    return script.steps[int(notes["step"][-1])] if notes["step"] else _START
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text("utf-8", "replace").splitlines() if path.exists() else []
+
+
 def _notes(journal: Path) -> Notes:
     notes: Notes = defaultdict(list)
-    for line in journal.read_text("ascii", "replace").splitlines() if journal.exists() else ():
+    for line in _lines(journal):
         with contextlib.suppress(SyntaxError, ValueError, TypeError):  # A crash can cut a line short.
             kind, text = ast.literal_eval(line)
             notes[kind].append(text)
@@ -164,5 +186,6 @@ def _notes(journal: Path) -> Notes:
 
 
 def _dumped_stack(path: Path) -> str:
-    lines = path.read_text("utf-8", "replace").splitlines() if path.exists() else []
-    return "\n".join(line for line in lines if f'{_CHILD.parent.name}{os.sep}{_CHILD.name}"' not in line)[:_MOST_STACK]
+    """Return what faulthandler wrote, without the frames of our own script."""
+    own_frame = f'{_CHILD.parent.name}{os.sep}{_CHILD.name}"'
+    return "\n".join(line for line in _lines(path) if own_frame not in line)[:_MOST_STACK]

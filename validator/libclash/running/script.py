@@ -24,6 +24,10 @@ class Step:
     code: str
     may_raise: bool = False
     """An exception here ends the run, as a pass."""
+    is_import: bool = False
+
+    def __str__(self) -> str:
+        return self.label
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Script:
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        return (*(Step(f"import {name}", f"import {name}") for name in self.imports), *self.work)
+        return (*(Step(f"import {name}", f"import {name}", is_import=True) for name in self.imports), *self.work)
 
     def variables(self, environment: Installed) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if name not in _REMOVED}
@@ -43,23 +47,30 @@ class Script:
         return inherited | environment.variables() | threads | {"MKL_DYNAMIC": "FALSE"}
 
     def reproducer(self, environment: Installed) -> str:
-        paths = [str(folder) for folder in environment.import_path]
-        lines = [f"import sys; sys.path[:0] = {paths!r}"] if paths else []
-        lines += [f"import {', '.join(self.imports)}"] if self.imports else []
-        lines += [_on_one_line(step.code) for step in self.work]
-        command = [str(environment.python), "-I", "-c", "; ".join(lines)]
+        """Return a shell command that does what the script does."""
+        command = [str(environment.python), "-I", "-c", self._as_one_line(environment)]
         unset = [name for name in (*_REMOVED, *_THREAD_COUNTS[1:]) if name in os.environ]
         chosen = [f"OMP_NUM_THREADS={self.threads}", "MKL_DYNAMIC=FALSE"]
         if sys.platform == "win32":
-            settings = [f'set "{one}"' for one in (*(f"{name}=" for name in unset), *chosen)]
-            return " && ".join([*settings, subprocess.list2cmdline(command)])
-        unsetting = "".join(f" -u {name}" for name in unset)
-        return f"env{unsetting} {' '.join(chosen)} {' '.join(map(_quoted, command))}"
+            settings = [*(f"{name}=" for name in unset), *chosen]
+            return " && ".join([*(f'set "{setting}"' for setting in settings), subprocess.list2cmdline(command)])
+        return " ".join(["env", *(f"-u {name}" for name in unset), *chosen, *map(_quoted, command)])
+
+    def _as_one_line(self, environment: Installed) -> str:
+        statements = []
+        if environment.import_path:
+            statements.append(f"import sys; sys.path[:0] = {list(map(str, environment.import_path))!r}")
+        if self.imports:
+            statements.append(f"import {', '.join(self.imports)}")
+        statements += [_on_one_line(step.code) for step in self.work]
+        return "; ".join(statements)
 
 
 def _quoted(word: str) -> str:
-    """Double quotes where they are safe, since Python code is full of single ones."""
-    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
+    """Use double quotes where they are safe, since Python code is full of single ones."""
+    if "'" in word and set(word).isdisjoint('"$`\\!'):
+        return f'"{word}"'
+    return shlex.quote(word)
 
 
 def _on_one_line(code: str) -> str:
@@ -76,6 +87,6 @@ def _on_one_line(code: str) -> str:
 
 
 def thread_count() -> int:
-    """Two, unless the user has asked OpenMP for more."""
+    """Return two, unless the user has asked OpenMP for more."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return max(2, int(asked)) if asked.isdecimal() else 2

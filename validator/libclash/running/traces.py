@@ -11,7 +11,10 @@ _DYLD_LINE = re.compile(r"dyld(?:\[(\d+)\])?: (?:loaded: (?:<[-0-9A-F]+> )?|<[-0
 
 
 def variables(folder: Path) -> dict[str, str]:
-    """musl and Windows ignore these, and so does dyld for a hardened Python. The child then makes the list."""
+    """Return the variables that turn the trace on.
+
+    musl and Windows ignore them, and so does dyld for a hardened Python. The child then makes the list.
+    """
     if sys.platform == "darwin":
         return {"DYLD_PRINT_LIBRARIES": "1", "DYLD_PRINT_TO_FILE": str(folder / "trace")}
     return {"LD_DEBUG": "files,libs", "LD_DEBUG_OUTPUT": str(folder / "trace")}
@@ -26,7 +29,9 @@ def read(folder: Path, pid: str) -> list[str]:
 
 
 def parse_glibc(lines: Iterable[str], pid: str) -> list[str]:
-    loaded, tried = list[str](), ""
+    """Return the libraries that stay loaded. A library that was searched for is the last file that was tried."""
+    loaded: list[str] = []
+    tried = ""
     for found in filter(None, map(_GLIBC_LINE.match, lines)):
         owner, candidate, name, action = found.groups()
         if owner != pid:
@@ -41,5 +46,10 @@ def parse_glibc(lines: Iterable[str], pid: str) -> list[str]:
 
 
 def parse_dyld(lines: Iterable[str], pid: str) -> list[str]:
-    """The first image is the program."""
-    return [found[2] for found in filter(None, map(_DYLD_LINE.match, lines)) if found[1] in (None, pid)][1:]
+    """Return the images of a process, other than the first, which is the program. Older dylds name no process."""
+    images = []
+    for found in filter(None, map(_DYLD_LINE.match, lines)):
+        owner, path = found.groups()
+        if owner in (None, pid):
+            images.append(path)
+    return images[1:]

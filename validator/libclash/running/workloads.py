@@ -44,14 +44,14 @@ WORKLOADS = {
 
 
 def for_order(imports: Imports, own: Mapping[str, str]) -> tuple[Step, ...]:
-    """The workload of each import, in that order. `own` adds to the built-in ones, and replaces them."""
+    """Return the workload of each import, in that order. `own` adds to the built-in ones, and replaces them."""
     known = WORKLOADS | dict(own)
     keys = dict.fromkeys(filter(None, (key_of(name, known) for name in imports)))
     return tuple(Step(f"the workload of {key}", known[key]) for key in keys if known[key].strip())
 
 
 def key_of(module: str, known: Mapping[str, str]) -> str | None:
-    """The module itself, or else the nearest package above it that has a workload."""
+    """Return the module itself, or else the nearest package above it that has a workload."""
     while module and module not in known:
         module = module.rpartition(".")[0]
     return module or None
