@@ -8,12 +8,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from libclash import cache, progress
-from libclash.envs import clone, install
+from libclash.envs import activation, clone, install
 from libclash.errors import FetchError, TargetError
+from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.knowledge.systems import CONDA_DLL_FOLDERS
 from libclash.sources.conda import CondaPackage
 from libclash.sources.environment import Environment
@@ -35,6 +36,8 @@ class Installed:
     """It is in the cache, so writing to it harms nobody."""
     import_path: tuple[Path, ...] = ()
     """Folders of modules that are no part of it."""
+    activated: activation.Changes = field(default_factory=dict)
+    """What its activation scripts change."""
 
     @property
     def is_conda(self) -> bool:
@@ -56,7 +59,19 @@ def is_usable(source: Source) -> bool:
 
 
 def make(layout: Layout, sources: Sequence[Source]) -> Installed:
-    """Return an environment that holds the sources. No source is ever changed."""
+    """Return an environment that holds the sources, activated as a user's shell would. No source is ever changed."""
+    environment = _installed(layout, sources)
+    if not environment.is_conda:
+        return environment
+    # What the scripts set must show as a change, even if the caller has it set too.
+    inherited = {name: value for name, value in os.environ.items() if name not in (MASKING_VARIABLE, "PYTHONPATH")}
+    changes = activation.activate(environment.root, environment.python, inherited | environment.variables())
+    # The runs are isolated from the caller's PYTHONPATH, and so must be given that of the scripts.
+    python_path = filter(None, (changes.get("PYTHONPATH") or "").split(os.pathsep))
+    return replace(environment, activated=changes, import_path=(*environment.import_path, *map(Path, python_path)))
+
+
+def _installed(layout: Layout, sources: Sequence[Source]) -> Installed:
     base = None
     if layout.site_packages:
         base = next((source for source in sources if isinstance(source, Environment)), None)

@@ -137,6 +137,9 @@ class Runner:
             outcome = Outcome.ERROR
             error = _last(notes["error"]) or f"the process exited with status {ended.status}"
         stack = _last(notes["traceback"]) or _dumped_stack(folder / "stack")
+        masked_by = notes["masked"]
+        if self.environment.activated.get(MASKING_VARIABLE):
+            masked_by.insert(0, "activation")
         return Attempt(
             outcome=outcome,
             signal=killer,
@@ -148,7 +151,7 @@ class Runner:
             stack="" if outcome is Outcome.PASSED else stack.strip(),
             backtrace=backtrace,
             loaded=self._spelled(traces.read(folder, _last(notes["pid"])) or notes["library"]),
-            masked_by=tuple(dict.fromkeys(notes["masked"])),
+            masked_by=tuple(dict.fromkeys(masked_by)),
             seconds=ended.seconds,
         )
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+from libclash.envs import activation
 from libclash.envs.make import Installed
 from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.request import Imports
@@ -42,14 +43,20 @@ class Script:
 
     def variables(self, environment: Installed) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if name not in _REMOVED}
+        changed = inherited | environment.variables() | dict(environment.activated)
+        activated = {name: value for name, value in changed.items() if value is not None}
         threads = dict.fromkeys(_THREAD_COUNTS, str(self.threads))
         # MKL would otherwise use one thread on a machine with one physical core.
-        return inherited | environment.variables() | threads | {"MKL_DYNAMIC": "FALSE"}
+        return activated | threads | {"MKL_DYNAMIC": "FALSE"}
 
     def reproducer(self, environment: Installed) -> str:
         """Return a shell command that does what the script does."""
+        return activation.wrapped(environment.root, self._command_line(environment))
+
+    def _command_line(self, environment: Installed) -> str:
         command = [str(environment.python), "-I", "-c", self._as_one_line(environment)]
         unset = [name for name in (*_REMOVED, *_THREAD_COUNTS[1:]) if name in os.environ]
+        unset = [name for name in unset if name in _THREAD_COUNTS or name not in environment.activated]
         chosen = [f"OMP_NUM_THREADS={self.threads}", "MKL_DYNAMIC=FALSE"]
         if sys.platform == "win32":
             settings = [*(f"{name}=" for name in unset), *chosen]
