@@ -1,9 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 FOUNDING := --pip torch==2.3.1 --conda numpy --platform osx-arm64 --python 3.11
 
-.PHONY: demo test test-slow lint bench docs
+.PHONY: demo test test-quick test-slow lint bench docs
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
@@ -27,6 +27,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+test-quick: $(VENV)/installed-dev
+	$(BIN)/pytest -m 'quick and not slow' --numprocesses 2 --dist loadscope
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadscope

@@ -1,22 +1,79 @@
-"""The glibc model against real processes, over every order that `check` picks."""
+"""The loader models against real loaders: on random graphs, and over every order that `check` picks for real packages.
+
+Usage: accuracy.py [glibc] [musl] [aarch64] [wine]. All four by default.
+The exit status is 1 if a graph or a verdict differs.
+"""
 
 import sys
+import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from support import live, real
+from support import graphs, live, real, running_loaders
 from support.command import findings, report
 
-for title, prefix in (
-    ("venv", real.venv(*live.POPULAR)),
-    ("conda with pip on top", real.conda_prefix("python=3.11", "numpy", "scipy", pip=live.ON_TOP_OF_CONDA)),
-):
+SEEDS = range(1000, 1100)
+"""None of them is among the tests' seeds."""
+
+
+def random_graphs(title, graph_type, python=None):
+    """Print the agreement, and return whether it is whole."""
+    differing = []
+    failing = 0
+    for seed in SEEDS:
+        with tempfile.TemporaryDirectory() as folder:
+            graph = graph_type(Path(folder), seed)
+            observed = graph.observed(python)
+            failing += observed is None
+            if graph.predicted() != observed:
+                differing.append(seed)
+    agreeing = len(SEEDS) - len(differing)
+    print(f"{title}: {agreeing} of {len(SEEDS)} random graphs agree; {failing} fail to load", *differing, flush=True)
+    return not differing
+
+
+def real_packages(title, prefix, python=None):
+    """Print the agreement, and return whether every verdict is right."""
     document = report("check", prefix)
-    total, severities = live.agreement(prefix, document["orders"]), [severity for _, severity in findings(document)]
+    total = live.agreement(prefix, document["orders"], python)
+    severities = [severity for _, severity in findings(document)]
     print(
         f"{title}: {len(document['orders'])} orders, {len(total.wrong_verdicts)} wrong verdicts; "
         f"{total.both / total.mapped:.1%} of {total.mapped} mapped libraries predicted, "
         f"{total.both / total.predicted:.1%} of the predicted mapped; "
-        f"{severities.count('error')} errors, {severities.count('warning')} warnings"
+        f"{severities.count('error')} errors, {severities.count('warning')} warnings",
+        *total.wrong_verdicts,
+        flush=True,
     )
+    return not total.wrong_verdicts
+
+
+def glibc():
+    yield random_graphs("glibc", graphs.GlibcGraph, running_loaders.own_python)
+    yield real_packages("glibc, a venv", real.venv(*live.POPULAR))
+    prefix = real.conda_prefix("python=3.11", "numpy", "scipy", pip=live.ON_TOP_OF_CONDA)
+    yield real_packages("glibc, conda with pip on top", prefix)
+
+
+def musl():
+    yield random_graphs("musl", graphs.MuslGraph)
+
+
+def aarch64():
+    prefix = running_loaders.aarch64_prefix(pip=live.ON_OTHER_SYSTEMS)
+    python = running_loaders.aarch64_python(prefix)
+    yield random_graphs("glibc for aarch64, under qemu", graphs.Aarch64Graph, python)
+    yield real_packages("glibc for aarch64, under qemu", prefix, python)
+
+
+def wine():
+    prefix = running_loaders.foreign_prefix("win-64", pip=live.ON_OTHER_SYSTEMS)
+    with running_loaders.windows_python(prefix) as python:
+        yield random_graphs("Windows, under Wine", graphs.WindowsGraph, python)
+        yield real_packages("Windows, under Wine", prefix, python)
+
+
+LOADERS = {measure.__name__: measure for measure in (glibc, musl, aarch64, wine)}
+results = [agrees for name in sys.argv[1:] or LOADERS for agrees in LOADERS[name]()]
+sys.exit(not all(results))

@@ -12,6 +12,8 @@ import libclash
 from libclash.rules import RULES, catalogue
 from support import command
 
+pytestmark = pytest.mark.quick
+
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "validator" / "libclash"
 LAYERS = (

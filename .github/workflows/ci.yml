@@ -31,7 +31,31 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      - if: matrix.target == 'test-slow'
+        run: sudo apt-get update && sudo apt-get install -y --no-install-recommends musl-tools qemu-user wine wine64
       - run: make ${{ matrix.target }}
+
+  quick:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {os: macos-latest, loader: tests/loaders/test_dyld.py}
+          - {os: windows-latest, loader: tests/loaders/test_windows.py}
+    steps:
+      - run: git config --global core.autocrlf false
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: python -m pip install --editable '.[dev]'
+      - run: python -m pytest -m 'quick and not slow'
+      - name: Hold the model to this host's loader
+        run: python -m pytest -m '' ${{ matrix.loader }}
 
   hosts:
     runs-on: ${{ matrix.os }}

@@ -12,6 +12,8 @@ from libclash.platforms import parse_platform
 from support import projects
 from support.command import libclash
 
+pytestmark = pytest.mark.quick
+
 RECIPE = {"meta.yaml": "package:\n  name: a\n  version: 1\n"}
 
 

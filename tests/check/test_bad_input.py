@@ -2,14 +2,13 @@
 
 import io
 import random
-import resource
 import tarfile
 import warnings
 import zipfile
 
 import pytest
 
-from support.command import findings, libclash, report, verdicts
+from support.command import findings, libclash, limited, report, verdicts
 from support.native import elf
 from support.packages import conda_package, tarball, wheel, zip_file
 
@@ -17,12 +16,7 @@ WHEEL = "a-1-py3-none-any.whl"
 METADATA = {"a-1.dist-info/METADATA": "Name: a"}
 INIT = "void PyInit__core(void) {}"
 
-
-def capped():
-    resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
-
-
-LIMITS = {"preexec_fn": capped, "timeout": 120}
+LIMITS = limited("RLIMIT_AS", 2 << 30) | {"timeout": 120}
 
 
 def written(path, data):

@@ -7,6 +7,8 @@ from libclash.rules import catalogue
 from support.command import report
 from support.feedstock import HEAD, feedstock, hints
 
+pytestmark = pytest.mark.quick
+
 LINK = 'ln -sf "$PREFIX/lib/$f" "$SP_DIR/toy/lib/$f"'
 WHEEL = "https://example.org/toy-1.0-cp312-cp312-win_amd64.whl"
 EXTENSION = """

@@ -1,17 +1,19 @@
 """`hook install` on the layouts that recipes have."""
 
 import os
-import resource
 import subprocess
+import sys
 
 import pytest
 
 from libclash.errors import TargetError
 from libclash.feedstock import hook_lines
 from libclash.feedstock import install as installer
-from support.command import libclash
+from support.command import libclash, limited
 from support.feedstock import HEAD, feedstock, hints, snapshot
 from support.projects import REPOSITORY
+
+pytestmark = pytest.mark.quick
 
 SHELL = '(cd "$RECIPE_DIR" && libclash check --building --platform "$target_platform") || exit 1'
 BATCH = '(cd /d "%RECIPE_DIR%" && call libclash check --building --platform "%target_platform%") || exit 1'
@@ -209,11 +211,10 @@ def test_a_job_that_an_earlier_install_left_out_is_named(tmp_path):
     assert "osx_arm64_1: does NOT check toy" in install(folder, exits=1).stderr
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot limit the size of a file")
 def test_a_failed_write_changes_nothing(tmp_path):
     before = snapshot(feedstock(tmp_path, {"meta.yaml": HEAD + "# A comment\n" * 200, "build.sh": "make\n"}))
-    done = libclash(
-        "hook", "install", tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1024, 1024))
-    )
+    done = libclash("hook", "install", tmp_path, **limited("RLIMIT_FSIZE", 1024))
     assert (done.returncode, snapshot(tmp_path)) == (2, before)
     assert "File too large. Nothing was changed" in done.stderr
 

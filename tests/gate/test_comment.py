@@ -14,6 +14,8 @@ from support import reports as samples
 from support.command import libclash
 from support.github import ACTIONS, REPOSITORY, TOKEN, serving
 
+pytestmark = pytest.mark.quick
+
 FAILED, PASSED = samples.of_findings(samples.finding()), samples.of_findings(passed=True)
 PULL = ("--repo", REPOSITORY, "--pr", "7")
 LIMITED = {"message": "You have exceeded a secondary rate limit"}

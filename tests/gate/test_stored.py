@@ -11,6 +11,8 @@ from libclash.errors import UsageError
 from libclash.releases import comment, stored
 from support import reports as samples
 
+pytestmark = pytest.mark.quick
+
 FULL = reports.render(samples.full(), "json")
 
 

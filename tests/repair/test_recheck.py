@@ -7,6 +7,8 @@ import pytest
 from libclash.errors import TargetError
 from libclash.sources.archive_store import ArchiveStore, Container
 
+pytestmark = pytest.mark.quick
+
 
 def read(path, original=None):
     return ArchiveStore.from_file(path, Container.ZIP, original)

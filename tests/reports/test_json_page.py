@@ -6,8 +6,12 @@ import re
 import typing
 from pathlib import Path
 
+import pytest
+
 from libclash.results import Report
 from libclash.results.triage import Triage
+
+pytestmark = pytest.mark.quick
 
 
 def _words(kind):

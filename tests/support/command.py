@@ -6,6 +6,15 @@ import subprocess
 import sys
 
 
+def limited(kind, most):
+    """Return the option that limits a resource of the command, such as RLIMIT_AS. Windows has no such limits."""
+    if sys.platform == "win32":
+        return {}
+    import resource
+
+    return {"preexec_fn": lambda: resource.setrlimit(getattr(resource, kind), (most, most))}
+
+
 def libclash(*arguments, env=None, **options):
     command = [sys.executable, "-m", "libclash", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", env=os.environ | (env or {}), **options)

@@ -10,6 +10,7 @@ import sys
 
 import filelock
 import rattler
+import uv
 
 from libclash.platforms import parse_platform
 from libclash.resolve import conda
@@ -17,6 +18,10 @@ from support import real
 
 _SECONDS = 120
 _MEMORY_LIMIT = ("prlimit", f"--data={4 << 30}")
+_WHEEL_PLACES = {
+    "linux-aarch64": ("aarch64-manylinux_2_28", "lib/python3.11/site-packages"),
+    "win-64": ("x86_64-pc-windows-msvc", "Lib/site-packages"),
+}
 _NO_DOWNLOADS = "mscoree=;mshtml=;winemenubuilder.exe=d"
 """Without the first two, Wine offers to fetch Mono and Gecko."""
 
@@ -39,13 +44,18 @@ def run(command, folder, env=None):
     )
 
 
-def foreign_prefix(platform, *specs):
-    """A conda-forge prefix for another platform. Shared and read-only."""
-    with real.once("conda", platform, specs) as (prefix, empty):
+def foreign_prefix(platform, *specs, pip=()):
+    """A conda-forge prefix with Python 3.11 for another platform, with `pip` packages on top. Shared and read-only."""
+    with real.once("conda", platform, specs, pip) as (prefix, empty):
         if empty:
-            records = conda.solve(specs, (), parse_platform(platform))
+            records = conda.solve(("python=3.11", *specs), (), parse_platform(platform))
             options = {"cache_dir": real.CACHE / "pkgs", "platform": rattler.Subdir(platform), "show_progress": False}
             asyncio.run(rattler.install(records, prefix, **options))
+        if empty and pip:
+            uv_platform, site = _WHEEL_PLACES[platform]
+            command = [uv.find_uv_bin(), "pip", "install", "--quiet", "--no-build", "--cache-dir", real.CACHE / "uv"]
+            command += ["--python", sys.executable, "--python-version", "3.11", "--python-platform", uv_platform]
+            subprocess.run([*command, "--target", prefix / site, *pip], check=True)
     return prefix
 
 
@@ -54,13 +64,13 @@ def own_python(code, folder, *arguments):
     return run([sys.executable, "-B", "-c", code, *arguments], folder)
 
 
-def aarch64_prefix():
-    return foreign_prefix("linux-aarch64", "python=3.11", "sysroot_linux-aarch64>=2.34")
+def aarch64_prefix(pip=()):
+    return foreign_prefix("linux-aarch64", "sysroot_linux-aarch64>=2.34", pip=pip)
 
 
 @functools.cache
-def aarch64_python():
-    prefix = aarch64_prefix()
+def aarch64_python(prefix=None):
+    prefix = prefix or aarch64_prefix()
     qemu = [debian_program("qemu-aarch64", "qemu-user"), "-L", prefix / "aarch64-conda-linux-gnu/sysroot"]
 
     def python(code, folder, *arguments):
@@ -70,12 +80,12 @@ def aarch64_python():
 
 
 @contextlib.contextmanager
-def windows_python():
+def windows_python(prefix=None):
     """Yield a function that runs code in a Python for Windows: this one, or conda-forge's under Wine."""
     if sys.platform == "win32":
         yield own_python
         return
-    program = foreign_prefix("win-64", "python=3.11") / "python.exe"
+    program = (prefix or foreign_prefix("win-64")) / "python.exe"
     wine = [*_MEMORY_LIMIT, debian_program("wine", "wine")]
     home = real.CACHE / "wine"
     home.mkdir(exist_ok=True)
@@ -91,7 +101,7 @@ def windows_python():
     with filelock.FileLock(home.with_suffix(".lock")):
         quietly("wineserver", f"--persistent={_SECONDS}")
         try:
-            quietly(*wine, "wineboot")
+            quietly(*wine, "winecfg", "-v", "win10")
             yield python
         finally:
             quietly("wineserver", "--kill")  # The server of this WINEPREFIX alone.

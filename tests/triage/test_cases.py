@@ -9,6 +9,8 @@ from libclash.knowledge.failures.tables import causes
 from libclash.rules import catalogue
 from support.triage import LABELS, WAYS, case, expected, verdict
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize("name", LABELS)
 def test_verdict(name):

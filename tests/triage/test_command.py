@@ -15,6 +15,8 @@ from libclash.rules import catalogue
 from support.command import libclash, report
 from support.triage import CASES, LABELS, case
 
+pytestmark = pytest.mark.quick
+
 CONDA_LIST = """
 # Name                    Version                   Build  Channel
 numpy                     1.26.4          py311h7125741_0    conda-forge

@@ -4,6 +4,8 @@ import pytest
 
 from support.triage import case, verdict
 
+pytestmark = pytest.mark.quick
+
 UNKNOWN = ("unknown", "unknown", None)
 CTYPES = (
     '  File "C:\\Python\\Lib\\ctypes\\__init__.py", line 390, in __init__\n    self._handle = _dlopen(name, mode)\n'

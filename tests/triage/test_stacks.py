@@ -5,6 +5,8 @@ import pytest
 from libclash.crashes.triage import triage_text
 from support.triage import case, verdict
 
+pytestmark = pytest.mark.quick
+
 UNKNOWN = ("unknown", "unknown", None)
 TWO_COPIES = ("packaging", "duplicate-runtime", "libomp.dylib")
 FAULT = "* thread #2, stop reason = EXC_BAD_ACCESS (code=1, address=0x8)"
