@@ -57,9 +57,10 @@ def mac_channel(folder, runtime=RUNTIME, **options):
     library = native.macho(folder / "conda" / "libomp.dylib", runtime, **options)
     core = native.macho(folder / "conda" / MAC_CORE, user(), needs=[library], rpaths=["@loader_path/../../.."])
     site = "lib/python3.11/site-packages/blas"
+    blas = {f"{site}/__init__.py": INIT, f"{site}/{MAC_CORE}": core}
     return [
         packages.conda_package(folder, "llvm-openmp", {"lib/libomp.dylib": library}, "osx-arm64", version="18.1"),
-        packages.conda_package(folder, "blas", {f"{site}/__init__.py": INIT, f"{site}/{MAC_CORE}": core}, "osx-arm64"),
+        packages.conda_package(folder, "blas", blas, "osx-arm64", depends=["llvm-openmp"]),
     ]
 
 

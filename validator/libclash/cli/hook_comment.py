@@ -41,7 +41,8 @@ def comment(
     if dry_run:
         click.echo(text, nl=False)
         return
-    if not (token := os.environ.get("GITHUB_TOKEN", "").strip() or os.environ.get("GH_TOKEN", "").strip()):
+    token = os.environ.get("GITHUB_TOKEN", "").strip() or os.environ.get("GH_TOKEN", "").strip()
+    if not token:
         raise UsageError("set GITHUB_TOKEN to a token that may write to pull requests")
     if not repo:
         raise UsageError("name the repository with --repo OWNER/NAME")
