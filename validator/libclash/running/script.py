@@ -27,9 +27,6 @@ class Step:
     """An exception here ends the run, as a pass."""
     is_import: bool = False
 
-    def __str__(self) -> str:
-        return self.label
-
 
 @dataclass(frozen=True)
 class Script:

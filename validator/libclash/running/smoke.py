@@ -43,19 +43,25 @@ class SmokeOptions:
 
 
 def smoke(request: Request, session: Session, options: SmokeOptions | None = None) -> Report:
-    """With nothing to run, the report has no runs, does not pass, and says why in `skipped`."""
+    """Run the orders. With nothing to run, the report has no runs, does not pass, and says why in `skipped`."""
     settings = session.settings
     chosen = _merge(settings.smoke, options or SmokeOptions())
     prepared = subjects.prepare(request, session)
-    skipped, supervisor = prepared.skipped, Supervisor()
+    skipped = prepared.skipped
+    supervisor = Supervisor()
     with _pool(chosen.jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS), supervisor) as pool:
         planned = [case for subject in prepared.ready for case in _plan(subject, chosen, supervisor, skipped)]
         repeated = [case for case in planned for _ in range(chosen.repeat)]
         attempts = _each(pool, "Running the smoke tests", _attempt, repeated)
-        results = [(case, attempts[i * chosen.repeat : (i + 1) * chosen.repeat]) for i, case in enumerate(planned)]
+        results = []
+        for index, case in enumerate(planned):
+            own_attempts = attempts[index * chosen.repeat : (index + 1) * chosen.repeat]
+            if all(attempt.lacks_call and not attempt.failed for attempt in own_attempts):
+                skipped.append(_lacking_call(_conclude(case, own_attempts)))
+            else:
+                results.append((case, own_attempts))
         runs = _each(pool, "Diagnosing failures", lambda result: _conclude(*result), results)
-    skipped += [one for run in runs if (one := _lacking_call(run) or _lacking_work(run, chosen))]
-    runs = [run for run in runs if not _lacking_call(run)]
+    skipped += filter(None, (_lacking_work(run, chosen) for run in runs))
     passed = bool(runs) and all(run.outcome is Outcome.PASSED for run in runs) and not prepared.broken
     unique = tuple(dict.fromkeys(skipped))
     packages = check.judged_packages([subject.analysis for subject in prepared.ready])
@@ -116,7 +122,9 @@ def _plan(
     planned = cases.order_cases(subject, runner, chosen.run, chosen.workloads)
     if not planned and not subject.analysis.absent:
         skipped.append(Skipped(f"the orders in {subject.name}", "it has no native modules; name others with --order"))
-    return [*planned, *(cases.probe_cases(subject, runner, skipped) if chosen.kernels else ())]
+    if chosen.kernels:
+        planned += cases.probe_cases(subject, runner, skipped)
+    return planned
 
 
 def _attempt(case: Case) -> Attempt:
@@ -150,30 +158,30 @@ def _conclude(case: Case, attempts: Sequence[Attempt]) -> Run:
 
 
 def _message(attempt: Attempt) -> str:
+    """Return one line on how an attempt ended. Empty for a plain pass."""
+    clauses = []
     if attempt.failed:
         what = attempt.error or attempt.signal or f"No end after {attempt.seconds:.3g} s"
-        words = f"{what}, in {attempt.step}"
-    else:
-        words = f"raised {attempt.refusal}" if attempt.refusal else ""
-    masking = f"{', '.join(attempt.masked_by)} set {MASKING_VARIABLE}" if attempt.masked_by else ""
-    return " ".join("; ".join(filter(None, (words, masking))).split())
+        clauses.append(f"{what}, in {attempt.step.label}")
+    elif attempt.refusal:
+        clauses.append(f"raised {attempt.refusal}")
+    if attempt.masked_by:
+        clauses.append(f"{', '.join(attempt.masked_by)} set {MASKING_VARIABLE}")
+    return " ".join("; ".join(clauses).split())
 
 
-def _lacking_call(run: Run) -> Skipped | None:
+def _lacking_call(run: Run) -> Skipped:
     """A version without the function has not refused the call cleanly: it was never made."""
-    if run.probe and run.message.startswith(("raised AttributeError", "raised ModuleNotFoundError")):
-        return Skipped(f"{run.title} in {run.environment}", f"this version lacks the call: it {run.message}")
-    return None
+    return Skipped(f"{run.title} in {run.environment}", f"this version lacks the call: it {run.message}")
 
 
 def _lacking_work(run: Run, chosen: SmokeSettings) -> Skipped | None:
-    """A predicted clash that needs work to show has not been put to the test by bare imports."""
-    if (
-        chosen.run is not None
-        or run.outcome is not Outcome.PASSED
-        or run.predicted not in (Verdict.RISK, Verdict.FAILS)
-    ):
+    """Return a note if a predicted clash was not put to the test, because bare imports start no threads."""
+    passed_against_prediction = run.outcome is Outcome.PASSED and run.predicted in (Verdict.RISK, Verdict.FAILS)
+    if chosen.run is not None or not passed_against_prediction:
         return None
     idle = [name for name in run.imports if not workloads.for_order((name,), chosen.workloads)]
+    if not idle:
+        return None
     why = "there is no workload for it, so it was only imported; give one with --run or [smoke.workloads]"
-    return Skipped(f"parallel work in {', '.join(idle)}", why) if idle else None
+    return Skipped(f"parallel work in {', '.join(idle)}", why)

@@ -161,18 +161,22 @@ def _obstacle(assembly: Assembly, skipped: list[Skipped]) -> str | None:
 
 
 def _names(row: str, assemblies: list[Assembly]) -> list[str]:
-    """The name in the matrix, the path of the prefix, or the platform and Python; then whatever tells them apart."""
+    """Return a name for each environment. Where two would be equal, their targets tell them apart."""
+    pythons_differ = len({assembly.layout.python for assembly in assemblies}) > 1
+    plain_names = [_plain_name(row, assembly, with_python=pythons_differ) for assembly in assemblies]
+    targets = [[source.path for source in assembly.named] for assembly in assemblies]
     names = []
-    for assembly in assemblies:
-        prefix = next((str(one.path) for one in assembly.named if isinstance(one, Environment)), None)
-        python = f"/{assembly.layout.python.label}" if len({one.layout.python for one in assemblies}) > 1 else ""
-        names.append(row + python if row else prefix or assembly.layout.group)
-    everywhere = (
-        set.intersection(*({one.path for one in assembly.named} for assembly in assemblies)) if names else set()
-    )
-    return [
-        f"{name} with {', '.join(str(one.path) for one in assembly.named if one.path not in everywhere)}"
-        if names.count(name) > 1
-        else name
-        for name, assembly in zip(names, assemblies, strict=True)
-    ]
+    for name, own_targets in zip(plain_names, targets, strict=True):
+        if plain_names.count(name) > 1:
+            distinctive = [path for path in own_targets if not all(path in others for others in targets)]
+            name = f"{name} with {', '.join(map(str, distinctive))}"
+        names.append(name)
+    return names
+
+
+def _plain_name(row: str, assembly: Assembly, *, with_python: bool) -> str:
+    """Return the name in the matrix, else the path of the prefix, else the platform and Python."""
+    if row:
+        return f"{row}/{assembly.layout.python.label}" if with_python else row
+    prefixes = [source.path for source in assembly.named if isinstance(source, Environment)]
+    return str(prefixes[0]) if prefixes else assembly.layout.group
