@@ -89,7 +89,7 @@ def _with_common_orders(analyses: list[Analysis], session: Session) -> Iterator[
 
 
 def _runnable(name: str, request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:
-    """The targets are looked at first, so that nothing is fetched for a platform that cannot run here."""
+    """Return the sets that can run here. The targets are looked at first, so that nothing is fetched for others."""
 
     def skip(group: object, why: str) -> list[Assembly]:
         skipped.append(Skipped(_title(name, group), why))
@@ -105,7 +105,9 @@ def _runnable(name: str, request: Request, session: Session, skipped: list[Skipp
     for assembly in _assemblies(replace(local, python=None, platform=None) if name else local, session):
         if assembly.layout.platform != host_platform():
             skipped.append(_foreign(_title(name, assembly.layout.group), assembly.layout.platform))
-        elif obstacle := _obstacle(assembly, skipped):
+            continue
+        obstacle = _obstacle(assembly, skipped)
+        if obstacle:
             skip(assembly.layout.group, obstacle)
         else:
             usable.append(assembly)
@@ -125,7 +127,7 @@ def _with_requirements(request: Request, session: Session, skipped: list[Skipped
         return _assemblies(replace(request, deps=True), session)
     except FetchError as error:
         assemblies = _assemblies(request, session)
-        if any(one.layout.conda for one in assemblies) and not request.conda:
+        if any(assembly.layout.conda for assembly in assemblies) and not request.conda:
             raise  # Without them there is no Python.
         skipped.append(Skipped("the requirements of the targets", str(error)))
         return assemblies
@@ -144,7 +146,9 @@ def _foreign(title: str, platform: Platform) -> ForeignRuns:
 
 
 def _obstacle(assembly: Assembly, skipped: list[Skipped]) -> str | None:
-    layout, version = assembly.layout, host_os_version()
+    """Return why a set cannot run here, or None. Targets that can only be left out are added to `skipped`."""
+    layout = assembly.layout
+    version = host_os_version()
     for source in assembly.named:
         needed = source.promises.get(layout.platform)
         if isinstance(source, Wheel | CondaPackage) and needed and version and needed[:2] > (*version, 0)[:2]:
