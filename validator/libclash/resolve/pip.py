@@ -95,10 +95,10 @@ class _Resolution:
         environment = marker_environment(self._target)
         specs = list(self._specs)
         arguments = ["--python", sys.executable, "--python-version", environment["python_full_version"]]
-        if self._target.python.is_usual:
+        if _uv_can_name(self._target):
             arguments += ["--no-universal", "--python-platform", _uv_platform(self._target.platform)]
         else:
-            # uv takes the ABI from the Python that runs it. For another, have it list every wheel, and choose here.
+            # Have uv list every wheel, and choose here.
             arguments.append("--universal")
             specs = [_only_for(spec, environment) for spec in specs]
         unfit = [f"{name}!={version}" for name, versions in self._unfit_releases.items() for version in versions]
@@ -133,7 +133,7 @@ class _Resolution:
         chosen = []
         is_complete = True
         for package in packages:
-            if not self._target.python.is_usual and not _applies(package, environment):
+            if not _uv_can_name(self._target) and not _applies(package, environment):
                 continue
             wheel = best_wheel(wheels_in_pylock(package, self._folder), self._target)
             if wheel is None:
@@ -183,6 +183,12 @@ def wheels_in_pylock(package: dict[str, Any], folder: Path) -> list[PackageRef]:
     ]
 
 
+def _uv_can_name(target: Target) -> bool:
+    """uv takes the ABI from the Python that runs it, and of Linux's machines it knows both C libraries only for two."""
+    platform = target.platform
+    return target.python.is_usual and (platform.os is not OS.LINUX or platform.machine in ("x86_64", "arm64"))
+
+
 def _uv_platform(platform: Platform) -> str:
     machine = {"arm64": "aarch64", "x86": "i686"}.get(platform.machine, platform.machine)
     if platform.os is OS.MACOS:
@@ -191,8 +197,6 @@ def _uv_platform(platform: Platform) -> str:
         return f"{machine}-pc-windows-msvc"
     if platform.musl:
         return f"{machine}-unknown-linux-musl"
-    if platform.machine not in ("x86_64", "arm64"):
-        return f"{machine}-unknown-linux-gnu"
     glibc = host_os_version() if platform == host_platform() else None
     _, glibc_minor, *_ = glibc or _NEWEST_GLIBC
     minor = max((known for known in _UV_MANYLINUX_MINORS if known <= glibc_minor), default=_UV_MANYLINUX_MINORS[0])
