@@ -1,6 +1,9 @@
 """Compiling small real binaries for Linux, macOS and Windows. Each function returns the path that it wrote."""
 
 import subprocess
+import sys
+
+import pytest
 
 from support.real import tool
 
@@ -19,6 +22,8 @@ def _link(command, obj):
 
 def elf(path, source="", *flags, needs=(), soname=None, rpath=None, runpath=None, compiler=("cc",)):
     """A shared library for this machine, or for the compiler's. `needs` are the files to link to."""
+    if sys.platform != "linux" and compiler[0] == "cc":
+        pytest.skip("this host's compiler does not make ELF files")
     command = [*compiler, "-shared", "-o", path, "-Wl,--no-as-needed", *needs, *flags]
     command += [f"-Wl,-soname,{soname}"] if soname else []
     command += [f"-Wl,--disable-new-dtags,-rpath,{rpath}"] if rpath else []
