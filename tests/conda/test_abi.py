@@ -7,7 +7,6 @@ from support import native
 from support.channels import by_id, publish, severities
 from support.command import report
 
-pytestmark = pytest.mark.quick
 BREAK = "abi-break:shape:libshape"
 FORMATS = {
     "linux-64": ("lib/libshape.so.1", lambda path, source: native.elf(path, source, soname=path.name)),

@@ -15,7 +15,6 @@ from support import native, packages
 from support.channels import by_id
 from support.command import libclash, report
 
-pytestmark = pytest.mark.quick
 HERE = Target(host_platform(), host_python())
 
 

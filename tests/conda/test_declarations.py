@@ -8,7 +8,6 @@ from support import native, projects
 from support.channels import by_id, publish, severities
 from support.command import report
 
-pytestmark = pytest.mark.quick
 UNDECLARED = "undeclared-library:app:shape"
 LINK = {"lib/libshape.so": "libshape.so.1"}
 

@@ -8,8 +8,6 @@ from support import native
 from support.channels import by_id, publish, severities
 from support.command import report
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.mark.parametrize("system", ["host", "tag"])
 @pytest.mark.parametrize(("soname", "is_missing"), [("libz.so.1", True), ("libm.so.6", False), ("libcuda.so.1", False)])
