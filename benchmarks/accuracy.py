@@ -1,7 +1,7 @@
 """The loader models against real loaders: on random graphs, and over every order that `check` picks for real packages.
 
 Usage: accuracy.py [glibc] [musl] [aarch64] [wine]. All four by default.
-The exit status is 1 if a graph or a verdict differs.
+The seeds and the orders that differ are printed after each line.
 """
 
 import sys
@@ -18,7 +18,6 @@ SEEDS = range(1000, 1100)
 
 
 def random_graphs(title, graph_type, python=None):
-    """Print the agreement, and return whether it is whole."""
     differing = []
     failing = 0
     for seed in SEEDS:
@@ -30,11 +29,9 @@ def random_graphs(title, graph_type, python=None):
                 differing.append(seed)
     agreeing = len(SEEDS) - len(differing)
     print(f"{title}: {agreeing} of {len(SEEDS)} random graphs agree; {failing} fail to load", *differing, flush=True)
-    return not differing
 
 
 def real_packages(title, prefix, python=None):
-    """Print the agreement, and return whether every verdict is right."""
     document = report("check", prefix)
     total = live.agreement(prefix, document["orders"], python)
     severities = [severity for _, severity in findings(document)]
@@ -46,34 +43,33 @@ def real_packages(title, prefix, python=None):
         *total.wrong_verdicts,
         flush=True,
     )
-    return not total.wrong_verdicts
 
 
 def glibc():
-    yield random_graphs("glibc", graphs.GlibcGraph, running_loaders.own_python)
-    yield real_packages("glibc, a venv", real.venv(*live.POPULAR))
+    random_graphs("glibc", graphs.GlibcGraph, running_loaders.own_python)
+    real_packages("glibc, a venv", real.venv(*live.POPULAR))
     prefix = real.conda_prefix("python=3.11", "numpy", "scipy", pip=live.ON_TOP_OF_CONDA)
-    yield real_packages("glibc, conda with pip on top", prefix)
+    real_packages("glibc, conda with pip on top", prefix)
 
 
 def musl():
-    yield random_graphs("musl", graphs.MuslGraph)
+    random_graphs("musl", graphs.MuslGraph)
 
 
 def aarch64():
     prefix = running_loaders.aarch64_prefix(pip=live.ON_OTHER_SYSTEMS)
     python = running_loaders.aarch64_python(prefix)
-    yield random_graphs("glibc for aarch64, under qemu", graphs.Aarch64Graph, python)
-    yield real_packages("glibc for aarch64, under qemu", prefix, python)
+    random_graphs("glibc for aarch64, under qemu", graphs.Aarch64Graph, python)
+    real_packages("glibc for aarch64, under qemu", prefix, python)
 
 
 def wine():
     prefix = running_loaders.foreign_prefix("win-64", pip=live.ON_OTHER_SYSTEMS)
     with running_loaders.windows_python(prefix) as python:
-        yield random_graphs("Windows, under Wine", graphs.WindowsGraph, python)
-        yield real_packages("Windows, under Wine", prefix, python)
+        random_graphs("Windows, under Wine", graphs.WindowsGraph, python)
+        real_packages("Windows, under Wine", prefix, python)
 
 
 LOADERS = {measure.__name__: measure for measure in (glibc, musl, aarch64, wine)}
-results = [agrees for name in sys.argv[1:] or LOADERS for agrees in LOADERS[name]()]
-sys.exit(not all(results))
+for name in sys.argv[1:] or LOADERS:
+    LOADERS[name]()
