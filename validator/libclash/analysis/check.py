@@ -103,7 +103,7 @@ def _load(link: Link, process: Process, prefix: Prefix) -> Load:
     if link.requester:
         requester = link.requester.path or "python"
     path = None
-    if link.image and link.step != "not found":
+    if link.image and link.is_answered:
         path = link.image.path
     owner = prefix.owners.get(path or "")
     on_demand = link.cause.phase in (Phase.ON_DEMAND, Phase.PROBE) and bool(process.imports)

@@ -73,7 +73,7 @@ def uses(scene: Scene, copy: Copy) -> list[Use]:
     """Every request that is meant for a copy: those that a simulated process made, and those of its own package."""
     meant: dict[tuple[str, str], bool] = {}
     for link in (link for process in scene.processes for link in process.links):
-        if link.requester and link.requester.inside and link.image and link.step != "not found":
+        if link.requester and link.requester.inside and link.image and link.is_answered:
             key = link.requester.path, link.request
             meant[key] = meant.get(key, False) or (link.displaced or link.image.path) == copy.path
     names = {paths.base_name(path).lower() for path in (copy.path, *aliases(scene, copy))}

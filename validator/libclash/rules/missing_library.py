@@ -323,7 +323,7 @@ def _leans_on_this_machine(scene: Scene, link: Link, asker: str) -> bool:
         return False
     platform = scene.system.platform
     claims_to_be_portable = not owner.is_conda and platform.os is not OS.WINDOWS and owner.promises.get(platform)
-    found_by_build_path = link.step.startswith(("DT_R", "LC_R", "its path")) and owner.form is not Form.INSTALLED
+    found_by_build_path = link.route.is_builders_choice and owner.form is not Form.INSTALLED
     return bool(claims_to_be_portable or found_by_build_path)
 
 
