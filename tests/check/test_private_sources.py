@@ -40,7 +40,9 @@ def serving(folder):
 def link_to(root, path):
     (root / "simple/pkg").mkdir(parents=True, exist_ok=True)
     with (root / "simple/pkg/index.html").open("a") as page:
-        page.write(f'<a href="../../files/{path.name}#sha256={hashlib.sha256(path.read_bytes()).hexdigest()}">{path.name}</a>')
+        page.write(
+            f'<a href="../../files/{path.name}#sha256={hashlib.sha256(path.read_bytes()).hexdigest()}">{path.name}</a>'
+        )
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +56,9 @@ def site(tmp_path_factory):
     record["sha256"] = hashlib.sha256(package.read_bytes()).hexdigest()
     (root / "channel/noarch").mkdir()
     for subdir, packages in (("linux-64", {package.name: record}), ("noarch", {})):
-        (root / f"channel/{subdir}/repodata.json").write_text(json.dumps({"info": {"subdir": subdir}, "packages": packages}))
+        (root / f"channel/{subdir}/repodata.json").write_text(
+            json.dumps({"info": {"subdir": subdir}, "packages": packages})
+        )
     with serving(root) as address:
         yield root, address
 
@@ -82,16 +86,32 @@ NETRC = {"netrc": "machine 127.0.0.1 login me password SECRET"}
     [
         ("--pip pkg --index-url http://me:SECRET@HOST/simple", {}, {}),
         ("--pip pkg", {"UV_DEFAULT_INDEX": "http://me:SECRET@HOST/simple"}, {}),
-        ("--pip pkg", {"UV_INDEX_MY_OWN_USERNAME": "me", "UV_INDEX_MY_OWN_PASSWORD": "SECRET"}, {"uv.toml": NAMED_INDEX}),
+        (
+            "--pip pkg",
+            {"UV_INDEX_MY_OWN_USERNAME": "me", "UV_INDEX_MY_OWN_PASSWORD": "SECRET"},
+            {"uv.toml": NAMED_INDEX},
+        ),
         ("--pip pkg --index-url http://HOST/simple", {"NETRC": "HERE/netrc"}, NETRC),
         ("--pip pkg", {"PIP_INDEX_URL": "http://me:SECRET@HOST/simple"}, {}),
-        ("--pip pkg", {"PIP_CONFIG_FILE": "HERE/pip.conf"}, {"pip.conf": "[global]\nindex-url = http://me:SECRET@HOST/simple"}),
+        (
+            "--pip pkg",
+            {"PIP_CONFIG_FILE": "HERE/pip.conf"},
+            {"pip.conf": "[global]\nindex-url = http://me:SECRET@HOST/simple"},
+        ),
         ("--conda pkg --channel http://me:SECRET@HOST/channel", {}, {}),
         ("--conda pkg --channel http://HOST/t/SECRET/channel", {}, {}),
         ("--conda pkg --channel http://HOST/channel", {"NETRC": "HERE/netrc"}, NETRC),
         *(
-            ("--conda pkg --channel http://HOST/channel", {"RATTLER_AUTH_FILE": "HERE/auth"}, {"auth": json.dumps({"127.0.0.1": login})})
-            for login in ({"BearerToken": "SECRET"}, {"CondaToken": "SECRET"}, {"BasicHTTP": {"username": "me", "password": "SECRET"}})
+            (
+                "--conda pkg --channel http://HOST/channel",
+                {"RATTLER_AUTH_FILE": "HERE/auth"},
+                {"auth": json.dumps({"127.0.0.1": login})},
+            )
+            for login in (
+                {"BearerToken": "SECRET"},
+                {"CondaToken": "SECRET"},
+                {"BasicHTTP": {"username": "me", "password": "SECRET"}},
+            )
         ),
     ],
 )
@@ -101,12 +121,17 @@ def test_a_private_source_works_and_keeps_its_secret(tmp_path, site, arguments, 
     assert ("--index-url" in done.stdout) is ("--index-url" in arguments)
 
 
-@pytest.mark.parametrize("arguments", ["--conda absent --channel http://HOST/t/SECRET/nowhere", "--pip absent --index-url http://me:SECRET@HOST/simple"])
+@pytest.mark.parametrize(
+    "arguments",
+    ["--conda absent --channel http://HOST/t/SECRET/nowhere", "--pip absent --index-url http://me:SECRET@HOST/simple"],
+)
 def test_an_error_keeps_the_secret_too(tmp_path, site, arguments):
     assert check_in(tmp_path, site[1], arguments, {}, {}).returncode == 2
 
 
-@pytest.mark.parametrize("setting", ['output-file = "pylock.toml"', 'no-binary = ["pkg"]', 'no-binary = [":all:"]', "no-deps = true"])
+@pytest.mark.parametrize(
+    "setting", ['output-file = "pylock.toml"', 'no-binary = ["pkg"]', 'no-binary = [":all:"]', "no-deps = true"]
+)
 def test_no_setting_of_uv_writes_or_builds(tmp_path, setting):
     link_to(tmp_path, wheel(tmp_path / "files", "pkg", {"pkg.py": ""}, "py3-none-any"))
     backend = {"pkg-2.0/pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]'}

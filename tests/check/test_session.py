@@ -57,7 +57,9 @@ def test_each_kind_of_python_has_its_own_group(tmp_path, core):
 
 
 def test_the_requirements_of_a_free_threaded_wheel_are_free_threaded(tmp_path):
-    path = wheel(tmp_path, "a", {"a/__init__.py": "import markupsafe"}, f"cp313-cp313t-{LINUX}", requires=["markupsafe"])
+    path = wheel(
+        tmp_path, "a", {"a/__init__.py": "import markupsafe"}, f"cp313-cp313t-{LINUX}", requires=["markupsafe"]
+    )
     (order,) = libclash.check(path, deps=True).orders
     assert order.loaded[-1].endswith("_speedups.cpython-313t-x86_64-linux-gnu.so")
 
@@ -83,7 +85,6 @@ def test_markers_are_evaluated_whole(tmp_path):
 
 
 def test_the_report_says_exactly_what_was_judged(tmp_path):
-
 
     path = wheel(tmp_path, "a", {"a.py": ""})
     sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
@@ -147,9 +148,12 @@ def test_symbols_keep_their_binding_visibility_and_type(tmp_path):
 @pytest.mark.parametrize(
     ("source", "kept"),
     [
-        ('"""Doc."""\n# A comment.\ndef f():\n    """One.\n    Two."""\n    return 1\n', '""""""\n\ndef f():\n    """\n"""\n    return 1\n'),
+        (
+            '"""Doc."""\n# A comment.\ndef f():\n    """One.\n    Two."""\n    return 1\n',
+            '""""""\n\ndef f():\n    """\n"""\n    return 1\n',
+        ),
         ('name = """libx.so"""\n', None),
-        ("quote = '\"\"\"'\nif a:\n    import b\nother = '\"\"\"'\n", None),
+        ('quote = \'"""\'\nif a:\n    import b\nother = \'"""\'\n', None),
     ],
 )
 def test_only_prose_is_left_out_of_the_stored_source(source, kept):

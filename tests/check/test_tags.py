@@ -49,7 +49,12 @@ def test_an_abi3_wheel_with_a_module_for_one_python(tmp_path, core):
 
 @pytest.mark.parametrize(
     ("library", "tag", "is_right"),
-    [("python312", "cp312-cp312", True), ("python313", "cp312-cp312", False), ("python312", "cp312-abi3", False), ("python3", "cp312-abi3", True)],
+    [
+        ("python312", "cp312-cp312", True),
+        ("python313", "cp312-cp312", False),
+        ("python312", "cp312-abi3", False),
+        ("python3", "cp312-abi3", True),
+    ],
 )
 def test_the_python_dll_must_suit_the_tag(tmp_path, library, tag, is_right):
     python = pe(tmp_path / f"{library}.dll", "EXPORT void PyModule_Create2(void) {}")
@@ -79,7 +84,9 @@ def test_a_misaligned_segment_is_refused_by_the_real_loader_too(tmp_path, core):
     second_offset = 64 + 56 + 8  # p_offset of the second program header, which is a PT_LOAD.
     data[second_offset] += 8
     (tmp_path / "bad.so").write_bytes(data)
-    loading = subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL('./bad.so')"], cwd=tmp_path, capture_output=True, text=True)
+    loading = subprocess.run(
+        [sys.executable, "-c", "import ctypes; ctypes.CDLL('./bad.so')"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert "aligned" in loading.stderr
     path = wheel(tmp_path, "pkg", IMPORTS_CORE | {"pkg/_core.so": bytes(data)}, f"cp311-cp311-{LINUX}")
     assert alarms(path) == [("segment-alignment:pkg", "error")]
@@ -98,7 +105,10 @@ def test_record_hashes_of_other_kinds(tmp_path, algorithm):
         members = {name: archive.read(name) for name in archive.namelist()}
     record = "pkg-1.0.dist-info/RECORD"
     digests = {name: hashlib.new(algorithm, data).digest() for name, data in members.items() if name != record}
-    rows = [f"{name},{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')},1\n" for name, digest in digests.items()]
+    rows = [
+        f"{name},{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')},1\n"
+        for name, digest in digests.items()
+    ]
     members[record] = "".join(rows).encode()
     name = "pkg-1.0-py3-none-any.whl"
     assert alarms(zip_file(tmp_path / "whole" / name, members)) == []

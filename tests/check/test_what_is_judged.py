@@ -116,7 +116,12 @@ def test_a_merged_finding_is_known_when_its_parts_were(tmp_path):
     for parts, passes in ((merged["parts"], True), (merged["parts"][:1], False)):
         separate = [merged | {"id": part["id"], "parts": []} for part in parts]
         (tmp_path / "old.json").write_text(json.dumps(document | {"findings": separate}))
-        gated = api.gate(path, baseline=tmp_path / "old.json", config=tmp_path / "libclash.toml", index_url=(tmp_path / "libs").as_uri())
+        gated = api.gate(
+            path,
+            baseline=tmp_path / "old.json",
+            config=tmp_path / "libclash.toml",
+            index_url=(tmp_path / "libs").as_uri(),
+        )
         assert (gated.passed, gated.baseline.resolved) == (passes, ())
 
 
@@ -130,7 +135,10 @@ def test_symbols_are_demangled_and_all_listed(tmp_path):
 
 
 def test_the_last_line_gives_the_reason(tmp_path, broken):
-    assert libclash("fix", broken, "--dry-run").stdout.splitlines()[-1] == "fix passed: nothing to mend; left for check: 1 error"
+    assert (
+        libclash("fix", broken, "--dry-run").stdout.splitlines()[-1]
+        == "fix passed: nothing to mend; left for check: 1 error"
+    )
     foreign = wheel(tmp_path, "b", {"b.py": ""}, "cp311-cp311-win_amd64")
     last_line = libclash("gate", foreign, "--strict").stdout.splitlines()[-1]
     assert last_line.startswith("gate failed: --strict allows nothing to go unchecked")
@@ -138,7 +146,17 @@ def test_the_last_line_gives_the_reason(tmp_path, broken):
 
 def test_a_report_is_written_through_a_link_and_to_standard_output(tmp_path, broken):
     (tmp_path / "link.json").symlink_to("real.json")
-    command = [sys.executable, "-m", "libclash", "check", broken, "--report", "json=link.json", "--report", "junit=/dev/stdout"]
+    command = [
+        sys.executable,
+        "-m",
+        "libclash",
+        "check",
+        broken,
+        "--report",
+        "json=link.json",
+        "--report",
+        "junit=/dev/stdout",
+    ]
     with (tmp_path / "out.txt").open("w") as out:
         subprocess.run(command, stdout=out, cwd=tmp_path)
     assert (tmp_path / "link.json").is_symlink()

@@ -28,11 +28,15 @@ def test_two_versions_among_the_files(tmp_path):
     assert (finding.id, finding.severity) == ("mixed-versions:pkg", "warning")
 
 
-@pytest.mark.parametrize(("tags", "lost"), [(TAGS, None), (TAGS[:2], "win-64/py3.12"), (TAGS[:1], "win-64"), (("py3-none-any",), None)])
+@pytest.mark.parametrize(
+    ("tags", "lost"), [(TAGS, None), (TAGS[:2], "win-64/py3.12"), (TAGS[:1], "win-64"), (("py3-none-any",), None)]
+)
 def test_a_platform_or_python_that_the_baseline_had(tmp_path, tags, lost):
     baseline = release(tmp_path / "old", "1.0", TAGS)
     findings = gate(tmp_path, "gate.smoke = false", release(tmp_path / "new", "1.1", tags), baseline=baseline).findings
-    assert [finding.message.partition(", and")[0] for finding in findings] == ([f"The baseline has pkg for {lost}"] if lost else [])
+    assert [finding.message.partition(", and")[0] for finding in findings] == (
+        [f"The baseline has pkg for {lost}"] if lost else []
+    )
 
 
 def test_strict_passes_runs_that_are_expected_elsewhere(tmp_path):

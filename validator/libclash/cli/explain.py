@@ -15,9 +15,11 @@ def explain(rule: str | None) -> None:
 
     if rule is None:
         click.echo("\n".join(catalogue.all_names()))
-    elif (name := catalogue.normal(rule.partition(":")[0])) not in catalogue.all_names():
+        return
+    name = catalogue.normal(rule.partition(":")[0])
+    if name not in catalogue.all_names():
         raise UsageError(f"unknown rule '{rule}'.{suggestion(rule, catalogue.all_names())}")
-    elif sys.stdout.isatty():
+    if sys.stdout.isatty():
         from rich.console import Console
         from rich.markdown import Markdown
 

@@ -12,7 +12,7 @@ from libclash.analysis.session import Session
 from libclash.errors import LibclashError, UsageError
 from libclash.files import decode_text
 from libclash.releases import known, release, shipped, stored
-from libclash.releases.release import Trial
+from libclash.releases.release import Batch
 from libclash.request import Request
 from libclash.results import Change, Comparison, Outcome, Report, ShippedBinary, Skipped, Verdict
 from libclash.sources import holders, targets
@@ -38,30 +38,38 @@ class Given:
 @dataclass(frozen=True)
 class Baseline:
     report: Report
-    trials: Sequence[Trial] = ()
+    batches: Sequence[Batch] = ()
     """Empty for a stored report."""
     packages: set[str] | None = None
     """The packages to compare, where only some were given."""
 
 
 def read(values: Iterable[str]) -> Given:
-    reports, sources, specs = [], [], {}
+    reports = []
+    sources = []
+    specs = {}
     for value in values:
         if not value:
             raise UsageError("--baseline is empty. Give the last release's packages or its report.")
-        if not Path(value).exists() and (spec := _SPEC.fullmatch(value)):
+        spec = _SPEC.fullmatch(value)
+        if spec and not Path(value).exists():
             specs[str(canonicalize_name(spec[1]))] = value
             continue
         for path in holders.expand([Path(value)]):
-            if not _is_report(path):
-                sources.append(targets.open_target(path))
-            elif (report := stored.read(path)).findings is None:
-                raise UsageError(f"{path} cannot be a baseline: it has no findings. Use a report of gate or check.")
+            if _is_report(path):
+                reports.append(_read_report(path))
             else:
-                reports.append(report)
+                sources.append(targets.open_target(path))
     if reports and (sources or specs):
         raise UsageError("--baseline takes packages or reports, not both")
     return Given(tuple(reports), tuple(sources), specs)
+
+
+def _read_report(path: Path) -> Report:
+    report = stored.read(path)
+    if report.findings is None:
+        raise UsageError(f"{path} cannot be a baseline: it has no findings. Use a report of gate or check.")
+    return report
 
 
 def _is_report(path: Path) -> bool:
@@ -73,26 +81,26 @@ def _is_report(path: Path) -> bool:
         return decode_text(stream.read(64)).lstrip().startswith("{")
 
 
-def establish(given: Given, trials: Sequence[Trial], session: Session) -> Baseline:
+def establish(given: Given, batches: Sequence[Batch], session: Session) -> Baseline:
     """Judge the last release in the place of this one, beside the same partners."""
     if given.reports:
         return Baseline(_merged(given.reports))
-    current = {canonicalize_name(source.name) for trial in trials for source in trial.named}
+    current = {canonicalize_name(source.name) for batch in batches for source in batch.named}
     if not given.names & current:
         raise UsageError(
             f"the baseline is {', '.join(sorted(given.names))}, which is not at the gate: {', '.join(sorted(current))}"
         )
     try:
-        earlier = release.examine((one for trial in trials for one in _requests(given, trial)), session)
+        earlier = release.examine((request for batch in batches for request in _requests(given, batch)), session)
     except LibclashError as error:
         raise type(error)(f"in the baseline: {error}") from error
     report = release.report(earlier, session.settings)
     # A file with no earlier version stands in the baseline only as a partner. What is wrong with it alone is new.
-    new = {source.name for trial in trials for source in trial.given if source.path.is_file()}
+    new = {source.name for batch in batches for source in batch.given if source.path.is_file()}
     findings = (
-        one
-        for one in report.findings or ()
-        if new.isdisjoint(one.packages) or not given.names.isdisjoint(map(canonicalize_name, one.packages))
+        finding
+        for finding in report.findings or ()
+        if new.isdisjoint(finding.packages) or not given.names.isdisjoint(map(canonicalize_name, finding.packages))
     )
     binaries = shipped.binaries(earlier, everything=True)
     whole = any(source.path.is_dir() for source in given.sources)
@@ -101,11 +109,12 @@ def establish(given: Given, trials: Sequence[Trial], session: Session) -> Baseli
     )
 
 
-def _requests(given: Given, trial: Trial) -> Iterator[Request]:
-    named = {str(canonicalize_name(source.name)): source for source in trial.named}
+def _requests(given: Given, batch: Batch) -> Iterator[Request]:
+    """Yield the batch's request with the baseline's packages in the place of this release's."""
+    named = {str(canonicalize_name(source.name)): source for source in batch.named}
     paths = [source.path for source in given.sources if canonicalize_name(source.name) in named]
     specs = {name: spec for name, spec in given.specs.items() if name in named}
-    request = trial.without(given.names)
+    request = batch.without(given.names)
     request = replace(
         request,
         targets=(*paths, *request.targets),
@@ -114,24 +123,23 @@ def _requests(given: Given, trial: Trial) -> Iterator[Request]:
         deps=False,
     )
     if specs:  # A spec does not tell the platform and Python, as the file that it replaces did.
-        for layout in (analysis.assembly.layout for analysis in trial.analyses):
+        for layout in (analysis.assembly.layout for analysis in batch.analyses):
             yield replace(request, platform=layout.platform, python=layout.python)
     elif paths:
         yield request
 
 
 def _merged(reports: Sequence[Report]) -> Report:
+    binaries = None
+    if any(report.binaries is not None for report in reports):
+        binaries = tuple(binary for report in reports for binary in report.binaries or ())
     return Report(
         "gate",
         all(report.passed for report in reports),
-        findings=tuple(one for report in reports for one in report.findings or ()),
-        orders=tuple(one for report in reports for one in report.orders or ()),
-        runs=tuple(one for report in reports for one in report.runs or ()),
-        binaries=(
-            None
-            if all(report.binaries is None for report in reports)
-            else tuple(one for report in reports for one in report.binaries or ())
-        ),
+        findings=tuple(finding for report in reports for finding in report.findings or ()),
+        orders=tuple(order for report in reports for order in report.orders or ()),
+        runs=tuple(run for report in reports for run in report.runs or ()),
+        binaries=binaries,
     )
 
 
@@ -154,7 +162,7 @@ def compared(report: Report, baseline: Baseline) -> Report:
 
 
 def _groups(report: Report) -> set[str]:
-    return {one.group for section in (report.binaries, report.orders, report.findings) for one in section or ()}
+    return {entry.group for section in (report.binaries, report.orders, report.findings) for entry in section or ()}
 
 
 def _known_runs(report: Report, before: Report) -> Iterator[int]:
@@ -172,20 +180,31 @@ def _known_runs(report: Report, before: Report) -> Iterator[int]:
 def _by_build(binaries: Iterable[ShippedBinary], only: set[str] | None) -> dict[str, dict[str, list[ShippedBinary]]]:
     """Group -> package -> its files."""
     builds: dict[str, dict[str, list[ShippedBinary]]] = collections.defaultdict(dict)
-    for one in binaries:
-        if only is None or canonicalize_name(one.package) in only:
-            builds[one.group].setdefault(one.package, []).append(one)
+    for binary in binaries:
+        if only is None or canonicalize_name(binary.package) in only:
+            builds[binary.group].setdefault(binary.package, []).append(binary)
     return builds
 
 
 def _changes(report: Report, baseline: Baseline, skipped: list[Skipped]) -> Iterator[Change]:
-    old, new = (_by_build(one.binaries or (), baseline.packages) for one in (baseline.report, report))
-    earlier = _groups(baseline.report) | {a.assembly.layout.group for t in baseline.trials for a in t.analyses}
+    old = _by_build(baseline.report.binaries or (), baseline.packages)
+    new = _by_build(report.binaries or (), baseline.packages)
+    earlier_groups = _groups(baseline.report)
+    earlier_groups |= {analysis.assembly.layout.group for batch in baseline.batches for analysis in batch.analyses}
     for group in sorted(_groups(report) - {""}):
-        alike = [one for one in earlier if known.platform_of(one) == known.platform_of(group)]
-        if not alike:
+        counterpart = _counterpart(group, earlier_groups)
+        if counterpart is None:
             skipped.append(Skipped(f"changes on {group}", f"the baseline has nothing for {known.platform_of(group)}"))
             continue
-        then = old[group if group in alike else max(alike, key=lambda one: (len(one), one))]
+        then = old[counterpart]
         for package in sorted({*then, *new[group]}):
             yield from shipped.changes(then.get(package, ()), new[group].get(package, ()), group)
+
+
+def _counterpart(group: str, earlier_groups: set[str]) -> str | None:
+    """Return the baseline's group to compare with: the same, or else its newest Python on that platform."""
+    if group in earlier_groups:
+        return group
+    same_platform = [earlier for earlier in earlier_groups if known.platform_of(earlier) == known.platform_of(group)]
+    # By length first, so that 3.10 comes after 3.9.
+    return max(same_platform, key=lambda earlier: (len(earlier), earlier), default=None)

@@ -37,7 +37,7 @@ class PullRequest:
 
     @classmethod
     def of_event(cls, repository: str, event_file: Path) -> "PullRequest":
-        """The one that set off a workflow. A workflow_run event lists none for a fork, so its commit is used."""
+        """Return the one that set off a workflow. A workflow_run event lists none for a fork, so its commit is used."""
         try:
             event = json.loads(event_file.read_bytes())
         except (OSError, ValueError) as error:
@@ -64,9 +64,10 @@ def post(github: GitHub, pull: PullRequest, text: str, login: str | None = None)
     """Create or edit our comment, and say which was done."""
     repository = f"/repos/{pull.repository}"
     number = pull.number or _number_of_commit(github, repository, pull.commit or "")
-    where, comments = f"{pull.repository}#{number}", f"{repository}/issues/{number}/comments"
+    where = f"{pull.repository}#{number}"
+    comments = f"{repository}/issues/{number}/comments"
     login = login or _own_login(github)
-    ours = next((one for one in github.listing(comments) if _is_ours(one, login)), None)
+    ours = next((comment for comment in github.listing(comments) if _is_ours(comment, login)), None)
     if ours is None:
         author = _dig(github.call("POST", comments, {"body": text}), "user", "login")
         if str(author).lower() != login.lower():
@@ -79,6 +80,7 @@ def post(github: GitHub, pull: PullRequest, text: str, login: str | None = None)
 
 
 def _dig(value: Any, *keys: str) -> Any:
+    """Return a value from nested JSON objects, or None if it is not there."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -101,6 +103,7 @@ def _is_ours(comment: dict[str, Any], login: str) -> bool:
 
 def _number_of_commit(github: GitHub, repository: str, commit: str) -> int:
     for pull in github.listing(f"{repository}/pulls"):
-        if str(_dig(pull, "head", "sha")).startswith(commit.lower()) and type(number := pull.get("number")) is int:
+        number = pull.get("number")
+        if type(number) is int and str(_dig(pull, "head", "sha")).startswith(commit.lower()):
             return number
     raise GitHubError(f"no open pull request has {commit} as its head. It may have been closed, or pushed to since.")

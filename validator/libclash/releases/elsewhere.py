@@ -7,19 +7,19 @@ from libclash.analysis.session import Session
 from libclash.errors import FetchError
 from libclash.platforms import Platform, host_platform
 from libclash.releases import release
-from libclash.releases.release import Trial
+from libclash.releases.release import Batch
 from libclash.request import Request
 from libclash.results import ForeignRuns, Skipped
 from libclash.running import matrix
 from libclash.settings import Settings
 
 
-def predicted(trials: Sequence[Trial], session: Session) -> tuple[list[Trial], list[Skipped]]:
+def predicted(batches: Sequence[Batch], session: Session) -> tuple[list[Batch], list[Skipped]]:
     """Return the release, checked in each environment of the matrix that is for another platform."""
-    checked: list[Trial] = []
+    checked: list[Batch] = []
     skipped = []
-    for trial in trials:
-        for name, request in _foreign_rows(trial, session.settings):
+    for batch in batches:
+        for name, request in _foreign_rows(batch, session.settings):
             try:
                 checked += release.examine([request], session)
             except FetchError as error:
@@ -27,10 +27,10 @@ def predicted(trials: Sequence[Trial], session: Session) -> tuple[list[Trial], l
     return checked, skipped
 
 
-def _foreign_rows(trial: Trial, settings: Settings) -> Iterator[tuple[str, Request]]:
-    built_for = dict.fromkeys(analysis.assembly.layout.platform for analysis in trial.analyses)
-    files = trial.given
-    for name, row in matrix.expand(trial.request, settings.smoke).items():
+def _foreign_rows(batch: Batch, settings: Settings) -> Iterator[tuple[str, Request]]:
+    built_for = dict.fromkeys(analysis.assembly.layout.platform for analysis in batch.analyses)
+    files = batch.given
+    for name, row in matrix.expand(batch.request, settings.smoke).items():
         for platform in [row.platform] if row.platform else built_for:
             suitable = [source for source in files if source.suits_platform(platform)]
             has_a_build = any(row.python is None or source.suits_python(row.python) for source in suitable)

@@ -11,7 +11,7 @@ from libclash.build.conda_packages import DEFAULT_CHANNEL
 from libclash.errors import FetchError, UsageError
 from libclash.platforms import Platform, parse_platform
 from libclash.releases import abi, baseline, elsewhere, release, shipped, whole
-from libclash.releases.release import Trial
+from libclash.releases.release import Batch
 from libclash.request import Request
 from libclash.results import Finding, Outcome, RepairStatus, Report, Run, Skipped
 from libclash.running.smoke import SmokeOptions, smoke
@@ -34,22 +34,24 @@ def gate(request: Request, settings: Settings, options: GateOptions) -> Report:
     expected_elsewhere = {parse_platform(name) for name in settings.gate.runs_elsewhere}
     given = baseline.read(options.baseline) if options.baseline else None
     requests, artifacts, unbuilt = _build(request, options.build, given)
-    trials = release.examine(requests, session)
-    last = baseline.establish(given, trials, session) if given else None
+    batches = release.examine(requests, session)
+    last = baseline.establish(given, batches, session) if given else None
 
-    repairs, unmended = None, list[Skipped]()
+    repairs = None
+    unmended: tuple[Skipped, ...] = ()
     if settings.gate.fix:
-        mending = _mend(trials, session, options.build.output / _MENDED_FOLDER)
-        repairs, unmended = mending.repairs, list(mending.skipped)
+        mending = _mend(batches, session, options.build.output / _MENDED_FOLDER)
+        repairs = mending.repairs
+        unmended = mending.skipped
         if any(repair.status is RepairStatus.DONE for repair in repairs or ()):
-            mended = release.originals(trials, [Path(path) for path in mending.artifacts or ()])
-            trials = release.examine(release.with_mended(trials, mended), session)
+            mended = release.originals(batches, [Path(path) for path in mending.artifacts or ()])
+            batches = release.examine(release.with_mended(batches, mended), session)
             artifacts = [*(path for path in artifacts if path not in mended), *dict.fromkeys(mended.values())]
 
-    predictions, unpredicted = elsewhere.predicted(trials, session)
-    checked = release.report([*trials, *predictions], settings, graph=options.graph)
-    checked = _with_faults_of_the_whole(checked, trials, given, settings)
-    runs, unrun = _run(trials, session, options.smoke) if settings.gate.smoke else (None, [])
+    predictions, unpredicted = elsewhere.predicted(batches, session)
+    checked = release.report([*batches, *predictions], settings, graph=options.graph)
+    checked = _with_faults_of_the_whole(checked, batches, given, settings)
+    runs, unrun = _run(batches, session, options.smoke) if settings.gate.smoke else (None, [])
     report = replace(
         checked,
         command="gate",
@@ -57,12 +59,12 @@ def gate(request: Request, settings: Settings, options: GateOptions) -> Report:
         runs=runs,
         repairs=repairs,
         artifacts=tuple(map(str, artifacts)),
-        binaries=shipped.binaries(trials),
+        binaries=shipped.binaries(batches),
     )
     if last:
-        if last.trials and _failures(runs):
-            last = replace(last, report=replace(last.report, runs=_run(last.trials, session, options.smoke)[0]))
-        report = baseline.compared(_with_abi_breaks(report, trials, last.trials, settings), last)
+        if last.batches and _failures(runs):
+            last = replace(last, report=replace(last.report, runs=_run(last.batches, session, options.smoke)[0]))
+        report = baseline.compared(_with_abi_breaks(report, batches, last.batches, settings), last)
     return replace(report, passed=_passes(report, settings, expected_elsewhere))
 
 
@@ -86,7 +88,7 @@ def _build(
         artifacts += built.artifacts
         skipped += built.skipped
     if not artifacts:
-        raise UsageError("; ".join(["nothing was built", *(f"{one.what}: {one.why}" for one in skipped)]))
+        raise UsageError("; ".join(["nothing was built", *(f"{item.what}: {item.why}" for item in skipped)]))
     wheels = [path for path in artifacts if path.suffix == ".whl"]
     requests = [replace(partners, targets=(*wheels, *partners.targets))] if wheels else []
     # A recipe's variants and outputs may exclude each other, so each is judged with what it requires and no more.
@@ -100,9 +102,9 @@ def _build(
 
 
 def _with_faults_of_the_whole(
-    report: Report, trials: Sequence[Trial], given: baseline.Given | None, settings: Settings
+    report: Report, batches: Sequence[Batch], given: baseline.Given | None, settings: Settings
 ) -> Report:
-    files = [source for trial in trials for source in trial.given]
+    files = [source for batch in batches for source in batch.given]
     findings = list(whole.mixed_versions(files))
     rules = [whole.MIXED_VERSIONS]
     if given:
@@ -116,9 +118,9 @@ def _with_findings(report: Report, more: Iterable[Finding]) -> Report:
     return replace(report, findings=tuple(findings))
 
 
-def _with_abi_breaks(report: Report, now: Sequence[Trial], before: Sequence[Trial], settings: Settings) -> Report:
-    analyses = [analysis for trial in now for analysis in trial.analyses]
-    earlier = [analysis for trial in before for analysis in trial.analyses]
+def _with_abi_breaks(report: Report, now: Sequence[Batch], before: Sequence[Batch], settings: Settings) -> Report:
+    analyses = [analysis for batch in now for analysis in batch.analyses]
+    earlier = [analysis for batch in before for analysis in batch.analyses]
     if not earlier and abi.has_promises(analyses):
         skipped = Skipped("the ABI of the libraries", "a stored report holds no symbols; give the last packages")
         return replace(report, skipped=(*report.skipped, skipped))
@@ -126,27 +128,27 @@ def _with_abi_breaks(report: Report, now: Sequence[Trial], before: Sequence[Tria
     return _with_findings(report, breaks)
 
 
-def _mend(trials: Sequence[Trial], session: Session, output: Path) -> Report:
+def _mend(batches: Sequence[Batch], session: Session, output: Path) -> Report:
     from libclash.repair.fix import FixOptions, mend  # Slow to import, and most gates do not mend.
 
-    reports = [mend(trial.request, session, FixOptions(output=output)) for trial in trials]
+    reports = [mend(batch.request, session, FixOptions(output=output)) for batch in batches]
     return Report(
         "fix",
         all(report.passed for report in reports),
-        tuple(one for report in reports for one in report.skipped),
-        repairs=tuple(dict.fromkeys(one for report in reports for one in report.repairs or ())),
-        artifacts=tuple(one for report in reports for one in report.artifacts or ()),
+        tuple(item for report in reports for item in report.skipped),
+        repairs=tuple(dict.fromkeys(repair for report in reports for repair in report.repairs or ())),
+        artifacts=tuple(path for report in reports for path in report.artifacts or ()),
     )
 
 
-def _run(trials: Sequence[Trial], session: Session, options: SmokeOptions) -> tuple[tuple[Run, ...], list[Skipped]]:
+def _run(batches: Sequence[Batch], session: Session, options: SmokeOptions) -> tuple[tuple[Run, ...], list[Skipped]]:
     runs: list[Run] = []
     skipped: list[Skipped] = []
-    for trial in trials:
+    for batch in batches:
         try:
-            report = smoke(trial.request, session, options)
+            report = smoke(batch.request, session, options)
         except FetchError as error:
-            if not trial.skipped:
+            if not batch.skipped:
                 raise
             skipped.append(Skipped("the smoke runs", str(error)))  # The requirements that the check did without.
             continue

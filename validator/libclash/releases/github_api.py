@@ -44,7 +44,9 @@ class GitHub:
     def __init__(self, address: str, token: str, sleep: Callable[[float], None] = time.sleep) -> None:
         if not re.fullmatch(r"[!-~]+", token):
             raise UsageError("the token holds a space or a character that no token has")
-        self._address, self._token, self._sleep = checked_address(address), token, sleep
+        self._address = checked_address(address)
+        self._token = token
+        self._sleep = sleep
         self._session = requests.Session()
         # As `auth`, not as a header, or an entry in ~/.netrc would replace it.
         self._session.auth = self._sign
@@ -78,10 +80,11 @@ class GitHub:
 
     def _json(self, response: requests.Response, kind: type) -> Any:
         try:
-            if isinstance(answer := response.json(), kind):
-                return answer
+            answer = response.json()
         except ValueError:
-            pass
+            answer = None
+        if isinstance(answer, kind):
+            return answer
         raise self._error(f"{self._address} does not answer as GitHub's API does")
 
     def _send(self, method: str, url: str, body: dict[str, str] | None = None) -> requests.Response:
@@ -99,13 +102,15 @@ class GitHub:
                 continue
             if response.ok:
                 return response
-            if (wait := _wait(response, attempt)) is None or attempt == _MOST_ATTEMPTS - 1:
+            wait = _wait(response, attempt)
+            if wait is None or attempt == _MOST_ATTEMPTS - 1:
                 break
             if wait > _LONGEST_WAIT_SECONDS:
                 raise self._error(f"GitHub's rate limit lifts in {wait / 60:.0f} minutes. Try again then.")
             with progress.task(f"Waiting {wait:.0f} s for GitHub"):
                 self._sleep(wait)
-        status, limited = response.status_code, _is_rate_limit(response)
+        status = response.status_code
+        limited = _is_rate_limit(response)
         hint = f"Gave up after {_MOST_ATTEMPTS} attempts." if limited else _HINTS.get(status, "")
         message = f"GitHub answered {status} to {method} {urlsplit(url).path}: {_message(response)}. {hint}"
         raise self._error(message.strip(), None if limited else status)

@@ -23,7 +23,7 @@ _LOCAL_VERSION = re.compile(r"\+[^-]*")
 
 
 @dataclass(frozen=True)
-class Trial:
+class Batch:
     """One request and its analyses. A release has several when its conda packages may exclude each other."""
 
     request: Request
@@ -52,13 +52,13 @@ class Trial:
         )
 
 
-def examine(requests: Iterable[Request], session: Session) -> list[Trial]:
-    trials = [_examine(request, session) for request in dict.fromkeys(requests)]
-    require_modules([analysis for trial in trials for analysis in trial.analyses])
-    return trials
+def examine(requests: Iterable[Request], session: Session) -> list[Batch]:
+    batches = [_examine(request, session) for request in dict.fromkeys(requests)]
+    require_modules([analysis for batch in batches for analysis in batch.analyses])
+    return batches
 
 
-def _examine(request: Request, session: Session) -> Trial:
+def _examine(request: Request, session: Session) -> Batch:
     try:
         return _analysed(replace(request, deps=True), session)
     except FetchError as error:
@@ -68,24 +68,24 @@ def _examine(request: Request, session: Session) -> Trial:
         return replace(_analysed(request, session), skipped=(Skipped("the requirements of the targets", str(error)),))
 
 
-def _analysed(request: Request, session: Session) -> Trial:
-    return Trial(request, [session.judge(install_set, request) for install_set in session.install_sets(request)])
+def _analysed(request: Request, session: Session) -> Batch:
+    return Batch(request, [session.judge(install_set, request) for install_set in session.install_sets(request)])
 
 
-def report(trials: Sequence[Trial], settings: Settings, *, graph: bool = False) -> Report:
-    checked = check.report([analysis for trial in trials for analysis in trial.analyses], settings, graph=graph)
+def report(batches: Sequence[Batch], settings: Settings, *, graph: bool = False) -> Report:
+    checked = check.report([analysis for batch in batches for analysis in batch.analyses], settings, graph=graph)
     return replace(
         checked,
-        skipped=(*(one for trial in trials for one in trial.skipped), *checked.skipped),
+        skipped=(*(item for batch in batches for item in batch.skipped), *checked.skipped),
         orders=tuple(dict.fromkeys(checked.orders or ())),
         runtimes=checked.runtimes and tuple(dict.fromkeys(checked.runtimes)),
     )
 
 
-def originals(trials: Sequence[Trial], mended: Sequence[Path]) -> dict[Path, Path]:
+def originals(batches: Sequence[Batch], mended: Sequence[Path]) -> dict[Path, Path]:
     """Each file that was mended -> the file that takes its place."""
     builds = {_build_of(targets.open_target(path)): path for path in mended}
-    assemblies = (analysis.assembly for trial in trials for analysis in trial.analyses)
+    assemblies = (analysis.assembly for batch in batches for analysis in batch.analyses)
     sources = (source for assembly in assemblies for source in (*assembly.named, *assembly.dependencies))
     return {source.path: builds[_build_of(source)] for source in sources if _build_of(source) in builds}
 
@@ -95,12 +95,12 @@ def _build_of(source: Source) -> tuple[str, frozenset[Platform]]:
     return _LOCAL_VERSION.sub("", source.path.name), frozenset(source.promises)
 
 
-def with_mended(trials: Sequence[Trial], mended: Mapping[Path, Path]) -> Iterator[Request]:
+def with_mended(batches: Sequence[Batch], mended: Mapping[Path, Path]) -> Iterator[Request]:
     """The same requests, with the mended files as targets in the place of their originals."""
-    for trial in trials:
-        given = {source.path for source in trial.given}
-        dependencies = (one for analysis in trial.analyses for one in analysis.assembly.dependencies)
-        fetched = [one for one in (*trial.named, *dependencies) if one.path in mended and one.path not in given]
-        request = trial.without({canonicalize_name(source.name) for source in fetched})
+    for batch in batches:
+        given = {source.path for source in batch.given}
+        dependencies = (source for analysis in batch.analyses for source in analysis.assembly.dependencies)
+        fetched = [source for source in (*batch.named, *dependencies) if source.path in mended.keys() - given]
+        request = batch.without({canonicalize_name(source.name) for source in fetched})
         paths = (mended.get(path, path) for path in (*request.targets, *(source.path for source in fetched)))
         yield replace(request, targets=tuple(dict.fromkeys(paths)))

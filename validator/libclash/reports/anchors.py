@@ -23,15 +23,16 @@ class Anchors:
         self._lines = decode_text((self._root / self._recipe).read_bytes()).split("\n") if self._recipe else []
 
     def of(self, finding: Finding) -> Location | None:
-        """Its own line if that is in the repository, or else the recipe's."""
-        if finding.location and (file := self._in_repository(finding.location.file)):
+        """Return a finding's own line if that is in the repository, or else the recipe's."""
+        file = self._in_repository(finding.location.file) if finding.location else None
+        if finding.location and file:
             return Location(file, max(finding.location.line, 1))
         if finding.location and finding.rule in catalogue.names("recipe"):
             return finding.location
         return self.naming(finding.packages)
 
     def naming(self, packages: tuple[str, ...]) -> Location | None:
-        """The recipe's first line that names one of the packages, or its first line."""
+        """Return the recipe's first line that names one of the packages, or its first line."""
         if self._recipe is None:
             return None
         name = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, packages))})(?![\w-])", re.IGNORECASE)
@@ -41,5 +42,6 @@ class Anchors:
     def _in_repository(self, file: str) -> str | None:
         if not os.path.isfile(file):
             return None
-        path, root = Path(file).resolve(), self._root.resolve()
+        path = Path(file).resolve()
+        root = self._root.resolve()
         return path.relative_to(root).as_posix() if path.is_relative_to(root) else None

@@ -35,14 +35,14 @@ class _Annotation(NamedTuple):
 
 def render(report: Report) -> str:
     annotations = list(_annotations(report))
-    if not report.passed and not any(one.level == "error" for one in annotations):
+    if not report.passed and not any(annotation.level == "error" for annotation in annotations):
         annotations.append(_Annotation("error", "failed", wording.headline(report)))
     lines: list[object] = []
     for level in _LEVELS.values():
-        same = [one for one in annotations if one.level == level]
+        same = [annotation for annotation in annotations if annotation.level == level]
         if len(same) > MOST_PER_LEVEL:
             rest = same[MOST_PER_LEVEL - 1 :]
-            names = "\n".join(f"{one.title}: " + one.text.partition("\n")[0] for one in rest)
+            names = "\n".join(f"{cut.title}: " + cut.text.partition("\n")[0] for cut in rest)
             same[MOST_PER_LEVEL - 1 :] = [_Annotation(level, f"{len(rest)} more; see the step summary", names)]
         lines += same
     return "".join(f"{line}\n" for line in (*lines, one_line(wording.headline(report))))
@@ -50,10 +50,13 @@ def render(report: Report) -> str:
 
 def append_step_summary(report: Report) -> None:
     """Use only the room that the step has left: GitHub refuses a summary that is too large, whole."""
-    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with open(path, "ab") as stream:
-            if (room := markdown.STEP_SUMMARY_BYTES - stream.tell() - 1) >= _LEAST_SUMMARY_BYTES:
-                stream.write(b"\n" + markdown.render(report, room).encode())
+    path = os.environ.get("GITHUB_STEP_SUMMARY")
+    if not path:
+        return
+    with open(path, "ab") as stream:
+        room = markdown.STEP_SUMMARY_BYTES - stream.tell() - 1
+        if room >= _LEAST_SUMMARY_BYTES:
+            stream.write(b"\n" + markdown.render(report, room).encode())
 
 
 def _escaped(text: str) -> str:
@@ -64,15 +67,16 @@ def _annotations(report: Report) -> Iterator[_Annotation]:
     anchors = Anchors()
     for finding in wording.findings(report):
         known = report.is_known(finding)
-        title = finding.rule + f" on {finding.group}" * bool(finding.group) + " (in the baseline)" * known
+        title = f"{finding.rule} on {finding.group}" if finding.group else finding.rule
+        title += wording.baseline_mark(known)
         level = "notice" if known else _LEVELS[finding.severity]
         yield _Annotation(level, title, wording.finding_text(finding), anchors.of(finding))
     for run, known in wording.failed_runs(report):
-        title = f"{run.title} {run.outcome}" + " (in the baseline)" * known
+        title = f"{run.title} {run.outcome}{wording.baseline_mark(known)}"
         yield _Annotation("notice" if known else "error", title, wording.run_text(run))
     for repair in report.repairs or ():
         if repair.status is RepairStatus.REFUSED:
             yield _Annotation("error", f"could not mend {repair.finding}", repair.why)
     if report.skipped:
-        text = "\n".join(f"{one.what}: {one.why}" for one in report.skipped)
+        text = "\n".join(f"{item.what}: {item.why}" for item in report.skipped)
         yield _Annotation("notice" if report.passed else "warning", f"{len(report.skipped)} not checked", text)

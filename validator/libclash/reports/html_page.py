@@ -1,6 +1,6 @@
 """One HTML page that needs nothing else: no script, no font, no request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def render(report: Report) -> str:
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
+        finalize=_as_text,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -58,14 +58,25 @@ def render(report: Report) -> str:
     return page.encode("ascii", "xmlcharrefreplace").decode() + "\n"
 
 
-def _worst_first(orders: Iterator[Order]) -> list[Order]:
+def _as_text(value: object) -> object:
+    """Markup that a macro has made stays as it is. All else is text from a report."""
+    return value if hasattr(value, "__html__") else printable(str(value))
+
+
+def _worst_first(orders: Iterable[Order]) -> list[Order]:
     return sorted(orders, key=lambda order: (-order.verdict.rank, -len(order.imports)))
+
+
+def _fits_a_cell(order: Order) -> bool:
+    """Whether an order is one module, or two different ones."""
+    return len(order.imports) in (1, 2) and len(set(order.imports)) == len(order.imports)
 
 
 def _grid(report: Report, group: str) -> _Grid:
     orders = _worst_first(order for order in report.orders or () if order.group == group)
-    short = [order for order in orders if 0 < len(order.imports) == len(set(order.imports)) <= 2]
-    modules = sorted(list(dict.fromkeys(name for order in short for name in order.imports))[:_MOST_IN_GRID])
+    short = list(filter(_fits_a_cell, orders))
+    worst_modules = list(dict.fromkeys(name for order in short for name in order.imports))
+    modules = sorted(worst_modules[:_MOST_IN_GRID])
     cells: dict[tuple[str, str], Order] = {}
     for order in short:
         if set(order.imports) <= set(modules):
@@ -76,9 +87,10 @@ def _grid(report: Report, group: str) -> _Grid:
 
 def _details(report: Report) -> Iterator[_Detail]:
     files = {(finding.id, finding.group): finding.files for finding in report.findings or ()}
-    orders = _worst_first(iter(report.orders or ()))[:_MOST_DETAILED_ORDERS]
+    orders = _worst_first(report.orders or ())[:_MOST_DETAILED_ORDERS]
     for position, order in enumerate(orders):
-        clashing = frozenset(path for one in order.findings for path in files.get((one, order.group), ()))
-        runtimes = {one.path for one in report.runtimes or () if one.group == order.group}
-        opened = position < _MOST_OPEN and (position == 0 or Verdict.OK is not orders[0].verdict)
+        clashing = frozenset(path for finding in order.findings for path in files.get((finding, order.group), ()))
+        runtimes = {runtime.path for runtime in report.runtimes or () if runtime.group == order.group}
+        # Where all is well, one open graph is enough to show what the page can do.
+        opened = position < (1 if orders[0].verdict is Verdict.OK else _MOST_OPEN)
         yield _Detail(f"order-{position}", order, clashing, load_graph.draw(order.loads, clashing, runtimes), opened)

@@ -9,7 +9,10 @@ from libclash.reports.terminal import one_line, printable
 from libclash.results import FindingKey, Outcome, RepairStatus, Report, Severity, Verdict
 
 _MOST_IN_TEXT = 20_000
-_FAILURE, _SKIPPED, _PASS = "failure", "skipped", "system-out"
+# The element inside a test case that tells its result.
+_FAILURE = "failure"
+_SKIPPED = "skipped"
+_PASS = "system-out"
 
 
 class _Case(NamedTuple):
@@ -25,7 +28,7 @@ def render(report: Report) -> str:
         "orders": list(_orders(report)),
         "repairs": list(_repairs(report)),
         "runs": list(_runs(report)),
-        "skipped": [_Case(one.what, _SKIPPED, one.why) for one in report.skipped],
+        "skipped": [_Case(item.what, _SKIPPED, item.why) for item in report.skipped],
         "verdict": [_Case(report.command, _PASS if report.passed else _FAILURE, wording.headline(report))],
     }
     everything = [case for cases in suites.values() for case in cases]
@@ -69,14 +72,15 @@ def _findings(report: Report) -> Iterator[_Case]:
     for finding in wording.findings(report):
         known = report.is_known(finding)
         element = _faulty(report, known=known) if finding.severity.rank >= least.rank else _PASS
-        text = f"{finding.severity}{' (in the baseline)' * known}: {wording.finding_text(finding)}"
+        text = f"{finding.severity}{wording.baseline_mark(known)}: {wording.finding_text(finding)}"
         yield _Case(f"{finding.id} {finding.group}".strip(), element, text)
 
 
 def _orders(report: Report) -> Iterator[_Case]:
     baseline = report.baseline.known if report.baseline else ()
     for order in report.orders or ():
-        known = bool(order.findings) and all(FindingKey(one, order.group) in baseline for one in order.findings)
+        keys = [FindingKey(finding_id, order.group) for finding_id in order.findings]
+        known = bool(keys) and all(key in baseline for key in keys)
         elements = {Verdict.FAILS: _faulty(report, known=known), Verdict.UNKNOWN: _SKIPPED}
         text = ": ".join(filter(None, [order.verdict, ", ".join(order.findings)]))
         yield _Case(f"{wording.imports(order.imports)} on {order.group}", elements.get(order.verdict, _PASS), text)

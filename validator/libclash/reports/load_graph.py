@@ -1,24 +1,36 @@
 """One order's loads -> boxes and arrows, for the HTML page. It shows the way to the files that matter."""
 
+import enum
 import posixpath
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from libclash.results import Load
 
-BOX_WIDTH, BOX_HEIGHT = 214, 56
-_COLUMN, _ROW, _MARGIN = BOX_WIDTH + 30, BOX_HEIGHT + 12, 4
+BOX_WIDTH = 214
+BOX_HEIGHT = 56
+_COLUMN = BOX_WIDTH + 30
+_ROW = BOX_HEIGHT + 12
+_MARGIN = 4
 _MOST_BOXES = 40
 _MOST_SHARERS = 3
 _MOST_DEPTH = 30
 _LETTERS = 29
 
 
+class Highlight(enum.StrEnum):
+    """Why a box is drawn, most important first. The value is its class in the page's style sheet."""
+
+    CLASH = "clash"
+    MISSING = "missing"
+    RUNTIME = "runtime"
+    NONE = ""
+
+
 @dataclass(eq=False)
 class Box:
     load: Load
-    mark: str
-    """`clash`, `missing`, `runtime` or nothing."""
+    mark: Highlight
     parent: "Box | None"
     depth: int
     children: list["Box"] = field(default_factory=list)
@@ -29,10 +41,16 @@ class Box:
     def lines(self) -> tuple[str, str, str]:
         """The file's name, its owner, and how it was asked for."""
         load = self.load
-        owner = (load.package or "system") if load.path else "not found"
-        asked = load.request if load.requester else "on demand" if load.on_demand else "opened by Python"
-        owner = _short(owner, _LETTERS - 8) + " \u00b7 clash" if self.mark == "clash" else _short(owner)
-        return _short(posixpath.basename(load.path or load.request), _LETTERS - 3), owner, _short(asked)
+        name = _short(posixpath.basename(load.path or load.request), _LETTERS - 3)
+        owner = "not found"
+        if load.path:
+            owner = load.package or "system"
+        if self.mark is Highlight.CLASH:
+            owner = _short(owner, _LETTERS - 8) + " \u00b7 clash"
+        asked = load.request
+        if not load.requester:
+            asked = "on demand" if load.on_demand else "opened by Python"
+        return name, _short(owner), _short(asked)
 
 
 @dataclass(frozen=True)
@@ -51,11 +69,11 @@ class Graph:
 
 def draw(loads: Sequence[Load], clashing: Collection[str], runtimes: Collection[str]) -> Graph | None:
     boxes = _boxes(loads, clashing, runtimes)
-    marked = [box for mark in ("clash", "missing", "runtime") for box in boxes.values() if box.mark == mark]
+    marked = [box for mark in Highlight if mark for box in boxes.values() if box.mark is mark]
     sharing = [
-        (boxes[one.requester], boxes[one.path])
-        for one in loads
-        if one.reused and one.requester in boxes and one.path in boxes
+        (boxes[load.requester], boxes[load.path])
+        for load in loads
+        if load.reused and load.requester in boxes and load.path in boxes
     ]
     sharers = [user for box in marked[:_MOST_BOXES] for user in _sharers(box, sharing)]
     shown = _with_ancestors([*marked, *sharers] or [box for box in boxes.values() if box.load.package])
@@ -66,7 +84,8 @@ def draw(loads: Sequence[Load], clashing: Collection[str], runtimes: Collection[
     arrows = [_arrow(box.parent, box, reused=False) for box in ordered if box.parent]
     pairs = ((user, used) for user, used in dict.fromkeys(sharing) if used.mark and user is not used.parent)
     arrows += [_arrow(user, used, reused=True) for user, used in pairs if user in shown and used in shown]
-    width, height = max(box.x for box in ordered) + BOX_WIDTH, max(box.y for box in ordered) + BOX_HEIGHT
+    width = max(box.x for box in ordered) + BOX_WIDTH
+    height = max(box.y for box in ordered) + BOX_HEIGHT
     return Graph(ordered, arrows, width + 4 * _MARGIN, height + 4 * _MARGIN)
 
 
@@ -81,13 +100,19 @@ def _boxes(loads: Sequence[Load], clashing: Collection[str], runtimes: Collectio
         parent = boxes.get(load.requester) if load.requester else None
         if parent and parent.depth >= _MOST_DEPTH:
             parent = None
-        mark = "clash" if load.path in clashing else "runtime" if load.path in runtimes else ""
-        if load.path is None and load.requester in clashing:
-            mark = "missing"
+        mark = _highlight(load, clashing, runtimes)
         if load.path or mark:
             box = Box(load, mark, parent, parent.depth + 1 if parent else 0)
             boxes.setdefault(load.path or f"\0{load.request}", box)
     return boxes
+
+
+def _highlight(load: Load, clashing: Collection[str], runtimes: Collection[str]) -> Highlight:
+    if load.path is None:
+        return Highlight.MISSING if load.requester in clashing else Highlight.NONE
+    if load.path in clashing:
+        return Highlight.CLASH
+    return Highlight.RUNTIME if load.path in runtimes else Highlight.NONE
 
 
 def _sharers(box: Box, sharing: list[tuple[Box, Box]]) -> list[Box]:
@@ -100,7 +125,9 @@ def _sharers(box: Box, sharing: list[tuple[Box, Box]]) -> list[Box]:
 def _with_ancestors(wanted: list[Box]) -> set[Box]:
     shown: set[Box] = set()
     for start in wanted:
-        box: Box | None = start if len(shown) < _MOST_BOXES else None
+        if len(shown) >= _MOST_BOXES:
+            break
+        box: Box | None = start
         while box and box not in shown:
             shown.add(box)
             box = box.parent
@@ -112,20 +139,32 @@ def _place(boxes: list[Box]) -> None:
     for box in boxes:
         if box.parent:
             box.parent.children.append(box)
-    pending, row = [box for box in reversed(boxes) if box.parent is None], 0
+    pending = [box for box in reversed(boxes) if box.parent is None]
+    row = 0
     while pending:
         box = pending.pop()
-        box.x, box.y = _MARGIN + box.depth * _COLUMN, _MARGIN + row * _ROW
+        box.x = _MARGIN + box.depth * _COLUMN
+        box.y = _MARGIN + row * _ROW
         pending += reversed(box.children)
-        row += not box.children
+        if not box.children:
+            row += 1
 
 
 def _arrow(start: Box, end: Box, *, reused: bool) -> Arrow:
-    x1, y1, x2, y2 = start.x + BOX_WIDTH, start.y + BOX_HEIGHT // 2, end.x, end.y + BOX_HEIGHT // 2
-    if reused and start.y != end.y:
-        x2, y2 = end.x + BOX_WIDTH // 2, end.y + BOX_HEIGHT * (end.y < start.y)
-        return Arrow(f"M{x1} {y1} Q{max(x2, x1 + 20)} {y1} {x2} {y2}", reused)
-    if reused:  # Round the boxes that lie between.
-        x1, y1, x2 = start.x + BOX_WIDTH // 2, start.y + BOX_HEIGHT, end.x + BOX_WIDTH // 2
-        return Arrow(f"M{x1} {y1} C{x1} {y1 + 12} {x2} {y1 + 12} {x2} {y1}", reused)
-    return Arrow(f"M{x1} {y1} C{x1 + 18} {y1} {x2 - 22} {y2} {x2} {y2}", reused)
+    """Return an SVG path: between the boxes' sides, or for a reused library to its top or bottom."""
+    start_right = start.x + BOX_WIDTH
+    start_middle = start.y + BOX_HEIGHT // 2
+    end_centre = end.x + BOX_WIDTH // 2
+    if not reused:
+        end_middle = end.y + BOX_HEIGHT // 2
+        bend = f"C{start_right + 18} {start_middle} {end.x - 22} {end_middle}"
+        return Arrow(f"M{start_right} {start_middle} {bend} {end.x} {end_middle}", reused)
+    if start.y != end.y:
+        end_edge = end.y + BOX_HEIGHT if end.y < start.y else end.y
+        bend = f"Q{max(end_centre, start_right + 20)} {start_middle}"
+        return Arrow(f"M{start_right} {start_middle} {bend} {end_centre} {end_edge}", reused)
+    # In one row, go below the boxes that lie between.
+    start_centre = start.x + BOX_WIDTH // 2
+    bottom = start.y + BOX_HEIGHT
+    bend = f"C{start_centre} {bottom + 12} {end_centre} {bottom + 12}"
+    return Arrow(f"M{start_centre} {bottom} {bend} {end_centre} {bottom}", reused)

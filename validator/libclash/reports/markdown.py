@@ -39,13 +39,15 @@ def _defused(text: str) -> str:
 
 
 def _ticks(text: str, at_least: int) -> str:
+    """Return more backticks in a row than the text holds, so that it cannot end its span or fence."""
     return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _span(text: str) -> str:
     # A bar ends a table's cell even inside a code span.
     text = _defused(one_line(wording.clipped(text, _MOST_IN_SPAN))).replace("|", "\\x7c").strip() or " "
-    ticks, pad = _ticks(text, 1), " " * ("`" in text)
+    ticks = _ticks(text, 1)
+    pad = " " if "`" in text else ""
     return f"{ticks}{pad}{text}{pad}{ticks}"
 
 
@@ -71,8 +73,10 @@ def _titled(title: str, entries: list[str]) -> Iterator[str]:
 
 
 def _verdict(report: Report) -> Iterator[str]:
-    mark, tally = "\u2705" if report.passed else "\u274c", wording.tally(report)
-    yield f"## {mark} {_span('libclash ' + report.command)} {wording.verdict(report)}\n" + f"\n{tally}\n" * bool(tally)
+    mark = "\u2705" if report.passed else "\u274c"
+    heading = f"## {mark} {_span('libclash ' + report.command)} {wording.verdict(report)}\n"
+    tally = wording.tally(report)
+    yield f"{heading}\n{tally}\n" if tally else heading
 
 
 def _judged(report: Report) -> Iterator[str]:
@@ -82,7 +86,7 @@ def _judged(report: Report) -> Iterator[str]:
 def _findings(report: Report) -> Iterator[str]:
     for finding in wording.findings(report):
         group = f" on {_span(finding.group)}" if finding.group else ""
-        known = " (in the baseline)" * report.is_known(finding)
+        known = wording.baseline_mark(report.is_known(finding))
         title = f"\n### {finding.severity.capitalize()}: {_span(finding.rule)}{group}{known}\n"
         yield title + _fence(_wrapped(wording.finding_text(finding)))
 
@@ -98,29 +102,30 @@ def _repairs(report: Report) -> Iterator[str]:
 def _runs(report: Report) -> Iterator[str]:
     failed = wording.failed_runs(report)
     entries = [
-        f"\n**{run.outcome}** {_span(run.title)}{' (in the baseline)' * known}\n" + _fence(wording.run_text(run))
+        f"\n**{run.outcome}** {_span(run.title)}{wording.baseline_mark(known)}\n" + _fence(wording.run_text(run))
         for run, known in failed
     ]
-    if passed := len(report.runs or ()) - len(failed):
+    passed = len(report.runs or ()) - len(failed)
+    if passed:
         entries.append(f"\n{wording.counted(passed, 'run')} passed.\n")
     return _titled("Runs", entries)
 
 
 def _skipped(report: Report) -> Iterator[str]:
-    return _titled("Not checked", [f"- {_span(one.what)}: {_span(one.why)}\n" for one in report.skipped])
+    return _titled("Not checked", [f"- {_span(item.what)}: {_span(item.why)}\n" for item in report.skipped])
 
 
 def _orders(report: Report) -> Iterator[str]:
     orders = sorted(report.orders or (), key=lambda order: -order.verdict.rank)
     fine = sum(order.verdict is Verdict.OK for order in orders)
-    brief = fine > _MOST_FINE_ORDERS
-    rows = [
-        f"| {order.verdict if order.verdict is Verdict.OK else f'**{order.verdict}**'} "
-        f"| {_span(wording.imports(order.imports))} | {_span(order.group)} |\n"
-        for order in orders
-        if not brief or order.verdict is not Verdict.OK
-    ]
-    rows += [f"| ok | {fine} orders | |\n"] * brief
+    is_brief = fine > _MOST_FINE_ORDERS
+    rows = []
+    for order in orders:
+        if order.verdict is not Verdict.OK or not is_brief:
+            verdict = order.verdict if order.verdict is Verdict.OK else f"**{order.verdict}**"
+            rows.append(f"| {verdict} | {_span(wording.imports(order.imports))} | {_span(order.group)} |\n")
+    if is_brief:
+        rows.append(f"| ok | {fine} orders | |\n")
     if rows:
         rows[0] = "\n| Verdict | Imports | Group |\n|---|---|---|\n" + rows[0]
     return _titled("Import orders", rows)
@@ -134,7 +139,8 @@ def _changes(report: Report) -> Iterator[str]:
         lines = wording.change_lines(change)
         title = f"\n**{change.kind}** {_span(change.path)} in {_span(change.package)} on {_span(change.group)}\n"
         entries.append(title + (_fence("\n".join(map(one_line, lines)), "diff") if lines else ""))
-    entries += ["\nNo bundled library or load command changed.\n"] * (report.baseline.changes == ())
+    if report.baseline.changes == ():
+        entries.append("\nNo bundled library or load command changed.\n")
     return _titled("Since the baseline", entries)
 
 

@@ -33,12 +33,13 @@ _FAILED_RUN_PAGE = (
 def render(report: Report) -> str:
     found = list(_results(report))
     results = list(_fitting(found))
-    notes = [f"Not checked: {one.what}: {one.why}" for one in report.skipped]
-    notes += [
-        f"Not mended: {one.finding}: {one.why}" for one in report.repairs or () if one.status is RepairStatus.REFUSED
-    ]
+    notes = [f"Not checked: {item.what}: {item.why}" for item in report.skipped]
+    refused = (repair for repair in report.repairs or () if repair.status is RepairStatus.REFUSED)
+    notes += [f"Not mended: {repair.finding}: {repair.why}" for repair in refused]
     cut = len(found) - len(results) + len(notes[_MOST_NOTIFICATIONS:])
-    notes = notes[:_MOST_NOTIFICATIONS] + [f"Cut to fit: {cut} more entries are in the JSON report."] * bool(cut)
+    del notes[_MOST_NOTIFICATIONS:]
+    if cut:
+        notes.append(f"Cut to fit: {cut} more entries are in the JSON report.")
     rules = [_rule(name) for name in dict.fromkeys(result["ruleId"] for result in results)]
     invocation = {
         "executionSuccessful": True,
@@ -54,8 +55,10 @@ def render(report: Report) -> str:
 
 def _fitting(results: list[Json]) -> Iterator[Json]:
     room = MOST_BYTES
-    for result in sorted(results, key=lambda one: one["level"] != "error")[:MOST_RESULTS]:
-        if (room := room - len(json.dumps(result))) < 0:
+    errors_first = sorted(results, key=lambda result: result["level"] != "error")
+    for result in errors_first[:MOST_RESULTS]:
+        room -= len(json.dumps(result))
+        if room < 0:
             return
         yield result
 
@@ -64,7 +67,9 @@ def _results(report: Report) -> Iterator[Json]:
     anchors = Anchors()
     for finding in wording.findings(report):
         place = anchors.of(finding) or finding.location or Location(next(iter(finding.files), "."), 1)
-        text = f"{finding.group}: " * bool(finding.group) + wording.finding_text(finding)
+        text = wording.finding_text(finding)
+        if finding.group:
+            text = f"{finding.group}: {text}"
         properties = {"id": finding.id, "group": finding.group, "files": finding.files, "packages": finding.packages}
         result = _result(finding.rule, finding.severity, text, place, f"{finding.id} {finding.group}")
         yield result | {"properties": properties} | _baseline_state(report, known=report.is_known(finding))
@@ -75,7 +80,9 @@ def _results(report: Report) -> Iterator[Json]:
 
 
 def _baseline_state(report: Report, *, known: bool) -> Json:
-    return {"baselineState": "unchanged" if known else "new"} if report.baseline else {}
+    if report.baseline is None:
+        return {}
+    return {"baselineState": "unchanged" if known else "new"}
 
 
 def _result(rule: str, level: str, text: str, place: Location, identity: str) -> Json:
@@ -102,11 +109,16 @@ def _message(text: str) -> Json:
     return {"text": text}
 
 
+def _page(name: str) -> str:
+    if name == _FAILED_RUN:
+        return _FAILED_RUN_PAGE
+    return catalogue.page(name) if name in catalogue.names() else ""
+
+
 def _rule(name: str) -> Json:
-    page = _FAILED_RUN_PAGE if name == _FAILED_RUN else catalogue.page(name) if name in catalogue.names() else ""
-    paragraphs = [" ".join(one.split()) for one in page.partition("\n## ")[0].split("\n\n")[1:] if one.strip()] or [
-        name
-    ]
+    page = _page(name)
+    _, *opening = page.partition("\n## ")[0].split("\n\n")
+    paragraphs = [" ".join(paragraph.split()) for paragraph in opening if paragraph.strip()] or [name]
     return {
         "id": name,
         "shortDescription": {"text": wording.clipped(paragraphs[0], _MOST_IN_DESCRIPTION)},

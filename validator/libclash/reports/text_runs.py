@@ -19,20 +19,24 @@ _FRAME = re.compile(r"^[ *]*(?:frame )?#\d+:? +(?:0x[0-9a-f]+ (?:in )?)?(.*)", r
 
 def lines(report: Report) -> Iterator[RenderableType]:
     runs = report.runs or ()
-    told: dict[str, Run] = {}
+    first_by_reproducer: dict[str, Run] = {}
     for run in (run for run in runs if run.outcome is not Outcome.PASSED):
         yield Text.assemble(
             status(run.outcome), " ", plain(run.title or "--run", "bold"), plain(f" [{run.environment}]")
         )
         yield indented(_clipped(run.message or run.signal or run.outcome, 3 * _LONGEST_LINE))
-        first = told.setdefault(run.diagnosis.reproducer, run) if run.diagnosis else run
-        yield from _failure(run) if first is run else [indented(f"The same failure as {first.title}.")]
+        first = first_by_reproducer.setdefault(run.diagnosis.reproducer, run) if run.diagnosis else run
+        if first is run:
+            yield from _failure(run)
+        else:
+            yield indented(f"The same failure as {first.title}.")
         yield ""
     yield from _table("Import order", [run for run in runs if not run.probe])
     yield from _table("Probe", [run for run in runs if run.probe])
     if any(run.disagrees for run in runs):
         yield plain("  ! The run and the prediction of check disagree.")
-    if masking := dict.fromkeys(module for run in runs for module in run.masked_by):
+    masking = dict.fromkeys(module for run in runs for module in run.masked_by)
+    if masking:
         yield plain(f"  * {', '.join(masking)} set {MASKING_VARIABLE}, which can hide a clash of OpenMP runtimes.")
 
 
@@ -58,7 +62,8 @@ def _observations(run: Run, diagnosis: Diagnosis) -> Iterator[str]:
         "On one thread": diagnosis.one_thread,
     }
     yield from (f"{trial}: {outcome}" for trial, outcome in trials.items() if outcome)
-    if blame := diagnosis.triage:
+    blame = diagnosis.triage
+    if blame:
         yield f"Triage: {blame.category}, {blame.cause}. {blame.summary}"
 
 
@@ -96,8 +101,11 @@ def _table(heading: str, runs: Sequence[Run]) -> Iterator[RenderableType]:
 
 def _cell(run: Run) -> Text:
     details = [run.signal] if run.signal else []
-    details += [f"{run.failures}/{run.attempts}"] if run.failures and run.attempts > 1 else []
-    details += [f"({run.message.partition(':')[0]})"] if run.probe and run.message.startswith("raised ") else []
-    details += ["*"] if run.masked_by else []
+    if run.failures and run.attempts > 1:
+        details.append(f"{run.failures}/{run.attempts}")
+    if run.probe and run.message.startswith("raised "):
+        details.append(f"({run.message.partition(':')[0]})")
+    if run.masked_by:
+        details.append("*")
     flag = plain(f" ! check said {run.predicted}" if run.disagrees else "", "bold yellow")
     return Text.assemble(status(run.outcome), plain("".join(f" {detail}" for detail in details)), flag)
