@@ -44,7 +44,7 @@ LAYERS = (
         "sources",
     ),
     *("imports", "loaders", "rules", "resolve", "envs", "analysis", "crashes", "repair", "running", "build"),
-    *("reports", "feedstock", "releases", "api", "__init__", "cli", "conda_plugin", "__main__"),
+    *("reports", "feedstock", "releases", "audits", "api", "__init__", "cli", "conda_plugin", "__main__"),
 )
 
 

@@ -169,7 +169,10 @@ def test_a_subpackage_that_is_imported_lazily(tmp_path, built):
         "pkg/linalg/__init__.py": "from ._blas import *",
         "pkg/linalg/_blas.py": "from . import _fblas",
     }
-    assert alarms(tmp_path, "from . import _core", files) == MISSING
+    assert alarms(tmp_path, "from . import _core\n__all__ = ['linalg']", files) == MISSING
+    assert alarms(tmp_path, "from . import _core", files) == [("missing-module:pkg:module", "warning")]
+    back_end = {CORE: built["core"], "pkg/backend/cffi/__init__.py": "from ._cffi import lib"}
+    assert alarms(tmp_path, "from . import _core", back_end) == []
 
 
 def test_an_import_of_a_project_that_is_not_required(tmp_path):

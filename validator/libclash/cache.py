@@ -61,41 +61,50 @@ class Table(Generic[Value]):
 
     def load(self, key: str) -> Value | None:
         """Return what was stored under `key`, or None if that is absent or damaged."""
-        entry = self._entry(key)
-        label = entry.name.encode()
+        entry = directory("facts") / self.entry_name(key)
         try:
-            decompressor = zstd.ZstdDecompressor()
-            content = decompressor.decompress(entry.read_bytes(), _LARGEST_ENTRY)
-            if not decompressor.eof or not content.startswith(label):
-                return None
-            payload = memoryview(content)[len(label) :]
-            value = msgspec.msgpack.decode(payload, type=self._value_type, dec_hook=self._dec_hook)
-        except (OSError, zstd.ZstdError, msgspec.DecodeError, UnicodeError, RecursionError):
+            value = self.decode(key, entry.read_bytes())
+        except OSError:
             return None
         touch(entry)
         return value
 
     def store(self, key: str, value: Value) -> None:
-        entry = self._entry(key)
+        entry = directory("facts") / self.entry_name(key)
         # A file name that is not valid Unicode cannot be encoded. Its package is then read anew each time.
         with contextlib.suppress(OSError, UnicodeError):
-            payload = msgspec.msgpack.encode(value, enc_hook=self._enc_hook)
-            # The entry starts with its own name, so that it cannot pass for another.
-            content = zstd.compress(entry.name.encode() + payload, options=_WITH_CHECKSUM)
+            content = self.encode(key, value)
             entry.parent.mkdir(parents=True, exist_ok=True)
             with replacing(entry) as scratch:
                 scratch.write_bytes(content)
             _prune_facts_once(entry.parent)
 
-    def _entry(self, key: str) -> Path:
+    def encode(self, key: str, value: Value) -> bytes:
+        """Return an entry's content. It starts with the entry's own name, so that it cannot pass for another."""
+        payload = msgspec.msgpack.encode(value, enc_hook=self._enc_hook)
+        return zstd.compress(self.entry_name(key).encode() + payload, options=_WITH_CHECKSUM)
+
+    def decode(self, key: str, content: bytes) -> Value | None:
+        label = self.entry_name(key).encode()
+        try:
+            decompressor = zstd.ZstdDecompressor()
+            plain = decompressor.decompress(content, _LARGEST_ENTRY)
+            if not decompressor.eof or not plain.startswith(label):
+                return None
+            payload = memoryview(plain)[len(label) :]
+            return msgspec.msgpack.decode(payload, type=self._value_type, dec_hook=self._dec_hook)
+        except (zstd.ZstdError, msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
+
+    def entry_name(self, key: str) -> str:
         digest = hashlib.sha256(key.encode("utf-8", "surrogatepass"))
         for subpackage in self._made_by:
-            digest.update(_code_digest(subpackage))
-        return directory("facts") / f"{self._name}-{digest.hexdigest()}"
+            digest.update(code_digest(subpackage))
+        return f"{self._name}-{digest.hexdigest()}"
 
 
 @functools.cache
-def _code_digest(subpackage: str) -> bytes:
+def code_digest(subpackage: str) -> bytes:
     digest = hashlib.sha256()
     for module in sorted((Path(__file__).parent / subpackage).glob("*.py")):
         digest.update(module.read_bytes())

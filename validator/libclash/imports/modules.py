@@ -134,6 +134,13 @@ class Modules:
         comes_with_a_star = not name.startswith("_") and _STAR_IMPORT.search(source) is not None
         return is_named or comes_with_a_star or _BINDS_ANY_NAME.search(source) is not None
 
+    def offers(self, package: str, name: str) -> bool:
+        """Whether a package's __init__.py has a name in quotes, as in `__all__` or a list of lazy submodules."""
+        module = self.finder.find(package)
+        if module is None or module.kind is not Kind.SOURCE:
+            return False
+        return re.search(rf"""["']{re.escape(name)}["']""", self._source(module)) is not None
+
     def _source(self, module: Module) -> str:
         if module.name not in self._sources:
             data = self.prefix.python_source(self.prefix.file(module.path) or module.path)

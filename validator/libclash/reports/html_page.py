@@ -1,4 +1,4 @@
-"""One HTML page that needs nothing else: no script, no font, no request."""
+"""One HTML page that needs nothing else: no font and no request. Only an audit's has a script."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from libclash.reports import load_graph, wording
+from libclash.reports import audit_page, load_graph, wording
 from libclash.reports.terminal import printable
 from libclash.results import Order, Report, Verdict
 
@@ -44,6 +44,8 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    if report.audit is not None:
+        return _as_ascii(environment.get_template("audit.html.jinja").render(audit_page.variables(report)))
     details = list(_details(report))
     page = environment.get_template("page.html.jinja").render(
         report=report,
@@ -54,7 +56,11 @@ def render(report: Report) -> str:
         box_size=(load_graph.BOX_WIDTH, load_graph.BOX_HEIGHT),
         most_loads=_MOST_LOADS_LISTED,
     )
-    # ASCII is right in whatever encoding standard output has.
+    return _as_ascii(page)
+
+
+def _as_ascii(page: str) -> str:
+    """ASCII is right in whatever encoding standard output has."""
     return page.encode("ascii", "xmlcharrefreplace").decode() + "\n"
 
 

@@ -24,7 +24,7 @@ _MENTION = re.compile(r"@(?!(?:rpath|loader_path|executable_path)(?![\w-]))(?=\w
 
 def render(report: Report, most_bytes: int = STEP_SUMMARY_BYTES) -> str:
     """Entries are dropped whole and from the end, so the verdict stays and no fence is left open."""
-    sections = (_verdict, _judged, _findings, _repairs, _runs, _skipped, _orders, _changes, _artifacts)
+    sections = (_verdict, _judged, _culprits, _findings, _repairs, _runs, _skipped, _orders, _changes, _artifacts)
     entries = [entry for section in sections for entry in section(report)]
     room = most_bytes - len(_CUT) - len(str(len(entries)))
     for position, entry in enumerate(entries):
@@ -81,6 +81,11 @@ def _verdict(report: Report) -> Iterator[str]:
 
 def _judged(report: Report) -> Iterator[str]:
     return (f"\n{_span(sentence)}\n" for sentence in wording.judged_lines(report)[:_MOST_JUDGED_LINES])
+
+
+def _culprits(report: Report) -> Iterator[str]:
+    lines = (f"{heading}: {names}" if names else heading for heading, names in wording.culprit_lines(report))
+    return _titled("Culprits", [f"- {_span(line)}\n" for line in lines])
 
 
 def _findings(report: Report) -> Iterator[str]:

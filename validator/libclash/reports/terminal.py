@@ -12,7 +12,7 @@ _RUNNER_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|##\[", re.MULTILINE)
 
 STYLES = {
     **dict.fromkeys(("error", "fails", "crashed", "hung", "refused", "failed"), "bold red"),
-    **dict.fromkeys(("warning", "risk", "unknown", "skipped"), "bold yellow"),
+    **dict.fromkeys(("warning", "risk", "unknown", "skipped", "unchecked"), "bold yellow"),
     **dict.fromkeys(("ok", "passed", "done"), "bold green"),
     **dict.fromkeys(("note", "planned", "added", "removed", "changed"), "bold cyan"),
 }

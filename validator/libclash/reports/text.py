@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from libclash.reports import terminal, text_runs, text_tree, wording
+from libclash.reports import terminal, text_audit, text_runs, text_tree, wording
 from libclash.reports.terminal import indented, one_line, plain, status
 from libclash.results import Finding, Report, Severity, Verdict
 
@@ -27,6 +27,8 @@ def show(report: Report, console: Console, *, verbose: bool = False) -> None:
     predictions = [_findings(report, verbose), _orders(report, verbose)]
     if report.command == "tree":
         predictions = [text_tree.lines(report)]
+    if report.audit is not None:
+        predictions = [text_audit.lines(report, verbose)]
     sections = [_repairs(report), *predictions, text_runs.lines(report), _changes(report), _artifacts(report)]
     for section in (*sections, _skipped(report)):
         lines = list(section)
@@ -129,6 +131,6 @@ def _summary(report: Report, verbose: bool) -> Text:
     if tally:
         line.append(f": {tally}")
     hides_notes = len(_shown_findings(report, verbose)) < len(report.findings or ())
-    if hides_notes and report.command != "tree":
+    if hides_notes and report.command not in ("tree", "audit"):
         line.append(" (-v shows notes)", "dim")
     return line

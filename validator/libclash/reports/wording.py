@@ -4,6 +4,7 @@ import collections
 from collections.abc import Iterator
 
 from libclash.results import Change, Finding, Outcome, Repair, RepairStatus, Report, Run, Severity, Verdict
+from libclash.results.audits import AuditStatus
 
 
 def verdict(report: Report) -> str:
@@ -23,6 +24,9 @@ def tally(report: Report) -> str:
 
     It starts with the reason for the exit status.
     """
+    if report.audited is not None:
+        statuses = collections.Counter(entry.status for entry in report.audited)
+        return ", ".join(f"{statuses[status]} {status}" for status in AuditStatus if statuses[status])
     found = _finding_counts(report)
     repaired = _repair_counts(report)
     ran = _run_counts(report)
@@ -119,6 +123,22 @@ def judged_lines(report: Report) -> list[str]:
             details.append(counted(len(orders), "import order"))
         lines.append(f"Judged {what} on {group}: {', '.join(details)}.")
     return lines
+
+
+def audited_title(report: Report, position: int) -> str:
+    entry = (report.audited or ())[position]
+    return f"{entry.name} {entry.version}".strip()
+
+
+def culprit_lines(report: Report, most_names: int = 8) -> Iterator[tuple[str, str]]:
+    """Yield a heading for each culprit of an audit, worst first, with the packages that it breaks."""
+    for culprit in report.audit.culprits if report.audit else ():
+        titles = [audited_title(report, position) for position in culprit.breaks]
+        title = f"{culprit.name} {culprit.version}".strip()
+        if set(titles) == {title}:
+            yield f"{title} is broken in itself", ""
+        else:
+            yield f"{title} breaks {counted(len(titles), 'package')}", _few(titles, most_names)
 
 
 def _few(titles: list[str], most: int = 4) -> str:

@@ -31,6 +31,7 @@ _VIRTUAL_PACKAGES = {
     OS.LINUX: {"__glibc": "2.39", "__linux": "6.1", "__unix": "0"},
     OS.WINDOWS: {"__win": "10"},
 }
+_kept_gateways: dict[tuple[str, ...], rattler.Gateway] | None = None
 
 
 class Solution(NamedTuple):
@@ -125,13 +126,13 @@ def solve(
             )
             return asyncio.run(solving)
         except exceptions.SolverError as error:
-            time.sleep(_SETTLE_SECONDS)
+            _settle()
             wanted = ", ".join([*specs, *constraints])
             raise UnsolvableError(
                 f"no conda packages for {platform} satisfy {wanted}:\n{str(error).strip()}"
             ) from error
         except Exception as error:  # rattler's errors share no base class.
-            time.sleep(_SETTLE_SECONDS)
+            _settle()
             raise FetchError(f"cannot read the channels {', '.join(channels)}: {str(error).strip()}") from error
 
 
@@ -144,7 +145,7 @@ def records_of(name: str, channels: Sequence[str], platform: Platform) -> list[r
         try:
             by_subdir = asyncio.run(gateway.query([location], subdirs, [name], recursive=False))
         except Exception as error:  # rattler's errors share no base class.
-            time.sleep(_SETTLE_SECONDS)
+            _settle()
             raise FetchError(f"cannot list the releases of {name} ({type(error).__name__})") from error
         records = [record for records in by_subdir for record in records]
         if records:
@@ -163,7 +164,38 @@ def _channel_location(channel: str, platform: Platform) -> str:
     return Path(channel).resolve().as_uri() if is_folder else credentials.remember(channel)
 
 
+def keep_repodata() -> None:
+    """From now on, read each channel once and keep it in memory. It is for a process that solves thousands of times."""
+    global _kept_gateways
+    _kept_gateways = {}
+
+
 def _gateway(channels: Sequence[str]) -> rattler.Gateway:
+    if _kept_gateways is None:
+        return _new_gateway(channels)
+    if tuple(channels) not in _kept_gateways:
+        _kept_gateways[tuple(channels)] = _new_gateway(channels)
+    return _kept_gateways[tuple(channels)]
+
+
+def _settle() -> None:
+    if _kept_gateways is None:
+        time.sleep(_SETTLE_SECONDS)
+
+
+def package_names(channels: Sequence[str], platform: Platform) -> list[str]:
+    """Return the name of every package that the channels have for a platform."""
+    channels = channels or [DEFAULT_CHANNEL]
+    locations = [_channel_location(channel, platform) for channel in channels]
+    try:
+        names = asyncio.run(_gateway(channels).names(cast(Any, locations), cast(Any, [platform.subdir, "noarch"])))
+    except Exception as error:  # rattler's errors share no base class.
+        _settle()
+        raise FetchError(f"cannot read the channels {', '.join(channels)}: {str(error).strip()}") from error
+    return sorted({name.normalized for name in names})
+
+
+def _new_gateway(channels: Sequence[str]) -> rattler.Gateway:
     """rattler writes a channel's URL into its cache. So it gets the URL without its secret, and that as a mirror."""
     mirrors = {}
     headers_by_host = {}

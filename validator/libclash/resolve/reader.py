@@ -34,27 +34,40 @@ class PackageReader:
         return source
 
     def open_all(self, refs: Sequence[PackageRef]) -> list[Source]:
-        unread = [ref for ref in dict.fromkeys(refs) if ref not in self._by_ref and not self._recall(ref)]
+        unread = [ref for ref in dict.fromkeys(refs) if ref not in self._by_ref and not self.recall(ref)]
         files = dict(zip(unread, download.download(unread), strict=True))
         sources = map_by_size(lambda ref: _open_file(ref, files[ref]), unread, lambda ref: _size(files[ref]))
         for source in sources:
             self.add(source)
         return [self._by_ref[ref] for ref in refs]
 
-    def _recall(self, ref: PackageRef) -> bool:
+    def recall(self, ref: PackageRef) -> bool:
         """Open a remote package from its cached facts. Return whether they were there."""
         if not ref.is_remote or ref.sha256 is None:
             return False
-        is_wheel = ref.kind is PackageKind.PIP
-        container = Container.ZIP if is_wheel else Container.TAR
         fetch = functools.partial(download.download_one, ref)
-        store = ArchiveStore.from_cache(download.place_in_cache(ref), container, ref.sha256, fetch)
+        store = ArchiveStore.from_cache(download.place_in_cache(ref), _container(ref), ref.sha256, fetch)
+        return self._add_store(ref, store)
+
+    def add_packed(self, ref: PackageRef, packed: bytes) -> bool:
+        """Open a package from facts that were read elsewhere. Return whether they can be used."""
+        if ref in self._by_ref:
+            return True
+        fetch = functools.partial(download.download_one, ref)
+        path = ref.local_path or download.place_in_cache(ref)
+        return self._add_store(ref, ArchiveStore.unpack(packed, path, _container(ref), fetch))
+
+    def _add_store(self, ref: PackageRef, store: ArchiveStore | None) -> bool:
         if store is None:
             return False
-        source = Wheel(store) if is_wheel else CondaPackage(store)
+        source = Wheel(store) if ref.kind is PackageKind.PIP else CondaPackage(store)
         source.ref = ref
         self.add(source)
         return True
+
+
+def _container(ref: PackageRef) -> Container:
+    return Container.ZIP if ref.kind is PackageKind.PIP else Container.TAR
 
 
 def _open_file(ref: PackageRef, path: Path) -> Source:

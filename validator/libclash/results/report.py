@@ -5,6 +5,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
+from libclash.results.audits import Audited, AuditSummary
 from libclash.results.baseline import Comparison, FindingKey, ShippedBinary
 from libclash.results.findings import BundledRuntime, Finding, JudgedPackage, Order, Severity, Skipped, Subject
 from libclash.results.repairs import Repair
@@ -30,6 +31,8 @@ class Report:
     binaries: tuple[ShippedBinary, ...] | None = None
     baseline: Comparison | None = None
     packages: tuple[JudgedPackage, ...] | None = None
+    audited: tuple[Audited, ...] | None = None
+    audit: AuditSummary | None = None
     subjects: tuple[Subject, ...] | None = None
     fail_on: Severity | None = None
     strict: bool | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from libclash.imports import unreached
 from libclash.imports.absence import Lack, Missing
+from libclash.imports.finder import Module
 from libclash.request import Imports
 from libclash.results import Severity, Verdict
 from libclash.rules.scene import Judgement, Scene, listing, spell
@@ -22,8 +23,10 @@ class _Gap:
     orders: dict[Imports, None] = field(default_factory=dict)
     """The simulated orders that it stops."""
     other_imports: dict[Imports, None] = field(default_factory=dict)
-    stops_a_package: bool = False
-    """False if it only stops a plain module that nothing else imports."""
+    severity: Severity = Severity.NOTE
+
+    def raise_to(self, severity: Severity) -> None:
+        self.severity = max(self.severity, severity, key=lambda each: each.rank)
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
@@ -40,16 +43,27 @@ def run(scene: Scene) -> Iterator[Judgement]:
                 continue  # Nothing says that this loose file is meant to be imported under its name.
             gap = gap_of(missing)
             gap.orders[process.imports] = None
-            gap.stops_a_package = True
+            gap.raise_to(Severity.ERROR)
     simulated = {name for process in scene.processes for name in process.imports}
     for package in scene.prefix.packages:
         if package.judged:
             for module, missing in unreached.missing_in(package, scene.modules, simulated):
                 gap = gap_of(missing)
                 gap.other_imports[(module.name,)] = None
-                gap.stops_a_package |= bool(module.folders) or "." not in module.name
+                gap.raise_to(_severity_if_unreached(scene, module, missing))
     for (package, lack), gap in gaps.items():
         yield _judge(scene, package, lack, gap)
+
+
+def _severity_if_unreached(scene: Scene, module: Module, missing: Missing) -> Severity:
+    """Weigh a part that the package does not import itself. Many hold one for a back end that was not built."""
+    parent, _, last = module.name.rpartition(".")
+    was_built = missing.lack is not Lack.LIBRARY and bool(missing.files)
+    if not parent or was_built:
+        return Severity.ERROR
+    if "." in parent or not module.folders:
+        return Severity.NOTE
+    return Severity.ERROR if scene.modules.offers(parent, last) else Severity.WARNING
 
 
 def _judge(scene: Scene, package: Package, lack: Lack, gap: _Gap) -> Judgement:
@@ -64,7 +78,7 @@ def _judge(scene: Scene, package: Package, lack: Lack, gap: _Gap) -> Judgement:
     held = (path for missing in all_missing for path in missing.files if path in scene.prefix.owners)
     return scene.judge(
         RULE,
-        Severity.ERROR if is_certain and gap.stops_a_package else Severity.WARNING,
+        gap.severity if is_certain else Severity.WARNING,
         [package.name, lack.name.lower().replace("_", "-")],
         message="\n".join(lines),
         remedy=_remedy(package, all_missing[0]),

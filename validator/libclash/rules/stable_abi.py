@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from libclash.binaries import c_api
 from libclash.binaries.model import Binary
 from libclash.knowledge import python_api
-from libclash.platforms import Version, dotted
+from libclash.knowledge.early_exports import EXPORTED_SINCE
+from libclash.platforms import OS, Version, dotted
 from libclash.results import Severity
 from libclash.rules import impact as impacts
 from libclash.rules.scene import Judgement, Scene, counted, listing
@@ -69,15 +70,22 @@ def _too_new(scene: Scene, package: Package, users: Users, oldest: Version) -> J
     needed = since[symbols[0]]
     impact = impacts.of_files(scene, _files(users))
     examples = listing(f"{symbol} ({dotted(since[symbol])})" for symbol in symbols)
+    lines = [
+        f"{package} is tagged for Python {dotted(oldest)} and later, but needs the stable ABI of {dotted(needed)}.",
+        f"{listing(map(scene.prefix.short, _files(users)))} uses {examples}.",
+    ]
+    first_exported = max(EXPORTED_SINCE.get(symbol, since[symbol]) for symbol in symbols)
+    loads_from = needed if scene.system.platform.os is OS.WINDOWS else first_exported
+    if loads_from <= oldest:
+        lines.append("It loads all the same, because older Pythons happen to export these. Nothing promises that.")
     return scene.judge(
         RULE,
-        impact.severity,
+        impact.severity if loads_from > oldest else Severity.WARNING,
         [package.name, "newer"],
-        message=f"{package} is tagged for Python {dotted(oldest)} and later, but needs {dotted(needed)}."
-        f"\n{listing(map(scene.prefix.short, _files(users)))} uses {examples}.",
+        message="\n".join(lines),
         remedy=f"Tag it cp3{needed[1]}-abi3, or define Py_LIMITED_API as 0x03{oldest[1]:02X}0000 and build it again.",
         files=_files(users),
-        effects=impact.effects() if scene.prefix.layout.python.version < needed else {},
+        effects=impact.effects() if scene.prefix.layout.python.version < loads_from else {},
         symbols=symbols,
     )
 

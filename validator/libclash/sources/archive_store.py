@@ -10,6 +10,8 @@ from libclash.archives.facts import STORED, FileFacts, PackageFacts, sha256_of
 from libclash.archives.zip_archive import ZipArchive, ZipScan
 from libclash.sources.store import Store
 
+_SHA256_LETTERS = 64
+
 
 class Container(enum.StrEnum):
     ZIP = "zip"
@@ -90,6 +92,20 @@ class ArchiveStore(Store):
             self._scan.finish()
             self._scan = None
             self._remember()
+
+    def packed(self) -> bytes:
+        """Return the facts in a form that another machine can `unpack`."""
+        self.save()
+        return self.sha256.encode() + STORED.encode(f"{self.container} {self.sha256}", self._facts)
+
+    @classmethod
+    def unpack(
+        cls, packed: bytes, path: Path, container: Container, fetch: Callable[[], Path]
+    ) -> "ArchiveStore | None":
+        """Return None if the facts are damaged, or if another release of libclash made them."""
+        sha256 = packed[:_SHA256_LETTERS].decode("latin-1")
+        facts = STORED.decode(f"{container} {sha256}", packed[_SHA256_LETTERS:])
+        return None if facts is None else cls(path, container, sha256, facts, fetch)
 
     def _remember(self) -> None:
         STORED.store(f"{self.container} {self.sha256}", self._facts)

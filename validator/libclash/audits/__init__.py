@@ -1,0 +1,1 @@
+"""`audit`: many packages, each judged alone with its dependencies, on Dask."""
