@@ -1,6 +1,6 @@
 """ELF -> Binary, read as the dynamic loader reads it: through the program headers."""
 
-from libclash.binaries import strings
+from libclash.binaries import partners, strings
 from libclash.binaries.elf_dynamic import Dynamic
 from libclash.binaries.elf_layout import PF_W, PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, Elf, ElfSection, Tag
 from libclash.binaries.model import Alignment, Binary, Dependency, MalformedError, Names, Role, has_module_init
@@ -39,7 +39,9 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
     dynamic = Dynamic(elf)
     symbols = dynamic.symbols(sections)
     is_extension = has_module_init(symbols.exports)
-    found = strings.scan(elf.window, _constants(elf, sections), extension=is_extension)
+    constants = _constants(elf, sections)
+    found = strings.scan(elf.window, constants, extension=is_extension)
+    code = [(load.offset, load.file_size) for load in elf.loads if load.flags & PF_X]
     return Binary(
         OS.LINUX,
         elf.machine,
@@ -50,6 +52,7 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
         runpaths=dynamic.paths(Tag.RUNPATH),
         exports=Names(symbols.exports),
         export_traits=bytes(symbols.export_traits),
+        data_sizes=bytes(symbols.data_sizes),
         unversioned=Names(symbols.unversioned),
         imports=Names(symbols.imports),
         lazy_imports=Names(symbols.lazy_imports),
@@ -59,6 +62,7 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
         runtime_markers=found.runtime_markers,
         is_extension=is_extension,
         python_modules=found.python_modules,
+        partners=partners.read(elf.window, elf.machine, partners.Sections(constants, [], code)),
         alignment=_alignment(elf),
         executable_stack=_has_executable_stack(elf),
         static_tls=dynamic.static_tls(),

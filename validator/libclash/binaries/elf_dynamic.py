@@ -1,10 +1,12 @@
 """What an ELF file's dynamic segment leads to: names, symbol versions, symbols and relocations."""
 
+import array
 import struct
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from libclash.binaries.elf_layout import MOST_ENTRIES, PT_TLS, Elf, ElfSection, Tag
+from libclash.binaries.elf_layout import MOST_ENTRIES, PF_W, PT_GNU_RELRO, PT_TLS, Elf, ElfSection, Tag
 from libclash.binaries.model import MalformedError, Trait
 from libclash.binaries.window import StringTable
 
@@ -19,6 +21,10 @@ _STV_PROTECTED = 3
 _BINDING_TRAITS = {_STB_WEAK: Trait.WEAK, _STB_GNU_UNIQUE: Trait.UNIQUE}
 _TYPE_TRAITS = {_STT_OBJECT: Trait.DATA, _STT_COMMON: Trait.DATA, _STT_TLS: Trait.DATA | Trait.THREAD_LOCAL}
 _TRAITS_BY_INFO = bytes(_BINDING_TRAITS.get(info >> 4, 0) | _TYPE_TRAITS.get(info & 0xF, 0) for info in range(256))
+_DATA = Trait.DATA.value
+_THREAD_LOCAL = Trait.THREAD_LOCAL.value
+_MUTABLE = Trait.MUTABLE.value
+_LOOKED_UP = Trait.LOOKED_UP.value
 _DF_BIND_NOW = 0x8
 _DF_STATIC_TLS = 0x10
 _DF_1_NOW = 0x1
@@ -36,10 +42,17 @@ _WIDE_RELOCATION_SIZE = 24
 class ElfSymbols:
     exports: list[str] = field(default_factory=list)
     export_traits: bytearray = field(default_factory=bytearray)
+    data_sizes: bytearray = field(default_factory=bytearray)
     unversioned: list[str] = field(default_factory=list)
     imports: list[str] = field(default_factory=list)
     weak_imports: list[str] = field(default_factory=list)
     lazy_imports: list[str] = field(default_factory=list)
+
+    def add_export(self, name: str, traits: int, size: int) -> None:
+        self.exports.append(name)
+        self.export_traits.append(traits)
+        if traits & _DATA:
+            self.data_sizes += (size & 0xFFFFFFFF).to_bytes(4, "little")
 
 
 class Dynamic:
@@ -153,13 +166,14 @@ class Dynamic:
         count = self._symbol_count(sections)
         if not count:
             return found
-        layout = self._elf.order + ("IBBH16x" if self._elf.wide else "I8xBBH")
-        rows = self._window.table(layout, self._at(Tag.SYMTAB), count)
+        rows = self._symbol_rows(count)
+        relocated = self._relocated_symbols()
+        writable = self._writable_addresses()
         name_at = self._strings.symbol
         suffixes = {index: "@" + name[:128] for index, name in self._version_names.items()}
         lazy = self._lazily_bound()
         entries = zip(rows, self._version_indexes(count), strict=True)
-        for position, ((name_offset, info, other, section), (index,)) in enumerate(entries):
+        for position, ((name_offset, info, other, section, address, size), (index,)) in enumerate(entries):
             binding = info >> 4
             if binding == _STB_LOCAL:
                 continue
@@ -174,16 +188,57 @@ class Dynamic:
             traits = _TRAITS_BY_INFO[info]
             if other & 3 == _STV_PROTECTED:
                 traits |= Trait.PROTECTED.value
+            if traits & _DATA and (traits & _THREAD_LOCAL or any(address in part for part in writable)):
+                traits |= _MUTABLE
+            # The file asks for its own definition by its full name, with the version if it has one.
+            asked_for = traits | _LOOKED_UP if position in relocated and other & 3 != _STV_PROTECTED else traits
             # glibc answers a request without a version with the oldest one, even if that is hidden.
             if not index & _VERSYM_HIDDEN or index == _VERSYM_HIDDEN | _OLDEST_VERSION:
-                found.exports.append(name)
-                found.export_traits.append(traits)
+                found.add_export(name, traits if suffix else asked_for, size)
             if suffix:
-                found.exports.append(name + suffix)
-                found.export_traits.append(traits)
+                found.add_export(name + suffix, asked_for, size)
             elif self.defined_versions:
                 found.unversioned.append(name)
         return found
+
+    def _symbol_rows(self, count: int) -> Iterable[tuple[int, ...]]:
+        """Return each symbol's name, info, visibility, section, address and size."""
+        if self._elf.wide:
+            return self._window.table(self._elf.order + "IBBHQQ", self._at(Tag.SYMTAB), count)
+        rows = self._window.table(self._elf.order + "IIIBBH", self._at(Tag.SYMTAB), count)
+        return ((name, info, other, section, address, size) for name, address, size, info, other, section in rows)
+
+    def _writable_addresses(self) -> list[range]:
+        """Return what stays writable after relocation. Linkers put the part that does not at a segment's start."""
+        frozen = self._elf.segment(PT_GNU_RELRO)
+        parts = []
+        for load in self._elf.loads:
+            part = range(load.address, load.address + load.memory_size)
+            if frozen and frozen.address in part:
+                part = range(frozen.address + frozen.memory_size, part.stop)
+            if load.flags & PF_W:
+                parts.append(part)
+        return parts
+
+    def _relocated_symbols(self) -> set[int]:
+        """Return the positions of the symbols that relocations name. A table can have millions of rows: no loop."""
+        plt_words = 3 if self._tags.get(Tag.PLTREL) == Tag.RELA else 2
+        tables = ((Tag.RELA, Tag.RELASZ, 3), (Tag.REL, Tag.RELSZ, 2), (Tag.JMPREL, Tag.PLTRELSZ, plt_words))
+        infos: set[int] = set()
+        for tag, size_tag, row_words in tables:
+            row_size = row_words * self._elf.word_size
+            # Relative relocations come first, and name no symbol.
+            skipped = self._tags.get(Tag.RELACOUNT, 0) if tag == Tag.RELA else 0
+            count = self._tags.get(size_tag, 0) // row_size - skipped
+            if tag not in self._tags or count <= 0:
+                continue
+            table = self._window.read(self._at(tag) + skipped * row_size, count * row_size)
+            words = array.array(self._elf.word, table)
+            if (self._elf.order == "<") != (sys.byteorder == "little"):
+                words.byteswap()
+            infos.update(words[1::row_words])
+        type_bits = 32 if self._elf.wide else 8
+        return {info >> type_bits for info in infos}
 
     def _lazily_bound(self) -> set[int]:
         """Return the positions of the symbols that are called through the PLT, unless the file binds all at once."""

@@ -13,6 +13,7 @@ PT_LOAD = 1
 PT_DYNAMIC = 2
 PT_INTERP = 3
 PT_TLS = 7
+PT_GNU_RELRO = 0x6474E552
 PT_GNU_STACK = 0x6474E551
 PF_X = 1
 PF_W = 2
@@ -43,6 +44,8 @@ class Tag(enum.IntEnum):
     SONAME = 14
     RPATH = 15
     SYMBOLIC = 16
+    REL = 17
+    RELSZ = 18
     PLTREL = 20
     JMPREL = 23
     BIND_NOW = 24
@@ -50,6 +53,7 @@ class Tag(enum.IntEnum):
     FLAGS = 30
     GNU_HASH = 0x6FFFFEF5
     VERSYM = 0x6FFFFFF0
+    RELACOUNT = 0x6FFFFFF9
     FLAGS_1 = 0x6FFFFFFB
     VERDEF = 0x6FFFFFFC
     VERNEED = 0x6FFFFFFE

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from libclash.binaries import macho_flaws, macho_symbols, signature, strings
+from libclash.binaries import macho_flaws, macho_symbols, partners, signature, strings
 from libclash.binaries.macho_layout import DYLIB_COMMANDS, LC, THIN_MAGIC, Command, MachO, slices
 from libclash.binaries.model import PLATFORM_MACOS, Binary, Dependency, MalformedError, Names, Role, has_module_init
 from libclash.binaries.window import Window
@@ -46,9 +46,10 @@ def _describe(macho: MachO) -> Binary:
     symbols = macho_symbols.read(macho)
     dependencies = tuple(_dependencies(macho, symbols))
     is_extension = has_module_init(symbols.exports)
+    sections = partners.Sections(_ranges(macho, b"__cstring"), _ranges(macho, b"__const"), _ranges(macho, b"__text"))
     found = strings.scan(
         macho.window,
-        [(section.offset, section.size) for section in macho.sections if section.name == b"__cstring"],
+        sections.strings,
         extension=is_extension,
         metal=any("Metal.framework" in dependency.name for dependency in dependencies),
     )
@@ -73,6 +74,7 @@ def _describe(macho: MachO) -> Binary:
         runtime_markers=found.runtime_markers,
         is_extension=is_extension,
         python_modules=found.python_modules,
+        partners=partners.read(macho.window, macho.machine, sections),
         minimum_os=build.minimum_os,
         sdk=build.sdk,
         apple_platform=build.platform,
@@ -86,6 +88,10 @@ def _describe(macho: MachO) -> Binary:
         objc_classes=tuple(_objc_classes(macho)),
         metallibs=found.metallibs,
     )
+
+
+def _ranges(macho: MachO, name: bytes) -> partners.Ranges:
+    return [(section.offset, section.size) for section in macho.sections if section.name == name]
 
 
 def _dependencies(macho: MachO, symbols: macho_symbols.Symbols) -> Iterator[Dependency]:

@@ -13,7 +13,9 @@ FLAT_ORDINALS = (0xFE, 0xFF)
 """Dynamic lookup, and the main program."""
 MH_TWOLEVEL = 0x80
 _EXPORT_REEXPORT = 0x8
-_THREAD_LOCAL = Trait.DATA | Trait.THREAD_LOCAL
+_MUTABLE_DATA = (Trait.DATA | Trait.MUTABLE).value
+_MUTABLE_SECTIONS = (b"__data", b"__bss", b"__common")
+_THREAD_LOCAL = Trait.DATA | Trait.THREAD_LOCAL | Trait.MUTABLE
 _TRAITS_BY_FLAGS = bytes([0, _THREAD_LOCAL, 0, 0, Trait.WEAK, Trait.WEAK | _THREAD_LOCAL, Trait.WEAK, Trait.WEAK])
 """By an export's low flags: two bits of kind, where 1 is thread-local, and one bit for a weak definition."""
 _N_WEAK_REF = 0x40
@@ -25,6 +27,7 @@ _EXPORTS = 4
 """Positions among the tables of LC_DYLD_INFO."""
 _FIXUP_IMPORTS = {1: ("<I", 0xFF, 9), 2: ("<I4x", 0xFF, 9), 3: ("<Q8x", 0xFFFF, 32)}
 """By format: an import's layout, the mask of its library ordinal, and the shift to its name's offset."""
+_FLAT_LOOKUP_ORDINAL = -2
 _WEAK_LOOKUP_ORDINAL = -3
 _BIND_SET_SYMBOL = 0x40
 _BIND_NON_WEAK_DEFINITION = 0x8
@@ -50,7 +53,7 @@ def read(macho: MachO) -> Symbols:
     if trie is None:
         trie = _link_edit_data(macho, LC.DYLD_EXPORTS_TRIE)
     if trie:
-        _walk_trie(trie, symbols)
+        _walk_trie(trie, symbols, _mutable_offsets(macho))
     weak_binds = _dyld_info(macho, _WEAK_BINDS)
     if weak_binds is not None:
         symbols.weak_lookups = list(_bound_names(weak_binds))
@@ -58,11 +61,35 @@ def read(macho: MachO) -> Symbols:
     else:
         fixups = _link_edit_data(macho, LC.DYLD_CHAINED_FIXUPS)
         if fixups is not None:
-            symbols.weak_lookups = list(_weak_fixups(fixups))
+            symbols.weak_lookups = list(_fixups_with(_WEAK_LOOKUP_ORDINAL, fixups))
     # Opcodes bind a weak symbol to its library first, and may then override that. Chained fixups only look it up.
     only_looked_up = set(symbols.weak_lookups) if weak_binds is None else set()
     _read_symbol_table(macho, symbols, only_looked_up, with_exports=trie is None)
+    if not macho.flags & MH_TWOLEVEL:
+        _mark_own_lookups(macho, symbols)
     return symbols
+
+
+def _mutable_offsets(macho: MachO) -> range:
+    """Return the span of the variables, counted from the file's header as the trie counts. They lie together."""
+    variables = [section for section in macho.sections if section.name in _MUTABLE_SECTIONS]
+    if not variables:
+        return range(0)
+    header = next((segment.address for segment in macho.segments if segment.name == b"__TEXT"), 0)
+    start = min(section.address for section in variables)
+    end = max(section.address + section.size for section in variables)
+    return range(start - header, end - header)
+
+
+def _mark_own_lookups(macho: MachO, symbols: Symbols) -> None:
+    """A file with a flat namespace asks dyld even for its own definitions."""
+    asked_for = {name for table in (_BINDS, _LAZY_BINDS) for name in _bound_names(_dyld_info(macho, table) or b"")}
+    fixups = _link_edit_data(macho, LC.DYLD_CHAINED_FIXUPS)
+    if fixups is not None:
+        asked_for.update(_fixups_with(_FLAT_LOOKUP_ORDINAL, fixups))
+    for position, name in enumerate(symbols.exports):
+        if name in asked_for:
+            symbols.export_traits[position] |= Trait.LOOKED_UP
 
 
 def _only_bound_lazily(macho: MachO) -> list[str]:
@@ -99,7 +126,7 @@ def _uleb(data: bytes, at: int) -> tuple[int, int]:
     return value, at + 1
 
 
-def _walk_trie(data: bytes, symbols: Symbols) -> None:
+def _walk_trie(data: bytes, symbols: Symbols, mutable: range) -> None:
     """A node is the size of its export, that export if any, and then its children, each a label and an offset."""
     text = data.decode("latin-1")
     pending = [(0, "")]
@@ -122,7 +149,9 @@ def _walk_trie(data: bytes, symbols: Symbols) -> None:
                 symbols.reexports[symbol] = ordinal, target or symbol
                 symbols.export_traits.append(0)
             else:
-                symbols.export_traits.append(_TRAITS_BY_FLAGS[data[at] & 7])
+                traits = _TRAITS_BY_FLAGS[data[at] & 7]
+                offset, _ = _uleb(data, at + 1)
+                symbols.export_traits.append(traits | _MUTABLE_DATA if offset in mutable else traits)
         child_count = data[at + export_size]
         at += export_size + 1
         for _ in range(child_count):
@@ -151,14 +180,15 @@ def _bound_names(data: bytes) -> Iterator[str]:
                 at += 1
 
 
-def _weak_fixups(data: bytes) -> Iterator[str]:
+def _fixups_with(ordinal: int, data: bytes) -> Iterator[str]:
+    """Yield the imports of chained fixups that have this library ordinal."""
     imports_at, names_at, count, import_format = struct.unpack_from("<8x4I", data)
     if import_format not in _FIXUP_IMPORTS:
         raise MalformedError(f"the chained-fixup import format {import_format} is unknown")
     layout, ordinal_mask, name_shift = _FIXUP_IMPORTS[import_format]
     names = StringTable(data[names_at:])
     for (entry,) in struct.iter_unpack(layout, data[imports_at : imports_at + count * struct.calcsize(layout)]):
-        if entry & ordinal_mask == _WEAK_LOOKUP_ORDINAL & ordinal_mask:
+        if entry & ordinal_mask == ordinal & ordinal_mask:
             yield names.symbol(entry >> name_shift).removeprefix("_")
 
 

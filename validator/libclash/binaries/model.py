@@ -2,6 +2,8 @@
 
 import enum
 import functools
+import itertools
+import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -49,6 +51,10 @@ class Trait(enum.IntFlag):
     """The file's own references never bind elsewhere."""
     DATA = 8
     THREAD_LOCAL = 16
+    MUTABLE = 32
+    """Data that stays writable once the file is loaded."""
+    LOOKED_UP = 64
+    """The file's own references go through the loader, so another file's definition can answer them."""
 
 
 class Names:
@@ -99,6 +105,32 @@ class Alignment:
     is_as_declared: bool
 
 
+@dataclass(frozen=True)
+class ArrayApi:
+    """How a file uses NumPy's C API."""
+
+    knows_second_abi: bool
+    is_checked: bool
+    """It calls `import_array`, which refuses a NumPy that does not fit."""
+    oldest_release: Version | None
+    """The first NumPy with the C API that it needs, where that can be read."""
+
+
+@dataclass(frozen=True)
+class Partners:
+    """What ties a file to other packages, beyond its symbols."""
+
+    array_api: ArrayApi | None = None
+    type_registry: str | None = None
+    """The key of the pybind11 internals in which it registers classes."""
+    bound_types: tuple[str, ...] = ()
+    """The C++ classes that it seems to register there, as `space::Name`."""
+    uses_c_api_table: bool = False
+    """It offers C functions to other extensions, or takes theirs, in the manner of Cython."""
+    library_versions: Mapping[str, Version] = field(default_factory=dict)
+    """The well-known libraries whose code it holds."""
+
+
 @dataclass(frozen=True, eq=False)
 class Binary:
     """One loadable image. Mach-O symbols lose their leading underscore, so that C names agree across formats."""
@@ -128,8 +160,11 @@ class Binary:
     """It exports a Python module's init function."""
     python_modules: tuple[str, ...] = ()
     """Dotted names in an extension's strings: the modules that its C code may import."""
+    partners: Partners = Partners()
 
     # ELF
+    data_sizes: bytes = b""
+    """The size of each export with Trait.DATA, in their order, as little-endian numbers of four bytes."""
     runpaths: tuple[str, ...] | None = None
     unversioned: Names = NO_NAMES
     """In a file with versions, the exports that have none and so answer a request for any."""
@@ -174,7 +209,27 @@ class Binary:
     def exports_with(self, traits: Trait) -> Names:
         """Return the exports that have any of these traits."""
         mask = int(traits)
-        return Names(name for name, own in zip(self.exports, self.export_traits, strict=False) if own & mask)
+        has_trait = bytes(bool(own & mask) for own in range(256))
+        chosen = self.export_traits.translate(has_trait)
+        return Names(itertools.compress(self.exports, chosen)) if 1 in chosen else NO_NAMES
+
+    @functools.cached_property
+    def own_lookups(self) -> Names:
+        """The definitions that the file itself asks the loader for, weak lookups aside."""
+        return self.exports_with(Trait.LOOKED_UP)
+
+    @functools.cached_property
+    def unique_definitions(self) -> Names:
+        return self.exports_with(Trait.UNIQUE)
+
+    @functools.cached_property
+    def mutable_data(self) -> Names:
+        return self.exports_with(Trait.MUTABLE)
+
+    @functools.cached_property
+    def size_of_data(self) -> dict[str, int]:
+        sizes = (size for (size,) in struct.iter_unpack("<I", self.data_sizes))
+        return dict(zip(self.exports_with(Trait.DATA), sizes, strict=False))
 
     @functools.cached_property
     def weak_definitions(self) -> Names:

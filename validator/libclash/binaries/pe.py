@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from libclash.binaries import strings
+from libclash.binaries import partners, strings
 from libclash.binaries.model import Binary, Dependency, MalformedError, Names, Role, has_module_init
 from libclash.binaries.window import StringTable, Window
 from libclash.platforms import OS, Version
@@ -107,11 +107,8 @@ def parse(window: Window) -> Binary | None:
         return None
     exports = _exports(pe)
     is_extension = has_module_init(exports.symbols)
-    found = strings.scan(
-        window,
-        [(section.offset, section.size) for section in pe.sections if section.name.startswith(b".rdata")],
-        extension=is_extension,
-    )
+    sections = partners.Sections(_ranges(pe, b".rdata"), _ranges(pe, b".data"), _ranges(pe, b".text"))
+    found = strings.scan(window, sections.strings, extension=is_extension)
     return Binary(
         OS.WINDOWS,
         pe.machine,
@@ -123,9 +120,14 @@ def parse(window: Window) -> Binary | None:
         runtime_markers=found.runtime_markers,
         is_extension=is_extension,
         python_modules=found.python_modules,
+        partners=partners.read(window, pe.machine, sections),
         linker_version=pe.linker_version,
         file_version=_file_version(pe),
     )
+
+
+def _ranges(pe: Pe, name: bytes) -> partners.Ranges:
+    return [(section.offset, section.size) for section in pe.sections if section.name.startswith(name)]
 
 
 def _dependencies(pe: Pe) -> Iterator[Dependency]:

@@ -1,0 +1,82 @@
+"""What a binary's constant strings tell of the partners that it was built against, and of the libraries within it."""
+
+import re
+from typing import NamedTuple
+
+from libclash.platforms import Version
+
+ARRAY_PACKAGE = "numpy"
+ARRAY_TITLE = "NumPy"
+ARRAY_CAPSULE = b"_ARRAY_API\0"
+"""The attribute through which all C code reaches NumPy."""
+ARRAY_CORE_1 = b"numpy.core"
+ARRAY_CORE_2 = b"numpy._core"
+"""Only code that is ready for NumPy 2 knows this name."""
+ARRAY_IMPORT_CHECK = b"module compiled against ABI version"
+"""A message of `import_array`. pybind11 and rust-numpy do without it, and reach NumPy only at the first array."""
+ARRAY_API_RELEASE = re.compile(rb"C-API version 0x%x \(NumPy (\d)\.(\d{1,2})\)")
+ARRAY_ABI_BREAK = (2, 0)
+ARRAY_API_RELEASES: dict[int, Version] = {
+    0x0A: (1, 10),
+    0x0B: (1, 13),
+    0x0C: (1, 14),
+    0x0D: (1, 16),
+    0x0E: (1, 20),
+    0x0F: (1, 22),
+    0x10: (1, 23),
+    0x11: (1, 25),
+    0x12: (2, 0),
+    0x13: (2, 1),
+    0x14: (2, 3),
+}
+"""The first release with each version of the C API, as numpyconfig.h lists them."""
+
+TYPE_REGISTRY_PREFIX = b"__pybind11_internals_v"
+"""Modules with the same key share one registry of C++ types."""
+TYPE_REGISTRATION = b'" is already registered!'
+"""Only a module that registers a class holds this message."""
+
+C_API_TABLE = b"__pyx_capi__"
+"""The attribute through which one extension takes C functions from a Cython module."""
+
+
+class VersionString(NamedTuple):
+    library: str
+    marker: bytes
+    """A string that only the library's own code holds."""
+    version: re.Pattern[bytes]
+    """Its groups are the numbers that must be equal for two copies to agree on their structures."""
+
+
+VERSION_STRINGS = (
+    VersionString(
+        "libxml2", b"Extra content at the end of the document", re.compile(rb"\0(2)([01]\d)[012]\d(?:-GIT[\w.-]*)?\0")
+    ),
+    VersionString("GEOS", b"-CAPI-1.", re.compile(rb"\0(3)\.(\d{1,2})\.\w{1,8}-CAPI-1\.")),
+    VersionString("HDF5", b"HDF5 library version: ", re.compile(rb"HDF5 library version: (\d)\.(\d{1,2})\.")),
+    VersionString("OpenSSL", b"OPENSSLDIR: ", re.compile(rb"OpenSSL (\d)\.(\d{1,2})\.\d{1,2}[a-z]{0,2} +\d")),
+    VersionString("zlib", b" Mark Adler ", re.compile(rb"flate (1)\.(\d)[\w.-]{0,20} Copyright")),
+)
+
+
+class PluginHost(NamedTuple):
+    """A library that loads plugins from wherever the process's environment says."""
+
+    title: str
+    core: re.Pattern[str]
+    """The name of its main file. Copies take each other's plugins if they have the same first group."""
+    variables: tuple[str, ...]
+    plugin_folder: str
+
+
+PLUGIN_HOSTS = (
+    PluginHost(
+        "Qt",
+        re.compile(r"(?:lib)?(Qt\d?)Core(?:[-.]|$)"),
+        ("QT_QPA_PLATFORM_PLUGIN_PATH", "QT_PLUGIN_PATH"),
+        "platforms",
+    ),
+)
+
+SELF_CONTAINED = frozenset({"libquadmath", "libgfortran", "libgcc_s", "libgomp", "libz", "libbz2", "liblzma"})
+"""Libraries whose callers do not hand its objects to each other, so that each may have a copy of its own."""
