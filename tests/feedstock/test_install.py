@@ -13,8 +13,6 @@ from support.command import libclash, limited
 from support.feedstock import HEAD, feedstock, hints, snapshot
 from support.projects import REPOSITORY
 
-pytestmark = pytest.mark.quick
-
 SHELL = '(cd "$RECIPE_DIR" && libclash check --building --platform "$target_platform") || exit 1'
 BATCH = '(cd /d "%RECIPE_DIR%" && call libclash check --building --platform "%target_platform%") || exit 1'
 # A line that starts with + is added, and one that starts with ~ is taken away.

@@ -45,6 +45,7 @@ if os.name == "nt":
 else:
     rows = [line.split(None, 5) for line in open("/proc/self/maps")]
     files = [row[5].strip() for row in rows if len(row) == 6 and "x" in row[1]]
+    files = [file for file in files if "/sysroot/" not in file]  # qemu's C library only happens to lie in the prefix.
 root = os.path.realpath(sys.prefix) + os.sep
 inside = [os.path.realpath(file) for file in files if os.path.realpath(file).startswith(root)]
 print("\\nMAPS", *(file[len(root):].replace(os.sep, "/") for file in inside), sep="\\n")
