@@ -1,47 +1,53 @@
-"""False alarms: every error and warning on popular wheels, each judged alone with its dependencies.
+"""False alarms: an audit of popular wheels, and every error and warning in it. Read each one.
 
-Read each finding that this prints. Usage: popular.py [PLATFORM...]
+Usage: popular.py [PLATFORM...]. With `conda` as the only argument, it audits popular conda-forge packages instead.
 """
 
 import collections
+import json
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
-
-from libclash.analysis import check
-from libclash.analysis.session import Session
-from libclash.errors import FetchError
-from libclash.platforms import parse_platform
-from libclash.pythons import parse_python
-from libclash.request import Request, SystemChoice
-from libclash.results import Severity
-from libclash.settings import Settings
 
 PLATFORMS = ("osx-arm64", "win-64", "linux-64")
 
 
-def specs():
-    lines = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").splitlines()
-    return [line for line in lines if not line.startswith("#")]
+def audit(list_name, *options):
+    with tempfile.TemporaryDirectory() as folder:
+        command = [
+            sys.executable,
+            "-m",
+            "libclash",
+            "audit",
+            "-o",
+            folder,
+            "--list",
+            Path(__file__).with_name(list_name),
+        ]
+        done = subprocess.run([*command, *options, "--system", "tag", "--format", "json"], stdout=subprocess.PIPE)
+    return json.loads(done.stdout)
+
+
+def show(document, tally):
+    for entry, positions in zip(document["audited"], document["audit"]["findings_of"], strict=True):
+        tally[entry["status"]] += 1
+        title = f"[{entry['name']} {entry['version']} on {entry['group']}]"
+        if entry["status"] == "unchecked":
+            print(f"unchecked {title}: {entry['why']}\n")
+        for finding in (document["findings"][position] for position in positions):
+            if finding["severity"] != "note":
+                tally[finding["severity"]] += 1
+                print(f"{finding['severity']} {finding['id']} {title}\n{finding['message']}\n", flush=True)
 
 
 def main():
     tally = collections.Counter()
-    for platform in sys.argv[1:] or PLATFORMS:
-        for spec in specs():
-            request = Request(
-                pip=(spec,), platform=parse_platform(platform), python=parse_python("3.12"), system=SystemChoice.TAG
-            )
-            try:
-                report = check.report(Session(Settings()).judge_all(request), Settings())
-            except FetchError as error:
-                print(f"not checked: {spec} on {platform}: {error}", flush=True)
-                tally["not checked"] += 1
-                continue
-            tally["judged"] += 1
-            for finding in report.findings:
-                if finding.severity is not Severity.NOTE:
-                    tally[str(finding.severity)] += 1
-                    print(f"{finding.severity} {finding.id} [{spec} on {platform}]\n{finding.message}\n", flush=True)
+    if sys.argv[1:] == ["conda"]:
+        show(audit("popular-conda.txt", "--channel", "conda-forge", "--platform", "linux-64"), tally)
+    else:
+        for platform in sys.argv[1:] or PLATFORMS:
+            show(audit("popular.txt", "--platform", platform, "--python", "3.12"), tally)
     print(dict(tally))
 
 

@@ -8,7 +8,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from libclash import reports
-from libclash.results import Load, Order, Verdict
+from libclash.results import Load, Order, Report, Verdict
+from libclash.results.audits import Audited, AuditStatus, AuditSummary, Culprit
 from support import reports as samples
 from support.command import libclash
 
@@ -108,3 +109,23 @@ def test_a_large_environment_gives_a_page_of_bounded_size(show):
     assert page.locator(".grid table .fails").get_attribute("title") == "m19, n19"
     assert page.locator(".box").count() <= 60 * 40
     assert "Only the worst 60 of 400 orders" in page.inner_text("main")
+
+
+def test_an_audit_of_10000_can_be_sorted_filtered_and_followed_to_its_findings(show):
+    fault = samples.finding(samples.MARKUP + "</script><img src=x>")
+    statuses = [AuditStatus.FAILED if number % 100 == 7 else AuditStatus.PASSED for number in range(10_000)]
+    audited = tuple(Audited(samples.GROUP, f"p{number}", "1", status, "") for number, status in enumerate(statuses))
+    failed = tuple(range(7, 10_000, 100))
+    findings_of = tuple((0,) if status is AuditStatus.FAILED else () for status in statuses)
+    summary = AuditSummary((Culprit("libxml2", "2.14", failed[:31]),), (), (), 0, findings_of)
+    page = show(Report("audit", False, findings=(fault,), audited=audited, audit=summary))
+    first_name = page.locator("#rows a").first
+    assert (first_name.inner_text(), page.inner_text("#count")) == ("p7", "200 of 10000 shown")
+    page.click("th >> text=Name", click_count=2)
+    assert first_name.inner_text() == "p9999"
+    page.click("text=libxml2 2.14 breaks 31 packages")
+    assert page.inner_text("#count") == "31 of 31 shown"
+    page.fill("#filter", "p207")
+    first_name.click()
+    assert "</script><img src=x>" in page.inner_text("#package pre")
+    assert page.locator("img").count() == 0
