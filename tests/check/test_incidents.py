@@ -76,6 +76,8 @@ INCIDENTS = {
         "regopy-1.3.0-cp313-cp313-musllinux_1_2_x86_64.whl",
     ),
 }
+# One row of mlx's RECORD has a hash without its algorithm, in the mended set too.
+OTHER_FAULTS = {"mlx 2390": {("broken-record", "warning")}}
 HEALTHY = {
     "inherited DT_RPATH": ("3.12", "pillow-11.2.1-cp312-cp312-manylinux_2_28_x86_64.whl"),
     "unsigned x86-64 slice": (
@@ -94,7 +96,7 @@ def alarms(python, file_names):
 def test_the_fault_is_found_and_the_mended_release_is_quiet(incident):
     python, (rule, at_least), faulty, mended = INCIDENTS[incident]
     assert alarms(python, faulty) & {(rule, at_least), (rule, "error")}
-    assert alarms(python, mended) == set()
+    assert alarms(python, mended) == OTHER_FAULTS.get(incident, set())
 
 
 @pytest.mark.parametrize("look_alike", HEALTHY)

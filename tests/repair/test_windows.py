@@ -86,7 +86,7 @@ def test_a_conda_prefix_needs_no_python_change(tmp_path):
     core = native.pe(tmp_path / WINDOWS_CORE, user(), needs=[library])
     files = {"Lib/site-packages/blas/__init__.py": INIT, f"Lib/site-packages/blas/{WINDOWS_CORE}": core}
     provider = packages.conda_package(tmp_path, "llvm-openmp", {"Library/bin/libomp.dll": library}, "win-64")
-    blas = packages.conda_package(tmp_path, "blas", files, "win-64")
+    blas = packages.conda_package(tmp_path, "blas", files, "win-64", depends=["llvm-openmp"])
     wheel = windows_wheel(tmp_path, "one", "libiomp5md.dll")
     document = report("fix", wheel, provider, blas, "-o", tmp_path / "out", exits=0)
     assert (statuses(document), findings(document)) == ([("duplicate-runtime", "done")], [])

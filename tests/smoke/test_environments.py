@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from support import packages, real
+from support import native, packages, real
 from support.command import libclash, report
 from support.packages import SPIN_WORK
 from support.smoke import module_wheel, outcomes, snapshot
@@ -76,7 +76,7 @@ def test_an_unpacked_wheel_is_put_on_the_path(spin_wheel, tmp_path):
 def test_a_foreign_platform_is_skipped_and_never_passes(tmp_path):
     foreign = packages.wheel(tmp_path, "demo", {"demo.py": ""}, "cp311-cp311-macosx_11_0_arm64")
     too_new = packages.wheel(tmp_path, "demo", {"demo.py": ""}, "cp311-cp311-manylinux_2_99_x86_64")
-    archive = packages.zip_file(tmp_path / "demo.jar", {"a.txt": ""})
+    archive = packages.zip_file(tmp_path / "demo.jar", {"liba.so": native.elf(tmp_path / "liba.so", "void a(void) {}")})
     for arguments, why in (
         ([foreign], "cannot run osx-arm64 code"),
         (["--conda", "numpy", "--platform", "win-64"], "cannot run win-64 code"),

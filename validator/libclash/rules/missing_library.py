@@ -11,7 +11,7 @@ from libclash.loaders.process import Failure, Fault, Link, Phase
 from libclash.loaders.simulation import is_expected_outside
 from libclash.platforms import OS
 from libclash.results import FindingPart, Severity, Verdict
-from libclash.rules import culprits
+from libclash.rules import culprits, wrong_tag
 from libclash.rules import impact as impacts
 from libclash.rules.impact import Impact
 from libclash.rules.scene import Judgement, Scene, finding_id, listing
@@ -63,7 +63,10 @@ class _Lack:
 
 def run(scene: Scene) -> Iterator[Judgement]:
     shared: dict[Package, dict[_Reason, list[_Lack]]] = {}
+    wrong_links = wrong_tag.wrong_links(scene)
     for key, impact in impacts.of_failures(scene, lambda failure: _key(scene, failure)):
+        if all((asker, key.library_or_folder) in wrong_links for asker in impact.requesters):
+            continue  # Another Python's library has one cause, which wrong-tag reports.
         link = impact.failures[0].link
         assert link
         lack = _Lack(key.owner, impact, link)

@@ -55,8 +55,17 @@ def _admits_only(pythons: tuple[PythonRange, ...], python: Interpreter) -> bool:
     return bool(pythons) and all(not admitted.later_versions and admitted.admits(python) for admitted in pythons)
 
 
-def _linked_to_one_python(scene: Scene, package: Package, binaries: dict[str, Binary]) -> Iterator[Judgement]:
-    """Judge the modules that other Pythons would import too, although they link to the library of one."""
+def wrong_links(scene: Scene) -> set[tuple[str, str]]:
+    """Return each module that this rule blames for linking to one Python's library, with that library's name."""
+    links: set[tuple[str, str]] = set()
+    for package, binaries in scene.judged_binaries():
+        if package.form is Form.WHEEL:
+            links.update(_wrongly_linked(scene, package, binaries).items())
+    return links
+
+
+def _wrongly_linked(scene: Scene, package: Package, binaries: dict[str, Binary]) -> dict[str, str]:
+    """Return the modules that other Pythons would import too, each with the library of the one that it links to."""
     linked: dict[str, str] = {}
     for path, binary in binaries.items():
         is_generic = python_of_file(paths.base_name(path)) in (None, scene.prefix.layout.python)
@@ -66,13 +75,23 @@ def _linked_to_one_python(scene: Scene, package: Package, binaries: dict[str, Bi
             python = linked_python(dependency.name)
             if python and not dependency.weak and not _is_right_for(package, path, python):
                 linked[path] = paths.base_name(dependency.name)
-    impact = impacts.of_files(scene, linked)
     # A package may hold a folder for each Python, and choose. Then nothing imports the others.
-    if not linked or (not impact.required and len(set(linked.values())) > 1):
+    if len(set(linked.values())) > 1 and not impacts.of_files(scene, linked).required:
+        return {}
+    if linked and _is_this_python(scene, linked) and _has_a_build_for_each(package):
+        return {}
+    return linked
+
+
+def _is_this_python(scene: Scene, linked: dict[str, str]) -> bool:
+    return all(linked_python(library) == scene.prefix.layout.python for library in linked.values())
+
+
+def _linked_to_one_python(scene: Scene, package: Package, binaries: dict[str, Binary]) -> Iterator[Judgement]:
+    linked = _wrongly_linked(scene, package, binaries)
+    if not linked:
         return
-    is_this_python = all(linked_python(library) == scene.prefix.layout.python for library in linked.values())
-    if is_this_python and _has_a_build_for_each(package, linked):
-        return
+    impact = impacts.of_files(scene, linked)
     yield scene.judge(
         RULE,
         impact.severity,
@@ -81,7 +100,7 @@ def _linked_to_one_python(scene: Scene, package: Package, binaries: dict[str, Bi
         f"Linked by {listing(map(scene.prefix.short, linked))}. Under any other Python that fails, or loads a second.",
         remedy="Build it with the Python that the tag names. For abi3, define Py_LIMITED_API and link to python3.dll.",
         files=linked,
-        effects={} if is_this_python else impact.effects(),
+        effects={} if _is_this_python(scene, linked) else impact.effects(),
         location=impact.location,
     )
 
@@ -90,7 +109,7 @@ def _is_right_for(package: Package, path: str, python: Interpreter) -> bool:
     return python_of_file(paths.base_name(path)) == python or _admits_only(package.pythons, python)
 
 
-def _has_a_build_for_each(package: Package, files: dict[str, str]) -> bool:
+def _has_a_build_for_each(package: Package) -> bool:
     """Whether the package has other modules that link to other Pythons, as one does that chooses at run time."""
     dependencies = (each for _, native in package.natives() for part in native.slices for each in part.dependencies)
     return len(set(filter(None, (linked_python(dependency.name) for dependency in dependencies)))) > 1
