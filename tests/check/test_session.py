@@ -132,7 +132,8 @@ def test_symbols_keep_their_binding_visibility_and_type(tmp_path):
         int plain(void) { return 0; }
         __attribute__((weak)) int soft(void) { return 0; }
         __attribute__((visibility("protected"))) int guarded(void) { return 0; }
-        int counter; __thread int mine;
+        int counter; __thread int mine; const int limit = 1;
+        int calling(void) { return plain() + guarded(); }
     """
     prefix = modules_of(elf(tmp_path / "libx.so", source)).prefix
     binary = prefix.binary("libx.so")
@@ -140,8 +141,10 @@ def test_symbols_keep_their_binding_visibility_and_type(tmp_path):
         "WEAK": {"soft"},
         "UNIQUE": set(),
         "PROTECTED": {"guarded"},
-        "DATA": {"counter", "mine"},
+        "DATA": {"counter", "mine", "limit"},
         "THREAD_LOCAL": {"mine"},
+        "MUTABLE": {"counter", "mine"},
+        "LOOKED_UP": {"plain"},
     }
 
 

@@ -91,13 +91,14 @@ class Session:
     def _analyse(self, assembly: Assembly, request: Request, modules: Modules) -> Analysis:
         prefix = modules.prefix
         system = System(prefix.layout.platform, prefix.host is not None, frozenset(self.settings.outside_libraries))
-        survey = Survey(Machine(prefix, system, self._symbols), modules)
+        machine = Machine(prefix, system, self._symbols)
+        survey = Survey(machine, modules)
         absent = _absent_modules(request.orders, modules)
         chosen = request.orders or survey.default_orders()
         orders = [survey.simulate(order) for order in dict.fromkeys(chosen) if order not in absent]
         processes = list(dict.fromkeys([*orders, *survey.leftovers()]))
         natives = {path: native for package in survey.judged for path, native in survey.natives(package).items()}
-        scene = Scene(request, prefix, system, modules, processes, natives)
+        scene = Scene(request, prefix, system, modules, processes, natives, machine)
         judgements = tuple(judgement for rule in RULES.values() for judgement in rule(scene))
         if natives and not orders and not request.orders:
             # With no module to import, the one order is the process that loads the libraries together.

@@ -80,3 +80,16 @@ PLUGIN_HOSTS = (
 
 SELF_CONTAINED = frozenset({"libquadmath", "libgfortran", "libgcc_s", "libgomp", "libz", "libbz2", "liblzma"})
 """Libraries whose callers do not hand its objects to each other, so that each may have a copy of its own."""
+
+HANDED_OVER = frozenset({"libxml2", "GEOS", "HDF5"})
+"""Libraries whose objects extensions pass to each other through their C APIs."""
+
+
+def plugin_host_of(path: str) -> tuple[PluginHost, str] | None:
+    """Return the toolkit whose main file this is, with its generation."""
+    name = path.rpartition("/")[2]
+    for host in PLUGIN_HOSTS:
+        core = host.core.match(name)
+        if core:
+            return host, core[1]
+    return None

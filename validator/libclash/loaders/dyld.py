@@ -7,7 +7,7 @@ from libclash import paths
 from libclash.binaries.model import Binary, Dependency
 from libclash.knowledge import macos, runtimes, systems
 from libclash.loaders.base import Candidate, Found
-from libclash.loaders.process import BY_OWN_PATH, FROM_SYSTEM, Image, Link, Route
+from libclash.loaders.process import BY_OWN_PATH, FROM_SYSTEM, Image, Link, Route, Scope
 from libclash.loaders.two_level import TwoLevelLoader
 
 RPATH = "@rpath/"
@@ -167,6 +167,11 @@ class Dyld(TwoLevelLoader):
                 self.bind_direct(image)
                 self._coalesce(image, image.binary)
                 self._bind_flat(image, image.binary)
+                if image.binary.flat_namespace:
+                    image.scope = Scope(tuple(self._visible_to(image)))
+
+    def _visible_to(self, image: Image) -> list[Image]:
+        return [other for other in self.process.images if not other.hidden or other is image]
 
     def _coalesce(self, image: Image, binary: Binary) -> None:
         """Weak lookups ignore the two-level namespace: the first definition wins, unless a later one is strong."""
@@ -192,7 +197,7 @@ class Dyld(TwoLevelLoader):
         lacking = binary.imports.set
         if not lacking:
             return
-        scope = [other for other in self.process.images if not other.hidden or other is image]
+        scope = self._visible_to(image)
         for provider in scope:
             if provider.binary:
                 found = self.machine.common(binary.imports, provider.binary.exports) & lacking

@@ -8,7 +8,7 @@ from libclash import paths
 from libclash.binaries.model import Binary, Dependency
 from libclash.knowledge import c_library, conda_forge, distribution_libraries, systems
 from libclash.loaders.base import Candidate, Found, Loader, Mark
-from libclash.loaders.process import BY_LOADED_NAME, BY_OWN_PATH, FROM_SYSTEM, Fault, Image, Link, Route
+from libclash.loaders.process import BY_LOADED_NAME, BY_OWN_PATH, FROM_SYSTEM, Fault, Image, Link, Route, Scope
 from libclash.sources import conda_libraries
 from libclash.sources.package import Form
 
@@ -40,7 +40,7 @@ class Glibc(Loader):
             needs = [Dependency(name, weak=True) for name in systems.LINUX_PYTHON_NEEDS]
             self.main.links = [self._request(self.main, dependency) for dependency in needs]
         self.global_scope = self._load_graph(self.main)
-        self._bind(self.process.images, self.global_scope)
+        self._bind(self.process.images, self.global_scope, self.global_scope)
 
     def load(self, name: str, flags: int, caller: Image | None) -> Link:
         first_new = len(self.process.images)
@@ -50,10 +50,12 @@ class Glibc(Loader):
             graph = self._load_graph(link.image)
             scope = list(dict.fromkeys(self.global_scope + graph))
             if flags & self.dlopen_flags.RTLD_DEEPBIND and not self.system.platform.musl:
-                self._bind(self.process.images[first_new:], list(dict.fromkeys(graph + scope)))
+                self._bind(self.process.images[first_new:], list(dict.fromkeys(graph + scope)), graph)
             else:
-                self._bind(self.process.images[first_new:], scope)
+                self._bind(self.process.images[first_new:], scope, graph)
             if flags & self.dlopen_flags.RTLD_GLOBAL:
+                for image in scope[len(self.global_scope) :]:
+                    image.is_global = True
                 self.global_scope = scope
         return link
 
@@ -187,10 +189,12 @@ class Glibc(Loader):
         expanded = _ORIGIN.sub(lambda _: origin, entry)
         return expanded if paths.is_absolute(expanded) else None
 
-    def _bind(self, new: list[Image], scope: list[Image]) -> None:
+    def _bind(self, new: list[Image], scope: list[Image], graph: list[Image]) -> None:
+        searched = Scope(tuple(scope), frozenset(graph))
         providers = [image for image in scope if image.binary]
         offered = tuple(image.binary for image in providers if image.binary)
         for image in new:
+            image.scope = searched
             if image.binary is None or not self._check_versions(image):
                 continue
             key = image.binary, offered

@@ -1,13 +1,16 @@
 """Which pairs of modules can interact, judged by what each loads alone."""
 
 import enum
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from libclash import paths
-from libclash.knowledge import runtimes
+from libclash.binaries.model import Binary
+from libclash.knowledge import embedded, partners, runtimes
 from libclash.loaders.process import Link, Phase, Process
+from libclash.loaders.symbol_pairs import Footprint, symbol_pairs
 from libclash.request import Imports
 from libclash.results import Skipped
 
@@ -19,6 +22,8 @@ class Shared(enum.StrEnum):
     RUNTIME = "runtime"
     LIBRARY = "library"
     OBJC_CLASS = "class"
+    BOUND_TYPE = "pybind11 type"
+    PLUGIN_HOST = "toolkit"
 
 
 class MeetingPoint(NamedTuple):
@@ -36,6 +41,7 @@ class Pairing:
         self._top_levels = set(map(_top_level, native_modules))
         self._copies: dict[MeetingPoint, dict[str, set[str]]] = {}
         """For each point, the files that each module brings to it."""
+        self._footprints: list[Footprint] = []
 
     def add(self, process: Process) -> None:
         """Take note of a process that imports one module."""
@@ -44,11 +50,16 @@ class Pairing:
             link.cause.phase is Phase.IMPORT and _importer(link) == _top_level(module) for link in process.links
         )
         entries: dict[MeetingPoint, str] = {}
+        footprint = Footprint(loaded=frozenset(image.path for image in process.images))
+        self._footprints.append(footprint)
+        kept = set(process.images)
         for link in self._own_links(process):
             entry = module
             if link.cause.modules and not loads_on_import:
                 # Importing the package loads nothing, so its users import a submodule, and so must the pair.
                 entry = link.cause.modules[0]
+            if link.image and link.image.inside and not link.reused and link.image in kept:
+                footprint.entries.setdefault(link.image, entry)
             for point in _meeting_points(link):
                 first_entry = entries.setdefault(point, entry)
                 files = self._copies.setdefault(point, {}).setdefault(first_entry, set())
@@ -64,7 +75,7 @@ class Pairing:
 
     def pairs(self) -> list[Imports]:
         """Return both orders of each pair that meets."""
-        pairs: set[Imports] = set()
+        pairs = symbol_pairs(self._footprints)
         for point, copies in self._contested():
             modules = list(copies)
             for first, second in itertools.product(modules[:_FULLY_PAIRED], modules):
@@ -108,3 +119,15 @@ def _meeting_points(link: Link) -> Iterator[MeetingPoint]:
     if binary and not link.reused:
         for objc_class in binary.objc_classes:
             yield MeetingPoint(Shared.OBJC_CLASS, objc_class)
+        for type_name in registered_types(binary):
+            yield MeetingPoint(Shared.BOUND_TYPE, f"{type_name} in {binary.partners.type_registry}")
+        toolkit = partners.plugin_host_of(image.path)
+        if toolkit:
+            _, generation = toolkit
+            yield MeetingPoint(Shared.PLUGIN_HOST, generation)
+
+
+@functools.lru_cache(maxsize=8192)
+def registered_types(binary: Binary) -> tuple[str, ...]:
+    """Return the classes that a file seems to register with pybind11, less those that any module may mention."""
+    return tuple(filter(embedded.is_distinctive_type, binary.partners.bound_types))

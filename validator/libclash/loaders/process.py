@@ -39,6 +39,14 @@ class Cause:
     """Python code would go on without it."""
 
 
+class Scope(NamedTuple):
+    """Where an image's lookups searched, when it was loaded."""
+
+    images: tuple["Image", ...] = ()
+    own_load: frozenset["Image"] = frozenset()
+    """On Linux, the file that was opened and all that it links to."""
+
+
 @dataclass(eq=False)
 class Image:
     path: str
@@ -53,6 +61,9 @@ class Image:
     """It was not found. The simulation goes on as if it had been, so as to find what else is wrong."""
     hidden: bool = False
     """dyld leaves it out of flat and weak lookups."""
+    is_global: bool = False
+    """On Linux, RTLD_GLOBAL has put it into the scope of all later loads."""
+    scope: Scope = field(default=Scope(), repr=False)
     links: list["Link"] = field(default_factory=list)
     bound: dict["Image", frozenset[str]] = field(default_factory=dict)
     """The symbols that it takes from each provider."""

@@ -11,6 +11,7 @@ from libclash.binaries.model import Binary, Native
 from libclash.demangle import demangle
 from libclash.imports.modules import Modules
 from libclash.knowledge import runtimes
+from libclash.loaders.base import Machine
 from libclash.loaders.process import Failure, Image, Phase, Process
 from libclash.loaders.system import System
 from libclash.request import Imports, Request
@@ -40,6 +41,7 @@ class Scene:
     processes: list[Process]
     natives: dict[str, Native]
     """The native files of the judged packages."""
+    machine: Machine
 
     @functools.cached_property
     def binaries(self) -> dict[str, Binary]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from libclash.knowledge import runtimes, systems
+from libclash.knowledge import partners, runtimes, systems
 from libclash.loaders.process import Failure, Fault, Image, Link, Process
 from libclash.platforms import OS, Version, dotted
 from libclash.results import Severity, Verdict
@@ -20,6 +20,13 @@ class _Reuse(NamedTuple):
     link: Link
     winner: Image
     user: Image
+
+
+class _SplitDependency(NamedTuple):
+    """The names under which a user, and the file that serves it, ask for one library."""
+
+    users: str
+    winners: str
 
 
 class _RuntimeVersions(NamedTuple):
@@ -51,11 +58,19 @@ def run(scene: Scene) -> Iterator[Judgement]:
         reported.add(path)
         yield _lacking(scene, impact)
     by_winner: dict[str, list[_Reuse]] = {}
+    by_owners: dict[tuple[str, ...], list[_Reuse]] = {}
     for reuse in _reuses(scene):
-        if reuse.winner.path not in reported and _is_notable(scene, reuse):
+        if reuse.winner.path in reported:
+            continue
+        if _split_dependency(scene, reuse):
+            owners = sorted({scene.owner_name(reuse.winner.path), scene.owner_name(reuse.user.path)})
+            by_owners.setdefault(tuple(owners), []).append(reuse)
+        elif _is_notable(scene, reuse):
             by_winner.setdefault(reuse.winner.path, []).append(reuse)
     for reuses in by_winner.values():
         yield _substitute(scene, reuses)
+    for owner_names, reuses in by_owners.items():
+        yield _false_twins(scene, owner_names, reuses)
 
 
 def _reuses(scene: Scene) -> Iterator[_Reuse]:
@@ -118,6 +133,50 @@ def _hider_of_the_prefix(scene: Scene, winner: Image) -> Image | None:
         if image.inside and image.binary and image.binary.runpaths is not None:
             return image
     return None
+
+
+def _split_dependency(scene: Scene, reuse: _Reuse) -> _SplitDependency | None:
+    """Return a library that the user links to, and of which the winner uses another copy than the displaced file would.
+
+    A repair tool hashes a file before it rewrites what the file needs, so one hashed name can stand for two such files.
+    """
+    displaced = reuse.link.displaced
+    meant = scene.prefix.binary(displaced) if displaced and runtimes.is_hashed(displaced) else None
+    if meant is None:
+        return None
+    meant_names = {dependency.name for dependency in meant.dependencies}
+    shared = {runtimes.stem(link.request): link for link in reuse.user.links if link.request in meant_names}
+    for link in reuse.winner.links:
+        stem = runtimes.stem(link.request)
+        if stem in shared and stem not in partners.SELF_CONTAINED and link.image is not shared[stem].image:
+            return _SplitDependency(users=shared[stem].request, winners=link.request)
+    return None
+
+
+def _false_twins(scene: Scene, owner_names: tuple[str, ...], reuses: list[_Reuse]) -> Judgement:
+    """Judge files of one hashed name that need different copies of another library."""
+    prefix = scene.prefix
+    process, link, winner, user = reuses[0]
+    split = _split_dependency(scene, reuses[0])
+    assert split
+    assert link.displaced
+    return scene.judge(
+        RULE,
+        Severity.WARNING,
+        ["hashed", "+".join(owner_names)],
+        message=f"{prefix.describe(winner.path)} has the name of {prefix.describe(link.displaced)}, "
+        "but needs other libraries.\n"
+        f"After {spell(process.imports)}, it serves {prefix.short(user.path)}. That file uses {split.users}, and the "
+        f"copy that it gets uses {split.winners}, so objects of one are handed to the other, which can hang or crash.\n"
+        f"It is loaded by {scene.chain(winner)}.",
+        remedy="Maintainers: repair both wheels under the same policy, or give the files names of their own. "
+        f"Users: import {scene.owner_name(user.path)} first if you use that part of it, or choose another release.",
+        files=filter(
+            None, (path for each in reuses for path in (each.winner.path, each.link.displaced, each.user.path))
+        ),
+        effects={reuse.process.imports: Verdict.RISK for reuse in reuses},
+        location=winner.cause.location,
+    )
 
 
 def _is_notable(scene: Scene, reuse: _Reuse) -> bool:

@@ -1,0 +1,102 @@
+"""Which library a symbol belongs to, and which symbols can cross between packages without harm."""
+
+import functools
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from libclash.knowledge import runtimes
+
+CXX_RUNTIME = "libstdc++"
+
+_BEFORE_THE_NAME = r"_Z(?:G[VR]|GTt|T[VTCHW]|T[hv]\w+?_(?=N)|Z)*N?[KVRO]*"
+"""What a mangled name can have before its outermost scope: the marks of guards, tables, thunks and local variables."""
+_OUTERMOST_SCOPE = re.compile(_BEFORE_THE_NAME + r"(\d{1,3})(\w+)")
+_EVERYONES = re.compile(
+    rf"{_BEFORE_THE_NAME}(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1|8pybind11|8nanobind|4Swig|4swig)"
+    r"|_Z(?:T[IS]|n[wa]|d[la])|_[^ZR]|Py[A-Z_]|SWIG_|rust_|DW\.ref|GCC_except|main$"
+)
+"""The C++ library's templates, type information, allocators, and what compilers, linkers and binding tools add."""
+
+
+class Generation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    title: str
+    exports: str
+
+
+class EmbeddedLibrary(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """See embedded.toml. A library that is not listed there has only a title, taken from its symbols."""
+
+    title: str
+    namespaces: tuple[str, ...] = ()
+    prefixes: str | None = None
+    state: str | None = None
+    generations: tuple[Generation, ...] = ()
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.namespaces or self.prefixes)
+
+
+class RuntimePart(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A part of the C++ runtime. See embedded.toml."""
+
+    title: str
+    marker: str
+    used_by: str
+    harm: str
+    unless: str | None = None
+    unique: str | None = None
+
+
+class _Tables(msgspec.Struct, frozen=True):
+    library: tuple[EmbeddedLibrary, ...]
+    runtime_part: tuple[RuntimePart, ...]
+
+
+@functools.cache
+def _tables() -> _Tables:
+    text = Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")
+    return msgspec.convert(tomllib.loads(text), _Tables)
+
+
+@functools.cache
+def _library_pattern() -> re.Pattern[str]:
+    """Return one pattern for all libraries. The number in the name of the group that matches is the library's."""
+    groups = []
+    for number, library in enumerate(_tables().library):
+        starts = [_BEFORE_THE_NAME + namespace for namespace in library.namespaces]
+        if library.prefixes:
+            starts.append(library.prefixes)
+        groups.append(f"(?P<library{number}>{'|'.join(starts)})")
+    return re.compile("|".join(groups))
+
+
+def runtime_parts() -> tuple[RuntimePart, ...]:
+    return _tables().runtime_part
+
+
+def library_of(symbol: str) -> EmbeddedLibrary:
+    """Return a listed library, or one named after the symbol's outermost C++ scope or its first word."""
+    name = symbol.partition("@")[0]
+    listed = _library_pattern().match(name)
+    if listed and listed.lastgroup:
+        return _tables().library[int(listed.lastgroup.removeprefix("library"))]
+    scope = _OUTERMOST_SCOPE.match(name)
+    if scope:
+        return EmbeddedLibrary(scope[2][: int(scope[1])])
+    return EmbeddedLibrary(name.partition("_")[0] or name)
+
+
+def distinctive(symbols: Iterable[str]) -> frozenset[str]:
+    """Return the symbols that are some library's own. OpenMP's are left to the rule for runtimes."""
+    return frozenset(name for name in symbols if not _EVERYONES.match(name) and not runtimes.OPENMP_ENTRY.match(name))
+
+
+def is_distinctive_type(name: str) -> bool:
+    """Whether two modules that hold a class of this name, as `space::Name`, may both mean to register it."""
+    mangled = "_ZN" + "".join(f"{len(part)}{part}" for part in name.split("::"))
+    return not name.startswith("std::") and not _EVERYONES.match(mangled) and not library_of(mangled).is_known

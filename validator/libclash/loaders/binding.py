@@ -1,0 +1,144 @@
+"""Which image answers each symbol of a process.
+
+Loading has already bound what can fail: each image's imports. This adds what cannot, but can go to the wrong copy: a
+file's lookups of its own definitions, its weak imports, and GNU-unique symbols. See glibc's elf/dl-lookup.c.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from libclash.binaries.model import Binary, Names
+from libclash.loaders.base import Machine
+from libclash.loaders.process import Image, Process
+from libclash.platforms import OS
+
+Answers = dict[Image, frozenset[str]]
+"""The symbols that one image takes from each provider."""
+
+
+class Binder:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._memo = machine.symbols
+        self._platform = machine.system.platform
+
+    def bind(self, process: Process) -> Iterator[tuple[Image, Answers]]:
+        """Yield each readable image with the answers to all of its lookups, those that it answers itself included."""
+        first_definers: dict[str, Image] = {}
+        for image in process.images:
+            if image.binary is None:
+                continue
+            if self._platform.os is not OS.LINUX:
+                yield image, self._dyld_answers(image, image.binary)
+            elif self._platform.musl:
+                yield image, self._elf_answers(image, image.binary)
+            else:
+                yield image, self._with_unique_symbols(self._elf_answers(image, image.binary), first_definers)
+
+    def _dyld_answers(self, image: Image, binary: Binary) -> Answers:
+        """Weak lookups override the two-level namespace. A PE file has neither those nor flat lookups."""
+        answers = dict(image.bound)
+        if binary.own_lookups:
+            for provider, symbols in self._search(binary.own_lookups, image.scope.images).items():
+                _add(answers, provider, symbols)
+        if not binary.weak_lookups:
+            return answers
+        lost = frozenset[str]().union(*image.coalesced.values())
+        if lost:
+            answers = {provider: symbols - lost for provider, symbols in answers.items()}
+        _add(answers, image, self._machine.common(binary.weak_lookups, binary.exports) - lost)
+        for provider, symbols in image.coalesced.items():
+            _add(answers, provider, symbols)
+        return answers
+
+    def _elf_answers(self, image: Image, binary: Binary) -> Answers:
+        answers = dict(image.bound)
+        own_scope = image.scope.images
+        if binary.symbolic and not self._platform.musl:
+            own_scope = (image,)
+        for wanted, scope in ((binary.own_lookups, own_scope), (binary.weak_imports, image.scope.images)):
+            if wanted:
+                for provider, symbols in self._search(wanted, scope).items():
+                    _add(answers, provider, symbols)
+        return answers
+
+    def _search(self, wanted: Names, scope: tuple[Image, ...]) -> Answers:
+        """Give each symbol to the first image of the scope that defines it."""
+        key = "search", wanted, tuple([image.binary for image in scope])
+        if key not in self._memo:
+            self._memo[key] = list(self._first_definitions(wanted, scope))
+        return {scope[position]: symbols for position, symbols in self._memo[key]}
+
+    def _first_definitions(self, wanted: Names, scope: tuple[Image, ...]) -> Iterator[tuple[int, frozenset[str]]]:
+        lacking = wanted.set
+        for position, provider in enumerate(scope):
+            found = self.defined_by(provider.binary, wanted) if provider.binary else None
+            if found and len(lacking) < len(wanted.set):
+                found &= lacking
+            if found:
+                yield position, found
+                lacking -= found
+            if not lacking:
+                return
+
+    def defined_by(self, provider: Binary, wanted: Names) -> frozenset[str]:
+        """Return the lookups that a file can answer. A definition without a version answers a request for any."""
+        key = "defined by", provider, wanted
+        if key not in self._memo:
+            found = wanted.set & provider.exports.set
+            versioned = self._versioned(wanted)
+            if versioned:
+                checks_versions = provider.versions and not self._platform.musl
+                for_any_version = provider.unversioned if checks_versions else provider.exports
+                found |= {versioned[name] for name in versioned.keys() & for_any_version.set}
+            self._memo[key] = wanted.set if len(found) == len(wanted.set) else found
+        defined: frozenset[str] = self._memo[key]
+        return defined
+
+    def _versioned(self, wanted: Names) -> dict[str, str]:
+        """Return each `name@VERSION` by its bare name."""
+        key = "versioned", wanted
+        if key not in self._memo:
+            self._memo[key] = {bare(name): name for name in wanted.set if "@" in name}
+        versioned: dict[str, str] = self._memo[key]
+        return versioned
+
+    def _with_unique_symbols(self, answers: Answers, first_definers: dict[str, Image]) -> Answers:
+        """A lookup that finds a GNU-unique definition gets the first such that any lookup of the process found."""
+        for provider, symbols in list(answers.items()):
+            if provider.binary is None or not provider.binary.unique_definitions:
+                continue
+            moved: dict[Image, set[str]] = {}
+            for unique in self._unique_among(symbols, provider.binary):
+                definer = first_definers.setdefault(unique.name, provider)
+                if definer is not provider:
+                    moved.setdefault(definer, set()).add(unique.symbol)
+            for definer, lost in moved.items():
+                answers[provider] -= lost
+                _add(answers, definer, frozenset(lost))
+        return answers
+
+    def _unique_among(self, symbols: frozenset[str], provider: Binary) -> "list[_Unique]":
+        key = "unique", provider, symbols
+        if key not in self._memo:
+            self._memo[key] = [_Unique(bare(symbol), symbol) for symbol in symbols & provider.unique_definitions.set]
+        unique: list[_Unique] = self._memo[key]
+        return unique
+
+
+class _Unique(NamedTuple):
+    name: str
+    """glibc's table of these ignores versions."""
+    symbol: str
+
+
+def bare(symbol: str) -> str:
+    """Return an ELF symbol without its version."""
+    return symbol.partition("@")[0]
+
+
+def _add(answers: Answers, provider: Image, symbols: frozenset[str]) -> None:
+    if provider in answers:
+        answers[provider] |= symbols
+    elif symbols:
+        answers[provider] = symbols

@@ -1,0 +1,47 @@
+"""Files that export their own copy of a fragile part of libstdc++, and the files that depend on that part."""
+
+import functools
+import re
+
+from libclash.binaries.model import Binary
+from libclash.knowledge import embedded
+from libclash.knowledge.embedded import RuntimePart
+from libclash.loaders.process import Image
+from libclash.platforms import OS
+
+_SHARED_NAME = embedded.CXX_RUNTIME + ".so"
+
+
+def is_shared_runtime(image: Image) -> bool:
+    """Whether it is libstdc++ under its own name, of which a process loads one."""
+    return image.name.startswith(_SHARED_NAME)
+
+
+def parts_held(image: Image) -> tuple[RuntimePart, ...]:
+    if not image.inside or image.binary is None or image.binary.os is not OS.LINUX:
+        return ()
+    parts = _parts_exported(image.binary)
+    return () if parts and is_shared_runtime(image) else parts
+
+
+@functools.lru_cache(maxsize=8192)
+def _parts_exported(binary: Binary) -> tuple[RuntimePart, ...]:
+    exports = binary.exports.joined
+    held = (part for part in embedded.runtime_parts() if re.search(part.marker, exports))
+    return tuple(part for part in held if not part.unless or not re.search(part.unless, exports))
+
+
+@functools.lru_cache(maxsize=8192)
+def imports_of(binary: Binary, part: RuntimePart) -> tuple[str, ...]:
+    """Return what a file imports of a part."""
+    pattern = re.compile(part.used_by)
+    return tuple(filter(pattern.match, binary.imports))
+
+
+@functools.lru_cache(maxsize=8192)
+def unique_state(binary: Binary, part: RuntimePart) -> tuple[str, ...]:
+    """Return a copy's GNU-unique variables of a part, if it asks the loader for them."""
+    if part.unique is None:
+        return ()
+    pattern = re.compile(part.unique)
+    return tuple(name for name in binary.unique_definitions if pattern.match(name) and name in binary.own_lookups.set)
