@@ -36,14 +36,16 @@ outputs:
         - msgspec >=0.19
         - packaging >=24.2
         - platformdirs >=4
+        - psutil >=5.9
         - py-lief >=0.17
         - py-rattler >=0.26
         - python-build >=1.2
         - python-uv >=0.9.8
         - python-zlib-ng >=0.5
-        - requests >=2.28
+        - requests >=2.30
         - rich >=13
         - ruamel.yaml >=0.18
+        - urllib3 >=2
       run_constrained:
         - pycxxfilt >=1.2
     test:

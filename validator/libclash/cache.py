@@ -4,10 +4,13 @@ An entry is MessagePack in one zstd frame with a checksum. It holds data only, a
 read, so that a cache can be shared between people and restored in CI.
 """
 
+import atexit
 import contextlib
 import functools
 import hashlib
 import os
+import tempfile
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +18,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from libclash import progress
 from libclash.files import replacing
 from libclash.zstandard import zstd
 
@@ -26,15 +30,65 @@ _WITH_CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 
 Value = TypeVar("Value")
 
+_choosing = threading.Lock()
+_stand_ins: dict[Path, tempfile.TemporaryDirectory[str]] = {}
+_warned_of: set[Path] = set()
 
-def directory(name: str) -> Path:
-    """Return a folder of the cache. It may not exist yet."""
+
+def location(name: str) -> Path:
+    """Return where a folder of the cache is kept between runs. It may not exist, and may be read-only."""
     chosen = os.environ.get("LIBCLASH_CACHE")
     if chosen:
         return Path(chosen).absolute() / name
     import platformdirs
 
     return platformdirs.user_cache_path("libclash", appauthor=False, opinion=False) / name
+
+
+def directory(name: str) -> Path:
+    """Return a folder of the cache to write in. If its location takes no writes, a temporary one serves this run."""
+    folder = location(name)
+    with _choosing:
+        if folder not in _stand_ins:
+            try:
+                _try_writing(folder)
+            except OSError as error:
+                _warn_once(folder.parent, error)
+                _stand_ins[folder] = tempfile.TemporaryDirectory(prefix="libclash-cache-", ignore_cleanup_errors=True)
+                atexit.register(remove_temporary)
+            else:
+                return folder
+        return Path(_stand_ins[folder].name)
+
+
+def places(name: str) -> list[Path]:
+    """Return the folders that may hold entries of a kind: the lasting one, and the temporary one if there is one."""
+    folder = location(name)
+    if folder in _stand_ins:
+        return [folder, Path(_stand_ins[folder].name)]
+    return [folder]
+
+
+def remove_temporary() -> None:
+    while _stand_ins:
+        _, stand_in = _stand_ins.popitem()
+        stand_in.cleanup()
+
+
+def _try_writing(folder: Path) -> None:
+    """Permissions do not tell of a full disk, or of what root may do."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+        probe.write(b"probe")
+
+
+def _warn_once(cache: Path, error: OSError) -> None:
+    if cache not in _warned_of:
+        _warned_of.add(cache)
+        progress.warn(
+            f"cannot write to the cache {cache} ({error.strerror}), so what this run learns is not kept. "
+            "LIBCLASH_CACHE moves the cache."
+        )
 
 
 class Table(Generic[Value]):
@@ -61,7 +115,7 @@ class Table(Generic[Value]):
 
     def load(self, key: str) -> Value | None:
         """Return what was stored under `key`, or None if that is absent or damaged."""
-        entry = directory("facts") / self.entry_name(key)
+        entry = location("facts") / self.entry_name(key)
         try:
             value = self.decode(key, entry.read_bytes())
         except OSError:
@@ -70,14 +124,18 @@ class Table(Generic[Value]):
         return value
 
     def store(self, key: str, value: Value) -> None:
-        entry = directory("facts") / self.entry_name(key)
-        # A file name that is not valid Unicode cannot be encoded. Its package is then read anew each time.
-        with contextlib.suppress(OSError, UnicodeError):
+        entry = location("facts") / self.entry_name(key)
+        try:
             content = self.encode(key, value)
+        except UnicodeError:  # A file name that is not valid Unicode. Its package is read anew each time.
+            return
+        try:
             entry.parent.mkdir(parents=True, exist_ok=True)
             with replacing(entry) as scratch:
                 scratch.write_bytes(content)
             _prune_facts_once(entry.parent)
+        except OSError as error:
+            _warn_once(entry.parent.parent, error)
 
     def encode(self, key: str, value: Value) -> bytes:
         """Return an entry's content. It starts with the entry's own name, so that it cannot pass for another."""

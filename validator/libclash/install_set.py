@@ -46,6 +46,8 @@ class PackageRef:
     sha256: str | None = None
     """None for a folder, and where an index gives no hash."""
     size: int | None = None
+    md5: str | None = None
+    """Counts only where there is no SHA-256."""
 
     @property
     def is_remote(self) -> bool:

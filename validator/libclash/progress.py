@@ -1,4 +1,4 @@
-"""Progress of long work. Silent until the command line installs a display."""
+"""Progress of long work, which is silent until the command line installs a display, and warnings on the way."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -18,6 +18,14 @@ def shown_by(display: Display) -> Iterator[None]:
         yield
     finally:
         _displays.pop()
+
+
+def warn(message: str) -> None:
+    """Write a line to standard error, unless the program has set up `logging` to send it elsewhere."""
+    import logging  # Slow to import.
+
+    line = "".join(character if character.isprintable() else " " for character in redact(message))
+    logging.getLogger("libclash").warning("warning: %s", line)
 
 
 def silent() -> contextlib.AbstractContextManager[Advance]:

@@ -1,6 +1,10 @@
 """Doing large pieces of work on other threads."""
 
+import collections
+import contextlib
 import os
+import queue
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -28,3 +32,42 @@ def map_by_size(work: Callable[[Item], Result], items: Sequence[Item], size: Cal
         return [results[index] for index in range(len(items))]
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def run_abandonable(work: Callable[[Item], None], items: Sequence[Item], at_once: int) -> None:
+    """Do the work for each item, and raise the first failure at once.
+
+    Unlike an executor's threads, these are never waited for: one may be blocked on a server that does not answer.
+    """
+    waiting = collections.deque(items)
+    outcomes: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+
+    def take_items() -> None:
+        while True:
+            try:
+                item = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                work(item)
+            except BaseException as error:
+                outcomes.put(error)
+                return
+            outcomes.put(None)
+
+    try:
+        for _ in range(min(at_once, len(items))):
+            threading.Thread(target=take_items, daemon=True).start()
+        for _ in items:
+            failure = _next_outcome(outcomes)
+            if failure is not None:
+                raise failure
+    finally:
+        waiting.clear()
+
+
+def _next_outcome(outcomes: "queue.SimpleQueue[Result]") -> Result:
+    """On Windows, Ctrl-C does not end a wait that has no time-out."""
+    while True:
+        with contextlib.suppress(queue.Empty):
+            return outcomes.get(timeout=0.2)

@@ -19,7 +19,7 @@ from libclash.audits.folder import Outcome
 from libclash.errors import FetchError, LibclashError, TargetError
 from libclash.install_set import InstallSet, PackageRef, Target
 from libclash.request import Request
-from libclash.resolve import conda, credentials, download, releases, uv_settings
+from libclash.resolve import conda, credentials, download, releases, repodata, uv_settings
 from libclash.resolve.reader import PackageReader
 from libclash.results import Finding, Report, Verdict
 from libclash.results.audits import Audited, AuditStatus
@@ -97,7 +97,7 @@ def _attempt(brief: Brief, work: Callable[[], Result]) -> Result | Setback:
 def _begin_run(brief: Brief) -> None:
     _this_thread.run_id = brief.run_id
     _new_session(brief)
-    conda.keep_repodata()
+    repodata.keep_in_memory()
     for url in (*brief.request.channels, uv_settings.default_index(brief.request.index_url) or ""):
         credentials.remember(url)
 
@@ -144,7 +144,7 @@ def _read(brief: Brief, ref: PackageRef) -> bytes:
             from distributed import Semaphore
 
             with Semaphore(MOST_DOWNLOADS, f"libclash-downloads-{brief.run_id}"):
-                download.download_one(ref)
+                file = download.download_one(ref)
         (source,) = reader.open_all([ref])
         if not isinstance(source, Wheel | CondaPackage):
             raise TargetError(f"{ref.file_name} is not a package")

@@ -15,6 +15,7 @@ from libclash.errors import FetchError
 from libclash.files import replacing
 from libclash.platforms import Platform, Version, dotted, host_platform
 from libclash.pythons import host_python
+from libclash.resolve import network
 
 _LAYOUT_VERSION = 1
 
@@ -50,8 +51,12 @@ def conda_prefix(*specs: str) -> Path:
         import rattler
 
         from libclash.resolve import conda
+        from libclash.resolve.download import download
 
         records = conda.solve(specs, (), host_platform())
+        # py-rattler's own downloads would wait for a stalled server for ever.
+        for record, file in zip(records, download(list(map(conda.ref_of, records))), strict=True):
+            record.url = file.absolute().as_uri()
         with progress.task(f"Installing {', '.join(specs)} from conda-forge"):
             try:
                 asyncio.run(rattler.install(records, prefix, cache_dir=cache.directory("pkgs"), show_progress=False))
@@ -104,7 +109,8 @@ def python(version: Version) -> Path:
 def uv(log: Log, doing: str, *arguments: str | Path, index_url: str | None = None) -> None:
     import uv as package
 
-    variables = {"UV_CACHE_DIR": os.environ.get("UV_CACHE_DIR") or str(cache.directory("uv"))}
+    defaults = network.uv_variables() | {"UV_CACHE_DIR": str(cache.directory("uv"))}
+    variables = {name: os.environ.get(name) or value for name, value in defaults.items()}
     if index_url:
         variables["UV_DEFAULT_INDEX"] = index_url  # Unlike an argument, a variable keeps its password out of the log.
     log.run(doing, [package.find_uv_bin(), *arguments, "--no-progress", "--no-python-downloads"], variables)

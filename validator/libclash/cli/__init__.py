@@ -1,6 +1,7 @@
 """The command line: thin click commands. Each imports its work only when it runs, so that --help is quick."""
 
 import atexit
+import functools
 import gc
 import importlib
 import io
@@ -31,15 +32,16 @@ class _Commands(click.Group):
         return getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> object:
-        from libclash.cli import output, progress_display
+        from libclash.cli import interruption, output, progress_display
 
         # A run makes millions of objects that live to its end, and the collector would scan them again and again.
         gc.set_threshold(200_000, 100, 100)
         # A thread that inflates needs the GIL only for a moment between chunks, and must not wait long for it.
         sys.setswitchinterval(0.0002)
         atexit.register(gc.freeze)
+        say_interrupted = functools.partial(output.complain, "interrupted")
         try:
-            with progress_display.showing_progress():
+            with interruption.ending_promptly(COULD_NOT, say_interrupted), progress_display.showing_progress():
                 return super().invoke(ctx)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -48,7 +50,7 @@ class _Commands(click.Group):
         except MemoryError:
             output.complain("out of memory")
         except KeyboardInterrupt:
-            output.complain("interrupted")
+            say_interrupted()
         except (click.ClickException, click.Abort, click.exceptions.Exit):
             raise
         except Exception as error:  # Python's own exit status, 1, would pass for a finding.

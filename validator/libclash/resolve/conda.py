@@ -1,37 +1,31 @@
 """Solving conda specs for any platform."""
 
-import asyncio
-import base64
 import contextlib
+import functools
 import re
-import time
-import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import rattler
-from rattler import exceptions, networking
+from rattler import exceptions
 
-from libclash import cache, progress
-from libclash.errors import FetchError, UnsolvableError, UsageError
+from libclash import progress
+from libclash.errors import UnsolvableError, UsageError
 from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.platforms import OS, Platform, dotted, host_platform
 from libclash.pythons import Interpreter
-from libclash.resolve import credentials
+from libclash.resolve import credentials, repodata
 from libclash.resolve.groups import Group, what_it_is_for
 from libclash.sources.conda import interpreter_of
 
 DEFAULT_CHANNEL = "conda-forge"
-_SETTLE_SECONDS = 0.3
-"""py-rattler 0.26 can crash if Python exits while its threads are still ending a call."""
 _MOST_PATCH_RELEASES = 40
 _VIRTUAL_PACKAGES = {
     OS.MACOS: {"__osx": "26.0", "__unix": "0"},
     OS.LINUX: {"__glibc": "2.39", "__linux": "6.1", "__unix": "0"},
     OS.WINDOWS: {"__win": "10"},
 }
-_kept_gateways: dict[tuple[str, ...], rattler.Gateway] | None = None
 
 
 class Solution(NamedTuple):
@@ -114,43 +108,42 @@ def solve(
     parsed_specs = [parse_spec(spec) for spec in specs]
     parsed_constraints = [parse_spec(spec) for spec in constraints]
     channels = channels or [DEFAULT_CHANNEL]
+    question = functools.partial(
+        rattler.solve,
+        [_channel_location(channel, platform) for channel in channels],
+        parsed_specs,
+        platforms=_subdirs(platform),
+        virtual_packages=_virtual_packages(platform),
+        constraints=parsed_constraints,
+    )
     with progress.task(f"Solving {', '.join(specs[:4])} for {platform}"):
         try:
-            solving = rattler.solve(
-                [_channel_location(channel, platform) for channel in channels],
-                parsed_specs,
-                gateway=_gateway(channels),
-                platforms=cast(Any, [platform.subdir, "noarch"]),
-                virtual_packages=_virtual_packages(platform),
-                constraints=parsed_constraints,
-            )
-            return asyncio.run(solving)
+            return repodata.ask(channels, lambda gateway: question(gateway=gateway))
         except exceptions.SolverError as error:
-            _settle()
             wanted = ", ".join([*specs, *constraints])
             raise UnsolvableError(
                 f"no conda packages for {platform} satisfy {wanted}:\n{str(error).strip()}"
             ) from error
-        except Exception as error:  # rattler's errors share no base class.
-            _settle()
-            raise FetchError(f"cannot read the channels {', '.join(channels)}: {str(error).strip()}") from error
 
 
 def records_of(name: str, channels: Sequence[str], platform: Platform) -> list[rattler.RepoDataRecord]:
     """Return a package's builds, oldest first. As in a solve, the first channel that has the package hides the rest."""
     for channel in channels or [DEFAULT_CHANNEL]:
-        gateway = _gateway([channel])
-        subdirs = cast(Any, [platform.subdir, "noarch"])
-        location = _channel_location(channel, platform)
-        try:
-            by_subdir = asyncio.run(gateway.query([location], subdirs, [name], recursive=False))
-        except Exception as error:  # rattler's errors share no base class.
-            _settle()
-            raise FetchError(f"cannot list the releases of {name} ({type(error).__name__})") from error
-        records = [record for records in by_subdir for record in records]
+        records = _records_in(channel, name, platform)
         if records:
             return sorted(records, key=lambda record: (record.version, record.build_number, record.file_name))
     return []
+
+
+def _records_in(channel: str, name: str, platform: Platform) -> list[rattler.RepoDataRecord]:
+    location = _channel_location(channel, platform)
+    subdirs = _subdirs(platform)
+    by_subdir = repodata.ask([channel], lambda gateway: gateway.query([location], subdirs, [name], recursive=False))
+    return [record for records in by_subdir for record in records]
+
+
+def _subdirs(platform: Platform) -> Any:
+    return [platform.subdir, "noarch"]
 
 
 def is_prerelease(version: str) -> bool:
@@ -164,57 +157,12 @@ def _channel_location(channel: str, platform: Platform) -> str:
     return Path(channel).resolve().as_uri() if is_folder else credentials.remember(channel)
 
 
-def keep_repodata() -> None:
-    """From now on, read each channel once and keep it in memory. It is for a process that solves thousands of times."""
-    global _kept_gateways
-    _kept_gateways = {}
-
-
-def _gateway(channels: Sequence[str]) -> rattler.Gateway:
-    if _kept_gateways is None:
-        return _new_gateway(channels)
-    if tuple(channels) not in _kept_gateways:
-        _kept_gateways[tuple(channels)] = _new_gateway(channels)
-    return _kept_gateways[tuple(channels)]
-
-
-def _settle() -> None:
-    if _kept_gateways is None:
-        time.sleep(_SETTLE_SECONDS)
-
-
 def package_names(channels: Sequence[str], platform: Platform) -> list[str]:
     """Return the name of every package that the channels have for a platform."""
     channels = channels or [DEFAULT_CHANNEL]
     locations = [_channel_location(channel, platform) for channel in channels]
-    try:
-        names = asyncio.run(_gateway(channels).names(cast(Any, locations), cast(Any, [platform.subdir, "noarch"])))
-    except Exception as error:  # rattler's errors share no base class.
-        _settle()
-        raise FetchError(f"cannot read the channels {', '.join(channels)}: {str(error).strip()}") from error
+    names = repodata.ask(channels, lambda gateway: gateway.names(cast(Any, locations), _subdirs(platform)))
     return sorted({name.normalized for name in names})
-
-
-def _new_gateway(channels: Sequence[str]) -> rattler.Gateway:
-    """rattler writes a channel's URL into its cache. So it gets the URL without its secret, and that as a mirror."""
-    mirrors = {}
-    headers_by_host = {}
-    for channel in channels:
-        plain = credentials.remember(channel)
-        if plain == channel:
-            continue
-        url = urllib.parse.urlsplit(channel.rstrip("/") + "/")
-        without_login = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
-        mirrors[plain.rstrip("/") + "/"] = [without_login]
-        if url.username:
-            login = urllib.parse.unquote(f"{url.username}:{url.password or ''}")
-            headers_by_host[url.hostname] = {"Authorization": "Basic " + base64.b64encode(login.encode()).decode()}
-    middlewares: list[Any] = [networking.AuthenticationMiddleware()]
-    if mirrors:
-        middlewares.insert(0, networking.MirrorMiddleware(mirrors))
-    if headers_by_host:
-        middlewares.append(networking.AddHeadersMiddleware(lambda host, _: headers_by_host.get(host)))
-    return rattler.Gateway(cache_dir=cache.directory("repodata"), client=networking.Client(middlewares))
 
 
 def _virtual_packages(platform: Platform) -> list[rattler.GenericVirtualPackage]:
@@ -237,4 +185,5 @@ def ref_of(record: rattler.RepoDataRecord) -> PackageRef:
         str(record.build),
         sha256,
         record.size,
+        md5=record.md5.hex() if record.md5 and not sha256 else None,
     )

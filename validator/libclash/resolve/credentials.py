@@ -47,6 +47,10 @@ def get(session: "requests.Session", url: str, headers: dict[str, str], **option
     return session.get(access.url, auth=access.login, headers=headers, **options)
 
 
+def host_of(url: str) -> str | None:
+    return urllib.parse.urlsplit(url).hostname
+
+
 def _access(url: str) -> _Access:
     for plain in sorted(_secret_urls, key=len, reverse=True):
         if (url + "/").startswith(plain + "/"):

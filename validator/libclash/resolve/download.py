@@ -1,30 +1,35 @@
 """Downloading package files into the cache."""
 
+import contextlib
 import hashlib
-import urllib.parse
+import os
+import tempfile
+import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
-from libclash import cache, progress
-from libclash.archives.facts import sha256_of
+from libclash import cache, progress, threads
 from libclash.errors import FetchError
-from libclash.files import replacing
 from libclash.install_set import PackageRef
-from libclash.resolve import credentials
+from libclash.resolve import credentials, network
 
 # requests is slow to import, and most runs download nothing.
 if TYPE_CHECKING:
     import requests
 
-_TIMEOUT = (20, 180)
 _AT_ONCE = 4
+_CHUNK = 256 << 10
 
 
 def place_in_cache(ref: PackageRef) -> Path:
+    """Return where an earlier run would have left the package."""
+    return cache.location("downloads") / _entry_name(ref)
+
+
+def _entry_name(ref: PackageRef) -> Path:
     folder = hashlib.sha256((ref.sha256 or ref.location).encode()).hexdigest()[:24]
-    return cache.directory("downloads") / folder / ref.file_name
+    return Path(folder, ref.file_name)
 
 
 def download_one(ref: PackageRef) -> Path:
@@ -33,63 +38,99 @@ def download_one(ref: PackageRef) -> Path:
 
 def download(refs: Sequence[PackageRef]) -> list[Path]:
     """Return a local path for each package. One on this machine is used where it lies."""
-    absent = [ref for ref in refs if ref.is_remote and not _is_cached(ref)]
+    found = {ref: ref.local_path or _cached(ref) for ref in refs}
+    absent = [ref for ref, path in found.items() if path is None]
     if absent:
         _fetch_all(absent)
         cache.prune(list(cache.directory("downloads").glob("*/*")), cache.DOWNLOADS_LIMIT)
-    return [ref.local_path or place_in_cache(ref) for ref in refs]
+    return [found[ref] or cache.directory("downloads") / _entry_name(ref) for ref in refs]
 
 
-def _is_cached(ref: PackageRef) -> bool:
-    path = place_in_cache(ref)
-    if not path.is_file() or ref.sha256 != sha256_of(path):
-        return False
-    cache.touch(path)
-    return True
+def has_its_hash(ref: PackageRef, path: Path) -> bool:
+    """Whether a file has the strongest hash that is known for the package. With none known, any file has."""
+    algorithm, expected = ("sha256", ref.sha256) if ref.sha256 else ("md5", ref.md5)
+    if not expected:
+        return True
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
+    return digest.hexdigest() == expected.lower()
+
+
+def _cached(ref: PackageRef) -> Path | None:
+    """Without a hash, nothing says that the file at a URL is still the one in the cache."""
+    if not ref.sha256 and not ref.md5:
+        return None
+    for folder in cache.places("downloads"):
+        path = folder / _entry_name(ref)
+        if os.access(path, os.R_OK) and path.is_file() and has_its_hash(ref, path):
+            cache.touch(path)
+            return path
+    return None
 
 
 def _fetch_all(refs: list[PackageRef]) -> None:
     import requests
-    from requests.adapters import HTTPAdapter, Retry
 
+    downloads = cache.directory("downloads")
     total_size = sum(ref.size or 0 for ref in refs)
-    with requests.Session() as session, ThreadPoolExecutor(_AT_ONCE) as pool:
-        retry = Retry(3, backoff_factor=0.5, status_forcelist=(502, 503, 504))
-        for scheme in ("https://", "http://"):
-            session.mount(scheme, HTTPAdapter(max_retries=retry))
-        with progress.task(f"Fetching {len(refs)} packages", total_size) as advance:
-            list(pool.map(lambda ref: _fetch(session, ref, advance), refs))
+    with (
+        requests.Session() as session,
+        # This thread owns the unfinished files, so that they go even if a download is still stalled.
+        tempfile.TemporaryDirectory(prefix="unfinished-", dir=downloads, ignore_cleanup_errors=True) as unfinished,
+        progress.task(f"Fetching {len(refs)} packages", total_size) as advance,
+        contextlib.closing(_Fetcher(session, downloads, Path(unfinished), advance)) as fetcher,
+    ):
+        threads.run_abandonable(fetcher.fetch, refs, _AT_ONCE)
 
 
-def _fetch(session: "requests.Session", ref: PackageRef, advance: progress.Advance) -> None:
-    import requests
+class _Fetcher:
+    def __init__(
+        self, session: "requests.Session", downloads: Path, unfinished: Path, advance: progress.Advance
+    ) -> None:
+        self._session = session
+        self._downloads = downloads
+        self._unfinished = unfinished
+        self._advance = advance
+        self._closed = threading.Event()
 
-    path = place_in_cache(ref)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as scratch, scratch.open("wb") as file:
-            sha256 = _stream_into(file, session, ref, advance)
-            if ref.sha256 not in (None, sha256):
+    def close(self) -> None:
+        """Have the downloads that still run end at their next step."""
+        self._closed.set()
+
+    def fetch(self, ref: PackageRef) -> None:
+        path = self._downloads / _entry_name(ref)
+        scratch = self._unfinished / str(threading.get_ident())
+        try:
+            network.retrying(f"download {ref.file_name}", lambda patience: self._attempt(ref, scratch, patience))
+            if not has_its_hash(ref, scratch):
                 raise FetchError(f"the download of {ref.file_name} does not have the hash that the index gives")
-    except requests.RequestException as error:
-        raise FetchError(f"cannot download {ref.file_name} from {_host(ref)} ({type(error).__name__})") from error
-    except OSError as error:
-        raise FetchError(f"cannot save {path}: {error.strerror}. LIBCLASH_CACHE moves the cache.") from error
+            path.parent.mkdir(exist_ok=True)
+            os.replace(scratch, path)
+        except OSError as error:
+            raise FetchError(f"cannot save {path}: {error.strerror}. LIBCLASH_CACHE moves the cache.") from error
 
+    def _attempt(self, ref: PackageRef, scratch: Path, patience: network.Patience) -> None:
+        self._require_open()
+        host = credentials.host_of(ref.location)
+        received = 0
+        try:
+            with network.get(self._session, ref.location, {"Accept-Encoding": "identity"}, patience) as reply:
+                if not reply.ok:
+                    raise FetchError(f"cannot download {ref.file_name}: {host} answers {reply.status_code}")
+                with scratch.open("wb") as file:
+                    for chunk in reply.iter_content(_CHUNK):
+                        self._require_open()
+                        received += file.write(chunk)
+                        self._advance(len(chunk))
+                        patience.reached(received)
+                # Without a Content-Length, a connection that breaks looks like the end of the file.
+                if "Content-Length" not in reply.headers and received < (ref.size or 0):
+                    raise network.TransientError(f"the answer of {host} was cut off")
+        except network.TransientError:
+            self._require_open()
+            self._advance(-received)
+            raise
 
-def _stream_into(file: IO[bytes], session: "requests.Session", ref: PackageRef, advance: progress.Advance) -> str:
-    """Write the package to `file`, and return its SHA-256."""
-    digest = hashlib.sha256()
-    with credentials.get(
-        session, ref.location, {"Accept-Encoding": "identity"}, stream=True, timeout=_TIMEOUT
-    ) as reply:
-        if not reply.ok:
-            raise FetchError(f"cannot download {ref.file_name}: {_host(ref)} answers {reply.status_code}")
-        for chunk in reply.iter_content(1 << 20):
-            digest.update(chunk)
-            advance(file.write(chunk))
-    return digest.hexdigest()
-
-
-def _host(ref: PackageRef) -> str | None:
-    return urllib.parse.urlsplit(ref.location).hostname
+    def _require_open(self) -> None:
+        if self._closed.is_set():
+            raise FetchError("the downloads were stopped")

@@ -178,6 +178,7 @@ def wheels_in_pylock(package: dict[str, Any], folder: Path) -> list[PackageRef]:
             package.get("version", ""),
             sha256=file.get("hashes", {}).get("sha256"),
             size=file.get("size"),
+            md5=file.get("hashes", {}).get("md5"),
         )
         for file in files
     ]

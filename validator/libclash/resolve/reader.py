@@ -72,7 +72,8 @@ def _container(ref: PackageRef) -> Container:
 
 def _open_file(ref: PackageRef, path: Path) -> Source:
     source = open_target(path, building=ref.kind is PackageKind.BUILD_PREFIX)
-    if ref.sha256 not in (None, source.ref.sha256):
+    is_as_recorded = ref.sha256 == source.ref.sha256 if ref.sha256 else download.has_its_hash(ref, path)
+    if not is_as_recorded:
         raise FetchError(f"{path} does not have the hash that is recorded for it")
     source.ref = ref
     return source

@@ -15,13 +15,11 @@ from packaging.version import Version
 from libclash.errors import FetchError
 from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.redaction import redact
-from libclash.resolve import credentials
+from libclash.resolve import credentials, network
 from libclash.resolve.uv_command import explain_failure, run_uv
 from libclash.resolve.wheel_choice import best_wheel
 from libclash.sources.conda import pythons_of
 from libclash.sources.python_metadata import marker_environment
-
-_TIMEOUT = (20, 60)
 
 
 @dataclass(frozen=True)
@@ -59,8 +57,10 @@ def pip_releases(name: str, target: Target, index_url: str | None = None) -> lis
         except InvalidWheelFilename:
             continue
         if _admits(link.requires_python, python):
-            sha256 = urllib.parse.parse_qs(fragment).get("sha256", [None])[0]
-            ref = PackageRef(PackageKind.PIP, project, url, str(version), sha256=sha256)
+            hashes = dict(urllib.parse.parse_qsl(fragment))
+            ref = PackageRef(
+                PackageKind.PIP, project, url, str(version), sha256=hashes.get("sha256"), md5=hashes.get("md5")
+            )
             wheels.setdefault(version, {})[ref] = link.is_yanked
     releases = []
     for version, is_yanked in sorted(wheels.items()):
@@ -127,16 +127,15 @@ def _read_page(url: str) -> _ProjectPage | None:
     if folder is not None:
         page = folder.resolve() / "index.html"
         return _ProjectPage(page.as_uri(), page.read_text("utf-8", "replace")) if page.is_file() else None
+    return network.retrying("list releases", lambda patience: _fetch_page(url, patience))
+
+
+def _fetch_page(url: str, patience: network.Patience) -> _ProjectPage | None:
     import requests  # Slow to import.
 
-    host = urllib.parse.urlsplit(url).hostname
-    try:
-        with requests.Session() as session:
-            reply = credentials.get(session, url, {"Accept": "text/html"}, timeout=_TIMEOUT)
-    except requests.RequestException as error:
-        raise FetchError(f"cannot list releases on {host} ({type(error).__name__})") from error
-    if reply.status_code == 404:
-        return None
-    if not reply.ok:
-        raise FetchError(f"cannot list releases: {host} answers {reply.status_code}")
-    return _ProjectPage(redact(reply.url), reply.text)
+    with requests.Session() as session, network.get(session, url, {"Accept": "text/html"}, patience) as reply:
+        if reply.status_code == 404:
+            return None
+        if not reply.ok:
+            raise FetchError(f"cannot list releases: {credentials.host_of(url)} answers {reply.status_code}")
+        return _ProjectPage(redact(reply.url), reply.text)
