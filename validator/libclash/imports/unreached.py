@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 
 from libclash import paths
 from libclash.imports.absence import Lack, Missing
-from libclash.imports.finder import Module
+from libclash.imports.finder import Finder, Kind, Module
 from libclash.imports.modules import Modules
 from libclash.imports.usage import is_for_users, python_sources
 from libclash.imports.walk import ImportWalk, Opening
@@ -94,13 +94,25 @@ def _imports_something_absent(path: str, source: bytes, modules: Modules) -> boo
         if name.partition(".")[0] != own_package[0]:
             continue
         if not private_name:
-            if not modules.finder.find(name):
+            if _is_absent_from_a_folder(name, modules.finder):
                 return True
             continue
         is_bound = modules.may_bind(name, private_name.decode()) and not path.endswith("/__init__.py")
-        if not is_bound and not modules.finder.find(f"{name}.{private_name.decode()}"):
+        if not is_bound and _is_absent_from_a_folder(f"{name}.{private_name.decode()}", modules.finder):
             return True
     return False
+
+
+def _is_absent_from_a_folder(name: str, finder: Finder) -> bool:
+    """What lies below an extension or a plain module is made at run time, so only a folder can lack a module."""
+    if finder.find(name):
+        return False
+    while "." in name:
+        name = name.rpartition(".")[0]
+        above = finder.find(name)
+        if above:
+            return bool(above.folders) and above.kind is not Kind.EXTENSION
+    return True
 
 
 def _absolute(spelled: str, own_package: list[str]) -> str:
