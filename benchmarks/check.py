@@ -2,6 +2,7 @@
 
 import compileall
 import io
+import json
 import os
 import shutil
 import statistics
@@ -70,12 +71,18 @@ def wheels():
 
 
 def environment():
-    command = [*LIBCLASH, "check", real.venv(*live.POPULAR)]
+    venv = real.venv(*live.POPULAR)
+    command = [*LIBCLASH, "check", venv]
     ((cold, peak),) = medians(command, runs=3)
+    print(f"an environment of {len(live.POPULAR)} native packages: {cold:.1f} s, {peak:.0f} MB")
+    compileall.compile_dir(venv / "lib", quiet=2, workers=0)
     with tempfile.TemporaryDirectory() as cache:
-        measure(command, cache)
-        ((warm, _),) = medians(command, cache=cache)
-    print(f"an environment of {len(live.POPULAR)} native packages: {cold:.1f} s, {peak:.0f} MB; again {warm:.2f} s")
+        environment = os.environ | {"LIBCLASH_CACHE": cache}
+        done = subprocess.run([*command, "--format", "json"], capture_output=True, env=environment)
+        modules = dict.fromkeys(name for order in json.loads(done.stdout)["orders"] for name in order["imports"])
+        importing = [venv / "bin/python", "-c", f"import {', '.join(modules)}"]
+        (warm, _), (peer, _) = medians(command, importing, cache=cache)
+    print(f"  again: {warm:.2f} s, {warm / peer:.2f}x importing its {len(modules)} modules once ({peer:.2f} s)")
 
 
 def scaling(folder):

@@ -162,3 +162,16 @@ def test_control_characters_in_names_do_not_reach_the_terminal(tmp_path):
     done = libclash("check", wheel(tmp_path, "a", {"a/\x1b[2J[bold].pyd": "x"}))
     assert "\\x1b[2J[bold].pyd" in done.stdout
     assert "\x1b" not in done.stdout
+
+
+def test_damage_is_found_among_thousands_of_members(tmp_path):
+    files = {f"a/data/{index}.txt": f"member {index}" for index in range(4000)}
+    whole = wheel(tmp_path, "a", files | {"a/_core.so": elf(tmp_path / "core", INIT)})
+    assert verdicts(report("check", whole, exits=0))
+    with zipfile.ZipFile(whole) as archive:
+        entry = archive.getinfo("a/data/2500.txt")
+    data = bytearray(whole.read_bytes())
+    data[entry.header_offset + 30 + len(entry.filename) + 2] ^= 0xFF
+    done = libclash("check", written(whole, data))
+    assert done.returncode == 2
+    assert "'a/data/2500.txt' is damaged" in done.stderr

@@ -168,3 +168,24 @@ def test_a_pth_file_loads_before_the_order(tmp_path, library):
     files = {"early.pth": "import early", "early.py": "import ctypes\nctypes.CDLL(__file__[:-2] + 'bin')"}
     wheel = packages.wheel(tmp_path, "pkg", files | {"early.bin": library, "pkg.py": ""})
     assert report("check", wheel, "--order", "pkg")["orders"][0]["loaded"][-1].endswith("early.bin")
+
+
+def test_a_function_that_is_called_very_often_still_opens_each_library(events):
+    source = """
+        import ctypes, os
+        def open_library(name):
+            ctypes.CDLL(os.path.join(os.path.dirname(__file__), "lib", name))
+        def register(name):
+            import pkg.a
+            if name:
+                open_library(name)
+        def announce():
+            import pkg.b
+        for _ in range(40):
+            register("libx.so")
+            announce()
+        register("liby.so")
+    """
+    happened = events(source)
+    assert happened[-1] == "open pkg/lib/liby.so"
+    assert 0 < happened.count("pkg.b") < 40

@@ -9,6 +9,7 @@ from libclash.zstandard import zstd
 
 LARGEST_TEXT = 64 << 20
 _BLOCK_SIZE = 512 << 10
+_FAST = 1
 _METADATA = re.compile(
     r"(.*\.dist-info/(METADATA|WHEEL|RECORD|entry_points\.txt)|.*\.pth"
     r"|info/(index\.json|paths\.json|run_exports\.json|has_prefix|recipe/(meta|recipe|rendered_recipe)\.yaml))"
@@ -63,7 +64,7 @@ class TextsBuilder:
         return self._texts
 
     def _end_block(self) -> None:
-        self._texts.blocks.append(zstd.compress(self._block))
+        self._texts.blocks.append(zstd.compress(self._block, _FAST))
         self._block = bytearray()
 
 

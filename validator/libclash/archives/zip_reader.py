@@ -2,6 +2,7 @@
 
 import bz2
 import contextlib
+import gc
 import os
 import pickle
 import struct
@@ -110,20 +111,25 @@ class ZipReader:
     def inspect(self, entry: zipfile.ZipInfo) -> FileFacts:
         return inspect(entry.filename, entry.file_size, self.inflated(entry))
 
-    def inspect_in_child(self, entry: zipfile.ZipInfo) -> FileFacts:
-        """Inspect in another process, since parsing a huge binary holds the GIL for long.
+    def inspect_all(self, entries: list[zipfile.ZipInfo]) -> list[FileFacts]:
+        with self.kept_open():
+            return [self.inspect(entry) for entry in entries]
+
+    def inspect_in_child(self, entries: list[zipfile.ZipInfo]) -> list[FileFacts]:
+        """Inspect in another process, since a huge binary, or thousands of small files, hold the GIL for long.
 
         If the child fails, the work is done again here, which raises the error with its reason.
         """
         command = [sys.executable, "-I", "-S", "-c", _CHILD, str(Path(__file__).parents[2]), *filter(None, sys.path)]
         with contextlib.suppress(OSError, subprocess.CalledProcessError):
-            done = subprocess.run(command, input=pickle.dumps((self.path, entry)), capture_output=True, check=True)
-            facts: FileFacts = pickle.loads(done.stdout)
+            done = subprocess.run(command, input=pickle.dumps((self.path, entries)), capture_output=True, check=True)
+            facts: list[FileFacts] = pickle.loads(done.stdout)
             return facts
-        return self.inspect(entry)
+        return self.inspect_all(entries)
 
 
 def serve() -> None:
     """The child of `inspect_in_child`. Both ends of its pipes are ours, so pickle is safe here."""
-    path, entry = pickle.load(sys.stdin.buffer)
-    pickle.dump(ZipReader(path).inspect(entry), sys.stdout.buffer)
+    gc.disable()  # Nearly all that it makes lives to its end.
+    path, entries = pickle.load(sys.stdin.buffer)
+    pickle.dump(ZipReader(path).inspect_all(entries), sys.stdout.buffer)

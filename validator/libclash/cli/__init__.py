@@ -35,7 +35,7 @@ class _Commands(click.Group):
         from libclash.cli import interruption, output, progress_display
 
         # A run makes millions of objects that live to its end, and the collector would scan them again and again.
-        gc.set_threshold(200_000, 100, 100)
+        gc.set_threshold(1_000_000, 100, 100)
         # A thread that inflates needs the GIL only for a moment between chunks, and must not wait long for it.
         sys.setswitchinterval(0.0002)
         atexit.register(gc.freeze)

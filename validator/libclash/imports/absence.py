@@ -60,6 +60,9 @@ class Absence:
         self._finder = finder
         self._prefix = finder.prefix
         self._lacks_init: dict[str, bool] = {}
+        # Each order asks the same questions again.
+        self._may_make = functools.cache(self._shows_a_way_to_make)
+        self._may_register = functools.cache(self._has_means_to_register)
 
     def of_import(self, statement: Import, importer: Module, imported: Sequence[Module]) -> Missing | None:
         """Judge an import that no file answers. `imported` are the modules that have begun to run, in any package."""
@@ -75,10 +78,11 @@ class Absence:
         if lack is None:
             return None
         earlier = [module for module in imported if self._prefix.owners.get(module.path) is owner]
-        if any(self._may_make(module, name, statement) for module in earlier if module.kind is Kind.SOURCE):
-            return None
         extensions = [module for module in earlier if module.kind is Kind.EXTENSION and module != importer]
         if not other_builds and any(self._may_register(module, owner) for module in extensions):
+            return None
+        sources = [module for module in earlier if module.kind is Kind.SOURCE]
+        if any(self._may_make(module, name, statement.maybe_attribute) for module in sources):
             return None
         return Missing(lack, name, importer.path, statement.line, other_builds)
 
@@ -151,7 +155,7 @@ class Absence:
     def _is_set_complete(self) -> bool:
         return not any(map(self._absent_requirements, self._prefix.packages))
 
-    def _may_make(self, module: Module, name: str, statement: Import) -> bool:
+    def _shows_a_way_to_make(self, module: Module, name: str, maybe_attribute: bool) -> bool:
         """Whether a module's source shows a way to provide `name` at run time."""
         source = self._prefix.python_source(self._prefix.file(module.path) or module.path)
         last = name.rpartition(".")[2].encode()
@@ -162,9 +166,9 @@ class Absence:
             key = registration[1] or registration[2] or b""
             if last in key or not _FIXED_KEY.fullmatch(key):
                 return True
-        return statement.maybe_attribute and bool(re.search(rb"setattr\(|\." + re.escape(last) + rb"\s*=[^=]", source))
+        return maybe_attribute and bool(re.search(rb"setattr\(|\." + re.escape(last) + rb"\s*=[^=]", source))
 
-    def _may_register(self, extension: Module, owner: Package) -> bool:
+    def _has_means_to_register(self, extension: Module, owner: Package) -> bool:
         """Whether an extension, or a library of its package, has the means to add a module."""
         binary = self._binary(extension.path)
         if binary is None or c_api.is_cython(binary):

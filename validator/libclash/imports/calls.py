@@ -11,6 +11,7 @@ from libclash import paths
 from libclash.imports import loader_calls, plain
 from libclash.imports.events import AddDllDirectory, Event, Import, OpenLibrary, RemoveDllDirectory
 from libclash.imports.expressions import Expressions, OutOfStepsError, World
+from libclash.imports.repeats import Repeats
 from libclash.imports.setbacks import Setbacks
 from libclash.imports.standard import slashed
 from libclash.imports.values import (
@@ -49,6 +50,7 @@ class Calls(Expressions):
         self.function_body: list[ast.stmt] = []
         """That of the function which is being evaluated."""
         self._depth = 0
+        self._repeats = Repeats()
 
     @abc.abstractmethod
     def run_body(self, body: list[ast.stmt], scope: Scope) -> Any: ...
@@ -164,9 +166,13 @@ class Calls(Expressions):
         return UNKNOWN
 
     def _call_code(self, code: Code, args: list[Any], keywords: dict[str, Any], *, eagerly: bool) -> Any:
-        if eagerly or self._may_load(code, _DEEPEST_SEARCH):
-            return self._run(code, args, keywords)
-        return self.world.deferred(lambda: self._helper()._run_quietly(code, args, keywords))
+        must_run_now = eagerly or (self._may_load(code, _DEEPEST_SEARCH) and not self._repeats.is_idle(code))
+        if not must_run_now:
+            return self.world.deferred(lambda: self._helper()._run_quietly(code, args, keywords))
+        events_before = len(self.events)
+        result = self._run(code, args, keywords)
+        self._repeats.note_call(code, self.events[events_before:])
+        return result
 
     def _helper(self) -> Self:
         """Return an evaluator whose events are dropped, and whose steps count against ours."""

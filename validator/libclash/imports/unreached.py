@@ -97,7 +97,9 @@ def _imports_something_absent(path: str, source: bytes, modules: Modules) -> boo
             if _is_absent_from_a_folder(name, modules.finder):
                 return True
             continue
-        is_bound = modules.may_bind(name, private_name.decode()) and not path.endswith("/__init__.py")
+        # A package's own text holds the name anyway, in the very statement that asks.
+        asks_itself = path.endswith("/__init__.py") and name == ".".join(own_package)
+        is_bound = not asks_itself and modules.may_bind(name, private_name.decode())
         if not is_bound and _is_absent_from_a_folder(f"{name}.{private_name.decode()}", modules.finder):
             return True
     return False

@@ -44,7 +44,7 @@ class NativeSide(Protocol):
     def extend_path(self, folders: list[str]) -> None: ...
 
 
-@dataclass
+@dataclass(slots=True)
 class _Frame:
     """Events that are being played: those of a module, or those of an Attempt."""
 
@@ -87,8 +87,11 @@ class ImportWalk:
             frame = self._frames[-1]
             for event in frame.remaining:
                 # Nearly every event is an import that has already happened.
-                if type(event) is not events.Import or event.module not in self._imported:
+                if type(event) is not events.Import:
                     self._act(event)
+                    break
+                if event.module not in self._imported:
+                    self._import(event)
                     break
             else:
                 self._leave()
@@ -113,8 +116,6 @@ class ImportWalk:
 
     def _act(self, event: Event) -> None:
         match event:
-            case events.Import():
-                self._import(event)
             case events.Attempt(body):
                 self._attempts += 1
                 self._frames.append(_Frame(iter(body), attempt=event))
@@ -176,12 +177,21 @@ class ImportWalk:
             self.missing.append(missing)
 
     def _enter(self, module: Module, line: int) -> None:
-        location = self._here(line)
-        importer = self._under_way[-1] if self._under_way else module
+        if module.kind is Kind.EXTENSION:
+            self._enter_extension(module, line)
+        else:
+            self._begin(module)
+
+    def _begin(self, module: Module) -> None:
         self._under_way.append(module)
         self._begun.append(module)
-        self._frames.append(_Frame(iter(self._modules.events(module)), module=module))
-        if module.kind is not Kind.EXTENSION or not self._open(module.path, self._import_flags, location):
+        self._frames.append(_Frame(iter(self._modules.events(module)), module))
+
+    def _enter_extension(self, module: Module, line: int) -> None:
+        location = self._here(line)
+        importer = self._under_way[-1] if self._under_way else module
+        self._begin(module)
+        if not self._open(module.path, self._import_flags, location):
             return
         if self._modules.absence.lacks_init_function(module):
             self._note_missing(Missing(Lack.INIT_FUNCTION, module.name, importer.path, line, (module.path,)))

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from libclash.archives import tar_archive
 from libclash.archives.facts import STORED, FileFacts, PackageFacts, sha256_of
-from libclash.archives.zip_archive import ZipArchive, ZipScan
+from libclash.archives.zip_archive import ZipArchive
+from libclash.archives.zip_scan import ZipScan
 from libclash.sources.store import Store
 
 _SHA256_LETTERS = 64

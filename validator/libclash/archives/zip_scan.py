@@ -1,0 +1,90 @@
+"""Reading the facts of a zip archive on all cores: its texts at once, and its heavy parts in the background."""
+
+import os
+import stat
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from libclash import progress
+from libclash.archives import texts
+from libclash.archives.facts import FileFacts, PackageFacts, inspect
+from libclash.archives.zip_archive import ZipArchive
+
+_LARGE_MEMBER = 4 << 20
+_HUGE_MEMBER = 64 << 20
+_MEMBERS_WORTH_A_CHILD = 3000
+_LONGEST_LINK = 4096
+_NOT_READ_YET = FileFacts(0, b"", None)
+
+_Batch = tuple[str, ...]
+"""The names of members that are read together."""
+
+
+class ZipScan:
+    """The facts of the members in `pending` are not valid until `finish` returns.
+
+    `known` gives the facts of a member that need not be read, or None.
+    """
+
+    def __init__(self, archive: ZipArchive, known: Callable[[str], FileFacts | None] = lambda _: None) -> None:
+        self._archive = archive
+        self._known = known
+        self._texts = {name for name, entry in archive.members.items() if texts.is_kept(name, entry.file_size)}
+        self._under_way = self._start_batches()
+        self.pending = {name for batch in self._under_way for name in batch}
+        self.facts = self._read_the_rest()
+
+    def _start_batches(self) -> dict[_Batch, Future[list[FileFacts]]]:
+        pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
+        under_way = {batch: pool.submit(self._read_batch, batch) for batch in self._batches()}
+        pool.shutdown(wait=False)
+        return under_way
+
+    def _batches(self) -> list[_Batch]:
+        """Return the work for the background, heaviest first."""
+        sizes = {name: entry.file_size for name, entry in self._archive.members.items() if name not in self._texts}
+        largest_first = sorted(sizes, key=sizes.__getitem__, reverse=True)
+        if len(sizes) < _MEMBERS_WORTH_A_CHILD:
+            return [(name,) for name in largest_first if sizes[name] >= _LARGE_MEMBER]
+        huge = [(name,) for name in largest_first if sizes[name] >= _HUGE_MEMBER]
+        return [*huge, tuple(name for name in sizes if sizes[name] < _HUGE_MEMBER)]
+
+    def _read_batch(self, batch: _Batch) -> list[FileFacts]:
+        archive = self._archive
+        with archive.kept_open():
+            found = {name: facts for name in batch if (facts := self._known(name))}
+        unread = [name for name in batch if name not in found]
+        entries = [archive.members[name] for name in unread]
+        is_heavy = len(entries) >= _MEMBERS_WORTH_A_CHILD or sum(entry.file_size for entry in entries) >= _HUGE_MEMBER
+        read = archive.inspect_in_child if is_heavy else archive.inspect_all
+        found.update(zip(unread, read(entries), strict=True))
+        return [found[name] for name in batch]
+
+    def _read_the_rest(self) -> PackageFacts:
+        archive = self._archive
+        files: dict[str, FileFacts] = {}
+        links: dict[str, str] = {}
+        kept = texts.TextsBuilder()
+        with progress.task(f"Reading {archive.path.name}", len(archive.members)) as advance, archive.kept_open():
+            for name, entry in archive.members.items():
+                if name in self.pending:
+                    files[name] = _NOT_READ_YET
+                elif name in self._texts:
+                    content = b"".join(archive.inflated(entry))
+                    kept.add(name, content)
+                    files[name] = inspect(name, entry.file_size, iter([content]))
+                else:
+                    files[name] = self._known(name) or archive.inspect(entry)
+                if stat.S_ISLNK(entry.external_attr >> 16) and entry.file_size <= _LONGEST_LINK:
+                    links[name] = b"".join(archive.inflated(entry)).decode("utf-8", "replace")
+                advance(1)
+        return PackageFacts(files, links, kept.finish(), archive.repeated)
+
+    def finish(self) -> None:
+        """Wait for the background. The batches that no thread has begun are read here, lightest first."""
+        with progress.task(f"Reading the binaries of {self._archive.path.name}"):
+            for batch, future in reversed(self._under_way.items()):
+                facts = self._read_batch(batch) if future.cancel() else future.result()
+                self.facts.files.update(zip(batch, facts, strict=True))
+        self._under_way = {}
+        self.pending = set()
