@@ -5,6 +5,7 @@ Usage: popular.py [PLATFORM...]. With `conda` as the only argument, it audits po
 
 import collections
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -15,18 +16,21 @@ PLATFORMS = ("osx-arm64", "win-64", "linux-64")
 
 def audit(list_name, *options):
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            sys.executable,
-            "-m",
-            "libclash",
-            "audit",
-            "-o",
-            folder,
-            "--list",
-            Path(__file__).with_name(list_name),
-        ]
-        done = subprocess.run([*command, *options, "--system", "tag", "--format", "json"], stdout=subprocess.PIPE)
+        listed = Path(__file__).with_name(list_name)
+        command = [sys.executable, "-m", "libclash", "audit", "-o", folder, "--list", listed, *options]
+        cpu_before = children_cpu_seconds()
+        done = subprocess.run([*command, "--system", "tag", "--format", "json"], stdout=subprocess.PIPE)
+        if done.returncode not in (0, 1):
+            sys.exit(f"the audit exited {done.returncode}")
+        sizes = [entry.stat().st_size for entry in Path(folder, "facts").iterdir()]
+    seconds = children_cpu_seconds() - cpu_before
+    print(f"{' '.join(options)}: {len(sizes)} files, {sum(sizes) >> 20} MB of facts, {seconds:.0f} s of CPU time\n")
     return json.loads(done.stdout)
+
+
+def children_cpu_seconds():
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def show(document, tally):
