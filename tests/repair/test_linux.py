@@ -11,7 +11,7 @@ import pytest
 import rattler
 from conda_package_streaming.transmute import transmute
 
-from libclash.binaries import elf_edit
+from libclash.binaries import elf_relink
 from libclash.binaries.edits import Edits
 from support import native, packages, real
 from support.command import findings, verdicts
@@ -168,7 +168,7 @@ def test_relinking_on_each_lief(lief, tmp_path):
         ["cc", "-xc", "-", "-xnone", old, "-o", program], input=b"int z(void); int main() { return z(); }", check=True
     )
     edits = Edits({old.name: new.name}, rpaths=[f"$ORIGIN/{new.parent.name}"])
-    elf_edit.relink({library: edits, program: edits}, str(real.venv(lief) / "bin/python"))
+    assert elf_relink.relink({library: edits, program: edits}, str(real.venv(lief) / "bin/python")) == {}
     assert run_python(f"import ctypes; print(ctypes.CDLL('{library}').one())").stdout == "1\n"
     assert subprocess.run([program], check=False).returncode == 1
 

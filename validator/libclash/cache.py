@@ -131,7 +131,7 @@ class Table(Generic[Value]):
             return
         try:
             entry.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(entry) as scratch:
+            with replacing(entry, durable=False) as scratch:
                 scratch.write_bytes(content)
             _prune_facts_once(entry.parent)
         except OSError as error:

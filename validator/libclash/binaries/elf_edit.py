@@ -1,24 +1,16 @@
-"""Rewriting ELF files. Flags and tags are patched where they lie; new strings need LIEF to make room."""
+"""The changes to an ELF file that move nothing: flags and tags are patched where they lie."""
 
-import json
 import re
 import struct
-import subprocess
-import sys
-from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
-from libclash.binaries import elf
-from libclash.binaries.edits import EditError, Edits, with_rpaths
+from libclash.binaries.edits import EditError, Edits
 from libclash.binaries.elf_layout import PF_W, PF_X, PT_DYNAMIC, PT_GNU_STACK, Elf, Tag
-from libclash.binaries.model import MalformedError
 from libclash.binaries.window import Window
 
 _PT_NULL = 0
 _PT_NOTE = 4
 _PF_R = 4
-_LIEF_SCRIPT = Path(__file__).with_name("elf_lief.py")
 
 # What GCC emits to build a nested function's trampoline on the stack: on x86-64 a move of the bytes of
 # `jmp *%r11; nop`, and on arm64 the template `ldr; ldr; br x17`.
@@ -70,44 +62,3 @@ def _clear_executable_stack(file: Elf) -> None:
         _write(file, header.header_offset, "II6Q", PT_GNU_STACK, _PF_R | PF_W, 0, 0, 0, 0, 0, 16)
     else:
         _write(file, header.header_offset, "8I", PT_GNU_STACK, 0, 0, 0, 0, 0, _PF_R | PF_W, 16)
-
-
-class _Reading(NamedTuple):
-    rpaths: list[str]
-    invariants: object
-    """What no rewrite may change."""
-
-
-def _read(path: Path) -> _Reading:
-    with path.open("rb") as stream:
-        try:
-            binary = elf.parse(Window(stream, 0, path.stat().st_size))
-        except (MalformedError, struct.error) as error:
-            raise EditError(f"{path.name} cannot be read back ({error})") from error
-    if binary is None:
-        raise EditError(f"{path.name} is not a dynamic ELF file")
-    versions = [sorted(dependency.versions) for dependency in binary.dependencies]
-    symbols = binary.exports.set, binary.imports.set
-    invariants = binary.name, symbols, versions, binary.executable_stack, binary.static_tls
-    return _Reading([rpath for rpath in binary.runpaths or binary.rpaths if rpath], invariants)
-
-
-def relink(files: Mapping[Path, Edits], python: str = sys.executable) -> None:
-    """Rename requests and add run paths. One child process does them all: LIEF is slow to import, and can crash."""
-    before = {path: _read(path) for path, edits in files.items() if edits.renames or edits.rpaths}
-    if not before:
-        return
-    jobs = []
-    for path, reading in before.items():
-        edits = files[path]
-        rpaths = with_rpaths(reading.rpaths, edits.rpaths) if edits.rpaths else None
-        jobs.append((str(path), edits.renames, rpaths))
-    command = [python, "-P", str(_LIEF_SCRIPT)]
-    done = subprocess.run(command, input=json.dumps(jobs), capture_output=True, text=True, check=False)
-    if done.returncode:
-        failed = list(before)[min(done.stdout.count("done\n"), len(before) - 1)]
-        last_line = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
-        raise EditError(f"LIEF could not rewrite {failed.name} ({last_line})")
-    for path, reading in before.items():
-        if _read(path).invariants != reading.invariants:
-            raise EditError(f"LIEF changed the symbols of {path.name} while rewriting it")

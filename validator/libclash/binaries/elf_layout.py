@@ -131,6 +131,13 @@ class Elf:
             entries.append((tag, value))
         return entries
 
+    def is_whole(self) -> bool:
+        """Whether the file holds all of its segments and its table of sections, which linkers put at the very end."""
+        section_header_size = 64 if self.wide else 40
+        ends = [segment.offset + segment.file_size for segment in self.segments]
+        ends.append(self._sections_at + self._section_count * section_header_size)
+        return max(ends) <= self.window.size
+
     def sections(self) -> list[ElfSection]:
         """Return the sections that lie within the file. The loader ignores sections, so broken ones count as absent."""
         layout = f"{self.order}II{2 * self.word_size}x2{self.word}{8 + 2 * self.word_size}x"

@@ -1,10 +1,14 @@
-"""The child process of `elf_edit.relink`. It imports only LIEF, and reads its jobs from standard input."""
+"""The child process of `elf_relink`. It imports only LIEF, and reads its jobs from standard input.
 
+It answers each job with a line: 0, or the number of the error that kept the file from being written.
+"""
+
+import errno
 import json
 import sys
 
 
-def _rewrite(path: str, renames: dict[str, str], rpaths: list[str] | None) -> None:
+def _rewritten(path: str, renames: dict[str, str], rpaths: list[str] | None) -> bytes:
     import lief
 
     binary = lief.ELF.parse(path)
@@ -20,10 +24,20 @@ def _rewrite(path: str, renames: dict[str, str], rpaths: list[str] | None) -> No
             binary.add(lief.ELF.DynamicEntryRpath(rpaths))
         else:
             entry.paths = rpaths
-    binary.write(path)
+    # LIEF's own `write` says nothing when the disk is full.
+    content: bytes = binary.write_to_bytes()
+    return content
+
+
+def _save(path: str, content: bytes) -> int:
+    try:
+        with open(path, "wb") as file:
+            file.write(content)
+    except OSError as error:
+        return error.errno or errno.EIO
+    return 0
 
 
 if __name__ == "__main__":
-    for job in json.load(sys.stdin):
-        _rewrite(*job)
-        print("done", flush=True)
+    for path, renames, rpaths in json.load(sys.stdin):
+        print(_save(path, _rewritten(path, renames, rpaths)), flush=True)

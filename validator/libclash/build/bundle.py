@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from libclash import paths
-from libclash.binaries.edits import EditError, Edits
+from libclash.binaries.edits import Edits
 from libclash.binaries.rewrite import rewrite
 from libclash.build import tools
 from libclash.build.log import BuildError, Log, search_path
@@ -67,10 +67,9 @@ def point_at_prefix(file: Path, platform: Platform, python: Interpreter, scratch
         absolute = [name for name in openmp if macos and not name.startswith("@rpath/")]
         rpath = f"{origin}/{routes.route(path, 'lib')}"
         edits[copy] = Edits(renames={name: f"@rpath/{paths.base_name(name)}" for name in absolute}, rpaths=[rpath])
-    try:
-        rewrite(edits)
-    except EditError as error:
-        raise BuildError(f"cannot point {file.name} at the prefix's OpenMP runtime: {error}") from error
+    refusals = rewrite(edits)
+    if refusals:
+        raise BuildError(f"cannot point {file.name} at the prefix's OpenMP runtime: {'; '.join(refusals.values())}")
     wheel_writer.write(wheel, copies, scratch / file.name)
     os.replace(scratch / file.name, file)
     return tuple(sorted(needs))

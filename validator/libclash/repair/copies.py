@@ -9,7 +9,7 @@ from libclash.binaries import pe_edit
 from libclash.binaries.model import Binary, Dependency
 from libclash.knowledge import runtimes
 from libclash.loaders.process import runtime_of
-from libclash.platforms import OS, dotted
+from libclash.platforms import OS, Version, dotted
 from libclash.repair import routes
 from libclash.repair.plan import RefusedError
 from libclash.rules.scene import Scene
@@ -148,13 +148,28 @@ def _require_family(copy: Copy, survivor: Copy) -> None:
 
 
 def _require_system(scene: Scene, copy: Copy, survivor: Copy, own_uses: list[Use]) -> None:
-    """The survivor must run wherever the two packages could be installed together."""
-    platform, needed = scene.prefix.layout.platform, survivor.binary and survivor.binary.minimum_os
-    if platform.os is not OS.MACOS or not needed or not survivor.package:
+    """The survivor must run on the oldest macOS that each of its new users claims, if the old copy did."""
+    platform = scene.prefix.layout.platform
+    needed = survivor.binary.minimum_os if survivor.binary else None
+    provider = survivor.package
+    if platform.os is not OS.MACOS or not needed or not provider:
         return
-    floors = [survivor.package.promises.get(platform), copy.binary.minimum_os if copy.binary else None]
-    floors += [use.package.promises.get(platform) or use.binary.minimum_os for use in own_uses]
-    floor = max(filter(None, floors), default=needed)
-    # From macOS 11 on, a wheel's tag holds no minor version.
-    if needed[0] > floor[0] or (needed[0] < 11 and needed > floor):
-        raise RefusedError(f"{survivor.title} needs macOS {dotted(needed)}, and its new users run on {dotted(floor)}")
+    for use in own_uses:
+        claims = [use.package.promises.get(platform) or use.binary.minimum_os]
+        if copy.binary:
+            claims.append(copy.binary.minimum_os)
+        # conda installs the provider only where it runs. A wheel's tag has no such excuse in another wheel's tag.
+        if provider.is_conda:
+            claims.append(provider.promises.get(platform))
+        oldest = max(filter(None, claims), default=needed)
+        if _is_later_macos(needed, oldest):
+            raise RefusedError(
+                f"{survivor.title} needs macOS {dotted(needed)}, and {use.package.name} runs on {dotted(oldest)}"
+            )
+
+
+def _is_later_macos(version: Version, than: Version) -> bool:
+    """From macOS 11 on, a wheel's tag holds no minor version."""
+    if version[0] >= 11:
+        return version[0] > than[0]
+    return version[:2] > than[:2]

@@ -18,7 +18,7 @@ import filelock
 from libclash import paths
 from libclash.archives.facts import sha256_of
 from libclash.errors import TargetError
-from libclash.files import replacing
+from libclash.files import copy, flush, replacing
 from libclash.repair.plan import RefusedError
 from libclash.repair.staging import Content, Link
 from libclash.sources.directory_store import LOCK_FILE, UNDO_FOLDER
@@ -78,11 +78,6 @@ def _read(journal: Path) -> tuple[list[Change], bool]:
         raise TargetError(f"the undo record {journal} is damaged ({error})") from error
 
 
-def flush(path: Path) -> None:
-    with path.open("r+b") as stream:
-        os.fsync(stream.fileno())
-
-
 def _discard(run: Path) -> None:
     if journal := _journal(run):
         journal.unlink()
@@ -102,7 +97,6 @@ def apply(root: Path, contents: Mapping[str, Content], *, keep: bool) -> None:
         document = {"version": _VERSION, "keep": keep, "changes": [change._asdict() for change in changes]}
         with replacing(run / _APPLYING) as scratch:
             scratch.write_text(json.dumps(document, indent=1), encoding="utf-8")
-            flush(scratch)
     except BaseException:
         _discard(run)
         raise
@@ -119,11 +113,11 @@ def _prepare(root: Path, name: str, content: Content, run: Path, index: int) -> 
         try:
             os.link(file, old)
         except OSError:
-            shutil.copy2(file, old)
+            copy(file, old)
     if isinstance(content, Link):
         new.symlink_to(content.target)
     elif content:
-        shutil.move(content, new)
+        shutil.move(content, new, copy_function=copy)
         flush(new)
         shutil.copymode(file, new)
     return Change(name, _state(old), _state(new))
@@ -176,15 +170,32 @@ def recorded(root: Path) -> list[str]:
     return list(dict.fromkeys(change.path for journal in journals for change in _read(journal)[0]))
 
 
-def undo(root: Path) -> None:
-    """Undo every run, the last first."""
-    for run in reversed(_runs(root)):
-        if journal := _journal(run):
-            _undo_run(root, journal)
+def undo(*roots: Path) -> None:
+    """Undo every run that is recorded in the folders of one environment, the last first."""
+    while last_runs := [_runs(root)[-1] for root in roots if _runs(root)]:
+        # Runs in different folders can have changed one file. Only the later of them finds it as it left it.
+        run = next(filter(_is_as_left, last_runs), last_runs[0])
+        journal = _journal(run)
+        if journal:
+            _undo_run(run.parent.parent, journal)
         else:
             _discard(run)
-    with contextlib.suppress(OSError):
-        (root / UNDO_FOLDER).rmdir()
+    for root in roots:
+        with contextlib.suppress(OSError):
+            (root / UNDO_FOLDER).rmdir()
+
+
+def _is_as_left(run: Path) -> bool:
+    journal = _journal(run)
+    if journal is None:
+        return True
+    was_cut_short = journal.name != _APPLIED
+    changes, _ = _read(journal)
+    for change in changes:
+        state = _state(run.parent.parent / change.path)
+        if state != change.after and not (was_cut_short and state == change.before):
+            return False
+    return True
 
 
 def _undo_run(root: Path, journal: Path) -> None:

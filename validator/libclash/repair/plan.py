@@ -134,6 +134,8 @@ class Case:
     may_change: Callable[[Package], bool]
     failures: tuple[Failure, ...] = ()
     """The failed loads behind the finding."""
+    keep: tuple[str, ...] = ()
+    """The names of the packages whose copy of a library must stay."""
 
     def own_files(self) -> Iterator[tuple[Package, str]]:
         """The files of the finding that may be changed."""

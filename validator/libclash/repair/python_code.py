@@ -7,9 +7,10 @@ import tokenize
 import warnings
 from collections.abc import Iterator
 
+from libclash.imports.loader_calls import OPENERS
 from libclash.repair.plan import RefusedError
 
-_OPENERS = frozenset({"CDLL", "WinDLL", "PyDLL", "LoadLibrary", "LoadLibraryExW", "load_library", "dlopen"})
+_OPENERS = OPENERS | {"LoadLibraryA", "LoadLibraryExA", "LoadLibraryEx", "_dlopen"}
 _ADD_DLL_DIRECTORY = """\
 import os as _libclash_os
 _libclash_os.add_dll_directory(

@@ -1,6 +1,5 @@
 """Steps -> the new content of each changed file, in a scratch folder. Nothing else is touched."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,8 +7,9 @@ from typing import NamedTuple
 
 from libclash import paths
 from libclash.archives import tar_archive
-from libclash.binaries.edits import EditError, Edits
+from libclash.binaries.edits import Edits
 from libclash.binaries.rewrite import rewrite
+from libclash.files import naming
 from libclash.repair import plan, python_code
 from libclash.repair.plan import Action, RefusedError, Require, Step
 from libclash.sources.archive_store import ArchiveStore, Container
@@ -25,6 +25,14 @@ Content = Path | Link | None
 """The file that holds a member's new bytes, the link that replaces it, or None when it goes."""
 
 
+class UnfitFilesError(Exception):
+    """Some files cannot take their changes."""
+
+    def __init__(self, reasons: dict[tuple[Path, str], str]) -> None:
+        self.reasons = reasons
+        """By the archive or folder, and the member's name in it."""
+
+
 @dataclass
 class Staged:
     """The changes to one archive or folder."""
@@ -34,6 +42,7 @@ class Staged:
     contents: dict[str, Content] = field(default_factory=dict)
     packages: dict[Package, list[Require]] = field(default_factory=dict)
     """The packages that change, with what each now needs."""
+    _places_made: int = 0
 
     @property
     def requires(self) -> list[Require]:
@@ -41,13 +50,15 @@ class Staged:
 
     def place(self, member: str) -> Path:
         """A new path that ends with the member's own name, which a new signature takes as its identifier."""
-        folder = self.folder / str(len(os.listdir(self.folder)))
+        self._places_made += 1
+        folder = self.folder / str(self._places_made)
         folder.mkdir()
         return folder / paths.base_name(member)
 
     def put(self, member: str, data: bytes) -> None:
-        path = self.contents[member] = self.place(member)
-        path.write_bytes(data)
+        path = self.place(member)
+        _save(path, [data])
+        self.contents[member] = path
 
 
 def stage(steps: Iterable[Step], scratch: Path, *, drop_certificates: bool) -> dict[Path, Staged]:
@@ -64,15 +75,23 @@ def stage(steps: Iterable[Step], scratch: Path, *, drop_certificates: bool) -> d
             needs.append(step.action)
         elif step.path:
             actions[origin].setdefault(step.member, {})[step.action] = None
+    reasons = {}
     binaries: dict[Path, Edits] = {}
+    member_in: dict[Path, tuple[Path, str]] = {}
     for origin, target in staged.items():
         for member, file in _extract(target, actions[origin]).items():
-            if edits := _apply(member, file, actions[origin][member]):
-                edits.drop_certificate, binaries[file] = drop_certificates, edits
-    try:
-        rewrite(binaries)
-    except EditError as error:
-        raise RefusedError(str(error)) from error
+            try:
+                edits = _apply(member, file, actions[origin][member])
+            except RefusedError as refusal:
+                reasons[origin, member] = str(refusal)
+                continue
+            if edits:
+                edits.drop_certificate = drop_certificates
+                binaries[file] = edits
+                member_in[file] = origin, member
+    reasons |= {member_in[file]: why for file, why in rewrite(binaries).items()}
+    if reasons:
+        raise UnfitFilesError(reasons)
     return staged
 
 
@@ -101,7 +120,7 @@ def extract(store: Store, files: dict[str, Path]) -> None:
 
 
 def _save(file: Path, chunks: Iterable[bytes]) -> None:
-    with file.open("wb") as stream:
+    with naming(file), file.open("wb") as stream:
         stream.writelines(chunks)
 
 
@@ -127,10 +146,10 @@ def _apply(member: str, file: Path, actions: Iterable[Action]) -> Edits | None:
                 edits.clear_executable_stack = True
             case plan.DropLine(line):
                 lines = file.read_bytes().splitlines(keepends=True)
-                file.write_bytes(b"".join(one for one in lines if one.strip() != line.encode()))
+                _save(file, [kept for kept in lines if kept.strip() != line.encode()])
             case plan.AddDllDirectory(route):
                 try:
-                    file.write_bytes(python_code.adding_dll_directory(file.read_bytes(), route))
+                    _save(file, [python_code.adding_dll_directory(file.read_bytes(), route)])
                 except RefusedError as refusal:
                     raise RefusedError(f"{member} cannot be changed: {refusal}") from refusal
     return None if edits == Edits() else edits

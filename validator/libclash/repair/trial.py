@@ -1,21 +1,21 @@
 """Trying a set of plans in a scratch folder: edit, write, and check every group again."""
 
+import collections
 import contextlib
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from libclash import progress
+from libclash import files, progress
 from libclash.analysis import policy
 from libclash.analysis.analysis import Analysis
 from libclash.analysis.session import Session
 from libclash.errors import UsageError
-from libclash.files import replacing
 from libclash.install_set import PackageRef
-from libclash.repair import conda_writer, folder, journal, wheel_writer
-from libclash.repair.plan import Plan, RefusedError
+from libclash.repair import conda_writer, folder, journal, places, staging, wheel_writer
+from libclash.repair.plan import Plan
 from libclash.repair.staging import Staged
 from libclash.results import Finding, Severity
 from libclash.settings import Settings
@@ -34,6 +34,18 @@ class Mend:
     plan: Plan
 
 
+@dataclass(frozen=True)
+class Objection:
+    why: str
+    suspects: set[Mend]
+    """The mends that may be the cause. Empty if nothing points at any."""
+
+
+class TrialRefusedError(Exception):
+    def __init__(self, objections: list[Objection]) -> None:
+        self.objections = objections
+
+
 @dataclass
 class Trial:
     analyses: list[Analysis]
@@ -47,11 +59,14 @@ class Trial:
         with contextlib.ExitStack() as stack:
             for scratch, destination in artifacts.items():
                 destination.parent.mkdir(parents=True, exist_ok=True)
-                part = stack.enter_context(replacing(destination))
-                shutil.move(scratch, part)
-                journal.flush(part)
+                part = stack.enter_context(files.replacing(destination))
+                shutil.move(scratch, part, copy_function=files.copy)
+                files.flush(part)
         for staged in self.folders:
-            journal.apply(staged.store.path, staged.contents, keep=keep_undo)
+            root = places.for_new_record(staged.store.path)
+            below = staged.store.path.resolve().relative_to(root)
+            contents = {(below / member).as_posix(): content for member, content in staged.contents.items()}
+            journal.apply(root, contents, keep=keep_undo)
         return list(artifacts.values())
 
     def _destinations(self, output: Path) -> dict[Path, Path]:
@@ -70,10 +85,63 @@ class Trial:
         return found
 
 
-def carry_out(
-    analyses: Sequence[Analysis], mends: Sequence[Mend], staged: dict[Path, Staged], session: Session
+def attempt(
+    analyses: Sequence[Analysis],
+    session: Session,
+    mends: Sequence[Mend],
+    scratch: Path,
+    *,
+    dry_run: bool,
+    drop_certificates: bool,
 ) -> Trial:
-    """Refuse if the result still has a finding that it was to mend, or has a new one."""
+    """Make the mends in a scratch folder, or raise TrialRefusedError with all that speaks against them.
+
+    A dry run checks nothing again, but it edits scratch copies, so that it refuses what a file cannot take.
+    """
+    suspects = _Suspects(mends)
+    steps = [step for mend in mends for step in mend.plan.steps]
+    try:
+        staged = staging.stage(steps, scratch, drop_certificates=drop_certificates)
+    except staging.UnfitFilesError as error:
+        objections = [Objection(why, suspects.by_member[member]) for member, why in error.reasons.items()]
+        raise TrialRefusedError(objections) from error
+    if dry_run:
+        return Trial(list(analyses))
+    trial = _carry_out(analyses, staged, session)
+    objections = []
+    for before, after in zip(analyses, trial.analyses, strict=True):
+        if after is not before:
+            mended = {mend.finding.id: mend for mend in mends if mend.before is before}
+            objections += _objections(before, after, mended, suspects, session.settings)
+    if objections:
+        raise TrialRefusedError(objections)
+    return trial
+
+
+class _Suspects:
+    """Which mends have to do with each file and package."""
+
+    def __init__(self, mends: Sequence[Mend]) -> None:
+        self.by_member: dict[tuple[Path, str], set[Mend]] = collections.defaultdict(set)
+        self._by_path: dict[str, set[Mend]] = collections.defaultdict(set)
+        self._by_package: dict[str, set[Mend]] = collections.defaultdict(set)
+        for mend in mends:
+            for step in mend.plan.steps:
+                self.by_member[step.package.origin, step.member].add(mend)
+                self._by_path[step.path].add(mend)
+                self._by_package[step.package.name].add(mend)
+            for name in mend.finding.packages:
+                self._by_package[name].add(mend)
+
+    def changing(self, paths: Iterable[str]) -> set[Mend]:
+        return {mend for path in paths for mend in self._by_path[path]}
+
+    def concerning(self, package_names: Iterable[str]) -> set[Mend]:
+        return {mend for name in package_names for mend in self._by_package[name]}
+
+
+def _carry_out(analyses: Sequence[Analysis], staged: dict[Path, Staged], session: Session) -> Trial:
+    """Write the changed packages, and judge each group that has one again."""
     trial = Trial([])
     rebuilt: dict[PackageRef, PackageRef] = {}
     sources = {source.path: source for analysis in analyses for source in analysis.assembly.named}
@@ -83,10 +151,10 @@ def carry_out(
     for before in analyses:
         after = before
         if any(source.ref in rebuilt for source in before.assembly.named):
-            request = replace(before.scene.request, orders=tuple(one.imports for one in before.orders if one.imports))
+            orders = tuple(process.imports for process in before.orders if process.imports)
+            request = replace(before.scene.request, orders=orders)
             after = session.judge(before.assembly.install_set.replacing(rebuilt), request)
             after = replace(after, absent=before.absent)
-            _require_better(before, after, [mend.finding for mend in mends if mend.before is before], session.settings)
         trial.analyses.append(after)
     return trial
 
@@ -94,28 +162,45 @@ def carry_out(
 def _rebuild(source: Source, staged: Staged, trial: Trial) -> Source:
     if isinstance(source, Wheel):
         name = wheel_writer.file_name(source, staged.requires)
-        trial.archives[source] = (scratch := staged.place(name)), name
-        wheel_writer.write(source, staged.contents, scratch, staged.requires)
+        scratch = staged.place(name)
+        trial.archives[source] = scratch, name
+        with files.naming(scratch):
+            wheel_writer.write(source, staged.contents, scratch, staged.requires)
         with source.store.zip.kept_open():
             return Wheel.from_file(scratch, source)
     if isinstance(source, CondaPackage):
-        trial.archives[source] = (scratch := staged.place(source.path.name)), source.path.name
-        conda_writer.write(source, staged, scratch)
+        scratch = staged.place(source.path.name)
+        trial.archives[source] = scratch, source.path.name
+        with files.naming(scratch):
+            conda_writer.write(source, staged, scratch)
         return CondaPackage(ArchiveStore.from_file(scratch, Container.TAR))
     folder.update_records(staged)
     trial.folders.append(staged)
     return folder.Preview(source, staged)
 
 
-def _require_better(before: Analysis, after: Analysis, mended: list[Finding], settings: Settings) -> None:
-    earlier = [judgement.finding for judgement in before.judgements]
-    for finding in sorted((one.finding for one in after.judgements), key=lambda one: -one.severity.rank):
+def _objections(
+    before: Analysis, after: Analysis, mended: dict[str, Mend], suspects: _Suspects, settings: Settings
+) -> Iterator[Objection]:
+    """Object to each finding that was to be mended and is still there, and to each new one. The gravest comes first."""
+    earlier: dict[str, list[Finding]] = collections.defaultdict(list)
+    for judgement in before.judgements:
+        for key in (judgement.finding.id, *judgement.finding.files):
+            earlier[key].append(judgement.finding)
+    findings = [judgement.finding for judgement in after.judgements]
+    for finding in sorted(findings, key=lambda finding: -finding.severity.rank):
         summary = f"{finding.rule}: {finding.message.splitlines()[0]}"
-        if any(one.id == finding.id and _is_no_better(finding, one) for one in mended):
-            raise RefusedError(f"the result was discarded, as it still has {summary}")
-        harmless = finding.severity is Severity.NOTE or policy.is_silenced(finding, settings)
-        if not harmless and not any(_is_part_of(finding, one) for one in earlier):
-            raise RefusedError(f"the result was discarded, as it has a new {summary}")
+        mend = mended.get(finding.id)
+        if mend and _is_no_better(finding, mend.finding):
+            why = f"the result was discarded, as it still has {summary}"
+            yield Objection(why, {mend, *suspects.changing(finding.files)})
+            continue
+        is_harmless = finding.severity is Severity.NOTE or policy.is_silenced(finding, settings)
+        # One that it is part of has its id, or else each of its files.
+        related = [known for key in (finding.id, *finding.files[:1]) for known in earlier[key]]
+        if not is_harmless and not any(_is_part_of(finding, known) for known in related):
+            why = f"the result was discarded, as it has a new {summary}"
+            yield Objection(why, suspects.concerning(finding.packages))
 
 
 def _is_no_better(finding: Finding, mended: Finding) -> bool:

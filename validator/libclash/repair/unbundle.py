@@ -6,7 +6,7 @@ from libclash import paths
 from libclash.imports.usage import sources_mentioning
 from libclash.knowledge import runtimes
 from libclash.platforms import OS
-from libclash.repair import copies, python_code, routes
+from libclash.repair import copies, keeping, python_code, routes
 from libclash.repair.copies import Copy, Use
 from libclash.repair.plan import Case, DropLine, LinkTo, Plan, RefusedError, Remove, Renumber, Require, Step
 from libclash.rules.scene import Scene, listing
@@ -24,10 +24,22 @@ def duplicate(case: Case) -> list[Plan]:
     inside = [copy for copy in shared if copy.package]
     staying = [copy for copy in inside if not _is_removable(case, copy)]
     provided = [copy for copy in inside if copy.is_provided or _in_library_folder(case.scene, copy)]
+    kept = [copy for copy in inside if keeping.is_kept(copy.package, case.keep)]
     # A newer runtime exports more, and neither its version string nor its compatibility version tells.
-    survivors = sorted(provided or staying or inside, key=lambda copy: (-_export_count(copy), copy.path))
+    survivors = sorted(kept or provided or staying or inside, key=lambda copy: (-_export_count(copy), copy.path))
     going = [copy for copy in shared if copy.package is None or _is_removable(case, copy)]
+    if kept:
+        _require_others_can_go(kept, provided, staying, going)
     return _plans(case, [(survivor, [copy for copy in going if copy != survivor]) for survivor in survivors])
+
+
+def _require_others_can_go(kept: list[Copy], provided: list[Copy], staying: list[Copy], going: list[Copy]) -> None:
+    """The environment's own copy cannot go. Nor can a kept copy be the only one if nothing else may change."""
+    fixed = [copy.title for copy in provided if copy not in kept]
+    if not fixed and all(copy in kept for copy in going):
+        fixed = [copy.title for copy in staying if copy not in kept]
+    if fixed:
+        raise RefusedError(f"{kept[0].title} is to stay, but fix may not remove {listing(fixed)}")
 
 
 def bundled(case: Case) -> list[Plan]:
@@ -39,8 +51,11 @@ def bundled(case: Case) -> list[Plan]:
     survivors = sorted(
         _provided(scene, family, found), key=lambda copy: (_is_sidelined(scene, copy), copy.family is not family)
     )
+    survivors = [copy for copy in survivors if keeping.is_kept(copy.package, case.keep)] or survivors
     if not survivors and not owner.is_conda:
         return []
+    if keeping.is_kept(owner, case.keep):
+        raise RefusedError(f"{found[0].title} is to stay, and the only mend is to remove it")
     _require_shared(found)
     if survivors:
         return _plans(case, [(survivor, found) for survivor in survivors])

@@ -19,14 +19,14 @@ from libclash.sources.package import Form, Layout, Package, Source, dist_info_ti
 
 NOT_INSTALLED = ("pkgs", "envs", "conda-bld")
 """The folders of a conda base environment that are no part of it."""
-_SITE_PATTERNS = ("lib/python3.*/site-packages", "lib/pypy3.*/site-packages", "Lib/site-packages", "lib/site-packages")
+SITE_PATTERNS = ("lib/python3.*/site-packages", "lib/pypy3.*/site-packages", "Lib/site-packages", "lib/site-packages")
 _EXTENSION_NAME = re.compile(r"\.(so|pyd)$")
 _LIBRARY_NAME = re.compile(r"\.(so|dylib|dll)\b")
 
 
 def _site_packages(root: Path) -> str | None:
     """Return the path of site-packages within `root`: empty if that is `root` itself, and None if there is none."""
-    found = [site for pattern in _SITE_PATTERNS for site in root.glob(pattern) if not site.parent.is_symlink()]
+    found = [site for pattern in SITE_PATTERNS for site in root.glob(pattern) if not site.parent.is_symlink()]
     if found:
         fullest = max(found, key=lambda site: len(os.listdir(site)))
         return fullest.relative_to(root).as_posix()
