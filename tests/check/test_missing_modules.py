@@ -87,6 +87,9 @@ MISSING = [("missing-module:pkg:module", "error")]
         "try:\n from ._core import run\nexcept ImportError as error:\n raise ImportError('rebuild it') from error",
         "try:\n from . import _core\nexcept ImportError:\n _core = None\nif _core is None:\n raise RuntimeError",
         "try:\n from ._fast import run\nexcept ImportError:\n from ._core import run",
+        "import sys\ntry:\n from . import _core\nexcept ImportError as error:\n print(error)\n sys.exit(1)",
+        "error = None\ntry:\n from . import _core\nexcept ImportError as caught:\n error = caught\nif error:\n raise error",
+        "import importlib.util\nif importlib.util.find_spec('pkg._core') is None:\n raise ImportError",
         BACK_ENDS,
     ],
 )
@@ -152,6 +155,44 @@ def test_a_file_that_ctypes_opens_needs_no_init_function(tmp_path, built):
 def test_a_search_that_finds_no_library(tmp_path, built):
     assert alarms(tmp_path / "without", SEARCH) == [("missing-module:pkg:library", "error")]
     assert alarms(tmp_path / "with", SEARCH, {"pkg/bin/libpkg.so": built["library"]}) == []
+
+
+HERE = "import ctypes, glob, os, pathlib\nhere = os.path.dirname(__file__)\npath = os.path.join(here, 'libpkg.so')\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "ctypes.CDLL(path)",
+        "import cffi\ncffi.FFI().dlopen(path)",
+        "import numpy\nnumpy.ctypeslib.load_library('libpkg', here)",
+        "ctypes.CDLL(glob.glob(os.path.join(here, 'libpkg*.so'))[0])",
+        "ctypes.CDLL(str(next(pathlib.Path(here).glob('libpkg*.so'))))",
+        "if not os.path.isfile(path):\n raise OSError\nctypes.CDLL(path)",
+    ],
+)
+def test_the_only_library_was_left_out(tmp_path, built, source):
+    requires = ["cffi", "numpy"]
+    assert alarms(tmp_path / "1", HERE + source, requires=requires) == [("missing-module:pkg:library", "error")]
+    assert alarms(tmp_path / "2", HERE + source, {"pkg/libpkg.so": built["library"]}, requires=requires) == []
+
+
+def test_a_library_that_is_sought_and_then_opened_is_one_finding(tmp_path, built):
+    source = HERE + "if not os.path.isfile(path):\n raise OSError\nctypes.CDLL(path)"
+    assert alarms(tmp_path, source, {CORE: built["core"]}) == [("missing-module:pkg:library", "error")]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "try:\n ctypes.CDLL(path)\nexcept OSError:\n pass",
+        "import ctypes.util\nfound = ctypes.util.find_library('pkg')\nif not found:\n found = path\nctypes.CDLL(found)",
+        "import urllib.request\nif not os.path.exists(path):\n urllib.request.urlretrieve(URL, path)\nctypes.CDLL(path)",
+        "ctypes.CDLL('libpkg.so')",
+    ],
+)
+def test_a_pure_wheel_may_get_its_library_elsewhere(tmp_path, source):
+    assert alarms(tmp_path, HERE + source, tag="py3-none-any") == []
 
 
 def test_a_guard_that_ends_in_a_raise_is_no_guard(tmp_path, built):

@@ -39,6 +39,17 @@ def test_native_code_under_a_pure_tag(tmp_path, core):
     assert alarms(wheel(tmp_path / "optional", "pkg", guard | files, "py3-none-any")) == []
 
 
+@pytest.mark.parametrize("folder", ["", "pkg/"])
+def test_the_only_module_is_for_another_python(tmp_path, folder):
+    module = elf(tmp_path / "module", "void PyInit_fast(void) {}")
+    files = {"pkg/__init__.py": "", f"{folder}fast.cpython-313-x86_64-linux-gnu.so": module}
+    assert alarms(wheel(tmp_path / "wrong", "pkg", files, f"cp311-cp311-{LINUX}")) == [
+        ("wrong-tag:pkg:other-python", "error")
+    ]
+    files[f"{folder}fast.cpython-311-x86_64-linux-gnu.so"] = module
+    assert alarms(wheel(tmp_path / "stale", "pkg", files, f"cp311-cp311-{LINUX}")) == []
+
+
 def test_an_abi3_wheel_with_a_module_for_one_python(tmp_path, core):
     files = IMPORTS_CORE | {"pkg/_core.cpython-311-x86_64-linux-gnu.so": core}
     assert alarms(wheel(tmp_path, "pkg", files, f"cp39-abi3-{LINUX}"), python="3.11") == [

@@ -15,7 +15,9 @@ from libclash.binaries import c_api
 from libclash.binaries.model import Binary
 from libclash.imports.events import Import, Raise
 from libclash.imports.finder import Finder, Kind, Module
+from libclash.imports.usage import sources_mentioning
 from libclash.knowledge import python_api
+from libclash.knowledge.runtimes import stem
 from libclash.results import Location
 from libclash.sources.package import Form, Package
 
@@ -23,6 +25,7 @@ _CHANGES_PACKAGE_PATH = re.compile(rb"__path__\s*(\+?=[^=]|\.(append|insert|exte
 _CHANGES_SEARCH_PATH = re.compile(rb"sys\.path\s*(\+?=[^=]|\.(append|insert|extend)|\[.*\]\s*=[^=])|addsitedir")
 _ADDS_A_FINDER = re.compile(rb"(meta_path|path_hooks)\s*(\+?=[^=]|\.(append|insert|extend)|\[)")
 _REGISTERS_A_MODULE = re.compile(rb"modules(?:\[(.*)\]\s*=[^=]|\.(?:setdefault|update)\((.*))")
+_MAKES_A_FILE = re.compile(rb"download|urlretrieve|urlopen|subprocess|os\.system|extractall|shutil\.|build_ext|compile")
 _FIXED_KEY = re.compile(rb"""\s*(__name__|["'][\w.]+["'])\s*(,.*)?""")
 
 
@@ -32,7 +35,7 @@ class Lack(enum.Enum):
     INIT_FUNCTION = enum.auto()
     """The extension module is there, but Python finds no function to start it."""
     LIBRARY = enum.auto()
-    """The package searched for its library, found none, and raised."""
+    """The package looks for its library, finds none, and fails."""
     REQUIREMENT = enum.auto()
     """Another project's module, which nothing that the package requires provides."""
 
@@ -224,6 +227,19 @@ class Absence:
             return None
         return Missing(Lack.LIBRARY, paths.base_name(in_own_folder[0]), raiser.path, event.line, tuple(searched))
 
+    def of_opening(self, path: str, location: Location, *, guessed: bool) -> Missing | None:
+        """Judge the load of a file that is not there, by a package that has no order of its own."""
+        owner = self._prefix.owners.get(location.file)
+        is_in_own_folder = self._finder.place_of(path) == self._finder.place_of(location.file)
+        if owner is None or not is_in_own_folder or self._may_come_from_elsewhere(owner, [path]):
+            return None
+        # A pure wheel may use the machine's library, and name its own folder only as the last resort.
+        if guessed and (not owner.promises or self._libraries_of(owner)):
+            return None
+        if any(_MAKES_A_FILE.search(self._prefix.python_source(source)) for source in _naming(owner, path, location)):
+            return None
+        return Missing(Lack.LIBRARY, paths.base_name(path), location.file, location.line or 0, (path,))
+
     def _may_come_from_elsewhere(self, owner: Package, searched: list[str]) -> bool:
         """Whether the machine, or a requirement that is not in the set, may hold the library at one of the places."""
         if any(map(paths.is_absolute, searched)):
@@ -235,6 +251,11 @@ class Absence:
         in_site_packages = (path for path in searched if paths.is_within(path, self._site_packages))
         in_folders = (path for path in in_site_packages if paths.parent(path) != self._site_packages)
         return any(_first_word(self._finder.place_of(path)) in _words(name) for path in in_folders for name in absent)
+
+
+def _naming(owner: Package, library: str, location: Location) -> list[str]:
+    """Return the module that opens a library, and the others that name it."""
+    return [location.file, *sources_mentioning(owner, stem(library))]
 
 
 def _words(name: str) -> set[str]:

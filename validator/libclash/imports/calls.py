@@ -71,7 +71,9 @@ class Calls(Expressions):
             self.close(self.lazy(node.func.value, scope))
         if name not in loader_calls.OPENERS and name not in loader_calls.STEERERS:
             return self.apply(function, args, keywords)
-        call = loader_calls.LoaderCall(name, _forced(args), _forced_keywords(keywords), scope.module, self.line)
+        args = _forced(args)
+        keywords = _forced_keywords(keywords)
+        call = loader_calls.LoaderCall(name, args, keywords, scope.module, self.line, self.setbacks.guessed)
         events = loader_calls.events_of(call, self.world.finder)
         for event in events:
             if self.catching and isinstance(event, OpenLibrary):
@@ -101,6 +103,11 @@ class Calls(Expressions):
     def note_guess(self) -> None:
         self.setbacks.guessed = True
 
+    def take_first_of_none(self, error_name: str) -> None:
+        """Raise if the sequence is empty for want of a library. Otherwise it may only seem empty."""
+        if self.setbacks.fruitless_search():
+            raise RaisedError(error_name, certain=not self.doubts)
+
     def _note_probe(self, path: Any, answer: Any) -> Any:
         if isinstance(path, str | PurePosixPath) and answer is not UNKNOWN and paths.is_absolute(slashed(path)):
             self.setbacks.note_probe(posixpath.normpath(slashed(path)), is_there=bool(answer))
@@ -125,6 +132,8 @@ class Calls(Expressions):
             case External(name) if self.world.standard.knows(name):
                 args = _forced(args)
                 answer = self.world.standard.call(name, args, _forced_keywords(keywords))
+                if name == "importlib.util.find_spec" and answer is None and args and "." in args[0]:
+                    self.setbacks.absent_modules.append(Import(args[0], self.line))
                 return self._note_probe(args[0], answer) if name in _FILE_TESTS and args else answer
         return UNKNOWN
 
@@ -136,6 +145,8 @@ class Calls(Expressions):
                 return self._getattr(force(owner), attribute, default)
             case "hasattr", [owner, str(attribute), *_]:
                 return self._hasattr(force(owner), attribute)
+            case "next", [sequence] if force(sequence) == []:
+                self.take_first_of_none("StopIteration")
             case "isinstance" | "print" | "setattr" | "type" | "super", _:
                 return UNKNOWN
         return plain.builtin(name, _forced(args), keywords)

@@ -27,6 +27,8 @@ class OpenLibrary(_Event, frozen=True):
     flags: int
     """Those of dlopen or LoadLibraryEx, in the platform's own numbers."""
     line: int
+    guessed: bool = False
+    """A test before it was unknown, so the name may come from the wrong branch."""
 
 
 class ImportFile(_Event, frozen=True):

@@ -69,6 +69,9 @@ class Expressions(abc.ABC):
     @abc.abstractmethod
     def note_guess(self) -> None: ...
 
+    @abc.abstractmethod
+    def take_first_of_none(self, error_name: str) -> None: ...
+
     def refill(self) -> None:
         self.steps_left = _STEPS
 
@@ -164,6 +167,8 @@ class Expressions(abc.ABC):
         index = self.value(key, scope)
         if self.catching and type(container) is dict and isinstance(index, str) and index not in container:
             raise RaisedError("KeyError")
+        if container == [] and isinstance(index, int):
+            self.take_first_of_none("IndexError")
         return plain.subscript(container, index)
 
     def spread(self, nodes: list[ast.expr], scope: Scope, *, lazily: bool = False) -> list[Any]:

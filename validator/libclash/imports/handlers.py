@@ -44,4 +44,13 @@ def _builtin_exception(name: str) -> type[BaseException] | None:
 def ends_by_raising(handler: ast.ExceptHandler) -> bool:
     """Whether a clause always raises. One that may leave before its last line can still recover."""
     leaves_early = any(isinstance(node, ast.Return | ast.Continue | ast.Break) for node in ast.walk(handler))
-    return isinstance(handler.body[-1], ast.Raise) and not leaves_early
+    last = handler.body[-1]
+    return (isinstance(last, ast.Raise) or is_exit(last)) and not leaves_early
+
+
+def is_exit(statement: ast.stmt) -> bool:
+    """Whether a statement ends the process."""
+    match statement:
+        case ast.Expr(ast.Call(ast.Name("exit") | ast.Attribute(ast.Name("sys" | "os"), "exit" | "_exit"))):
+            return True
+    return False

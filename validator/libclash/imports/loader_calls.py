@@ -8,6 +8,7 @@ from typing import Any
 from libclash import paths
 from libclash.imports.events import AddDllDirectory, Event, ExtendPath, OpenLibrary, SetDlopenFlags, Unresolved
 from libclash.imports.finder import Finder, Module
+from libclash.imports.setbacks import is_library_name
 from libclash.imports.standard import slashed
 from libclash.imports.values import Opaque
 from libclash.knowledge import load_flags
@@ -18,8 +19,9 @@ OPENERS = frozenset(
 )
 STEERERS = frozenset({"add_dll_directory", "AddDllDirectory", "SetDllDirectoryW", "chdir", "setdlopenflags"})
 _SUFFIXES = ("", ".so", ".dylib", ".dll", ".pyd")
+_USUAL_SUFFIX = {OS.LINUX: ".so", OS.MACOS: ".dylib", OS.WINDOWS: ".dll"}
 _VAGUE_OPENERS = ("load_library", "dlopen")
-"""Anything could be called so. They count only when they name a file that is there."""
+"""Anything could be called so. They count only where they clearly name a library."""
 
 
 @dataclass(eq=False)
@@ -37,6 +39,8 @@ class LoaderCall:
     module: Module
     """The module whose source makes the call."""
     line: int
+    guessed: bool
+    """A test before the call was unknown."""
 
     @property
     def first_argument(self) -> Any:
@@ -119,15 +123,23 @@ def _opening(call: LoaderCall, finder: Finder) -> list[Event]:
     flags = _flags(call, finder.prefix.layout.platform.os)
     library = _library(call, finder)
     if library:
-        if call.function in _VAGUE_OPENERS and not finder.prefix.file(finder.look_at(library)):
+        if call.function in _VAGUE_OPENERS and not _is_meant_as_a_library(library, call.module, finder):
             return []
-        return [OpenLibrary(library, flags, call.line)]
+        return [OpenLibrary(library, flags, call.line, call.guessed)]
     unclaimed = _unclaimed_libraries(finder, call.module)
     if len(unclaimed) == 1:
         return [OpenLibrary(unclaimed[0], flags, call.line)]
     if unclaimed:
         return [Unresolved(f"the library that {call.function}() opens is chosen at run time", call.line)]
     return []
+
+
+def _is_meant_as_a_library(path: str, module: Module, finder: Finder) -> bool:
+    """Whether the file is there, or is the one library that its package lacks."""
+    if finder.prefix.file(finder.look_at(path)):
+        return True
+    is_in_own_folder = finder.place_of(path) == finder.place_of(module.path)
+    return is_in_own_folder and is_library_name(path) and not _own_libraries(finder, module)
 
 
 def _library(call: LoaderCall, finder: Finder) -> str | None:
@@ -139,7 +151,10 @@ def _library(call: LoaderCall, finder: Finder) -> str | None:
     place = finder.look_at(finder.prefix.inside(slashed(call.args[1])))
     folder = paths.parent(place) if finder.prefix.file(place) else place
     candidates = (paths.join(folder, name + suffix) for suffix in _SUFFIXES)
-    return next(filter(finder.prefix.file, candidates), None)
+    found = next(filter(finder.prefix.file, candidates), None)
+    if found or _own_libraries(finder, call.module):
+        return found
+    return paths.join(folder, name if is_library_name(name) else name + _USUAL_SUFFIX[finder.prefix.layout.platform.os])
 
 
 def _own_libraries(finder: Finder, module: Module) -> list[str]:

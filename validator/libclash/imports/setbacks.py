@@ -8,6 +8,10 @@ from libclash.imports.events import Import, OpenLibrary, Raise
 _LIBRARY_NAME = re.compile(r"\.(so|dylib|dll|pyd)(\.\d+)*\*?$")
 
 
+def is_library_name(path: str) -> bool:
+    return bool(_LIBRARY_NAME.search(path))
+
+
 @dataclass
 class Setbacks:
     absent_modules: list[Import] = field(default_factory=list)
@@ -21,7 +25,7 @@ class Setbacks:
     """A test was unknown, so values such as a library's name may come from the wrong branch."""
 
     def __bool__(self) -> bool:
-        return bool(self.absent_modules or self._fruitless_search() or self.failed_loads)
+        return bool(self.absent_modules or self.fruitless_search() or self.failed_loads)
 
     def copy(self) -> "Setbacks":
         return Setbacks(
@@ -34,16 +38,16 @@ class Setbacks:
 
     def note_probe(self, path: str, *, is_there: bool) -> None:
         """Note the answer of a call such as `os.path.isfile`."""
-        if not _LIBRARY_NAME.search(path):
+        if not is_library_name(path):
             return
         if is_there:
             self.found_a_library = True
         else:
             self.absent_libraries.append(path)
 
-    def _fruitless_search(self) -> list[str]:
+    def fruitless_search(self) -> list[str]:
         return [] if self.found_a_library else self.absent_libraries
 
     def raising(self, line: int) -> Raise:
         """Return the event of a module that raises here for certain."""
-        return Raise(line, True, list(self.absent_modules), list(self._fruitless_search()), self.guessed)
+        return Raise(line, True, list(self.absent_modules), list(self.fruitless_search()), self.guessed)

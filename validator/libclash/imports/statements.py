@@ -12,6 +12,7 @@ from libclash.imports.events import Attempt, Event, Import, Raise, Unresolved
 from libclash.imports.expressions import OutOfStepsError
 from libclash.imports.importing import Importing
 from libclash.imports.outline import Definition, Statement, Unreadable
+from libclash.imports.standard import Record
 from libclash.imports.values import UNKNOWN, Code, RaisedError, Scope, force, items, last_name, truth
 
 _JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
@@ -85,6 +86,8 @@ class Evaluator(Importing):
             case ast.AugAssign(target, operation, operand):
                 result = plain.operate(operation, self.value(target, scope), self.value(operand, scope))
                 self.assign(target, result, scope)
+            case ast.Expr() if self.setbacks and not self.doubts and handlers.is_exit(node):
+                raise RaisedError("SystemExit", certain=True)
             case ast.Expr(expression):
                 self.lazy(expression, scope)
             case ast.FunctionDef(name) | ast.ClassDef(name):
@@ -261,7 +264,7 @@ class Evaluator(Importing):
 
     def _handle(self, handler: ast.ExceptHandler, scope: Scope, *, is_certain: bool) -> None:
         if handler.name:
-            scope.names[handler.name] = UNKNOWN
+            scope.names[handler.name] = Record()  # Nothing is known of the error, but it is not None.
         doubt = 0 if is_certain else 1
         self.doubts += doubt
         try:

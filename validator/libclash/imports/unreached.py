@@ -14,6 +14,7 @@ from libclash.imports.modules import Modules
 from libclash.imports.usage import is_for_users, python_sources
 from libclash.imports.walk import ImportWalk, Opening
 from libclash.sources.package import Form, Package
+from libclash.sources.prefix import Prefix
 
 # At a module's top level: `from .a._b import c`, `from pkg import _b` and `import pkg._b`.
 _PRIVATE_IMPORT = re.compile(rb"\n(?:from ([\w.]*\b_\w+) import|from ([\w.]+) import (_\w+)|import ([\w.]+\._\w+))")
@@ -21,9 +22,15 @@ _MOST_WALKS = 40
 
 
 class _EveryLoadWorks:
-    """Other rules judge the loads."""
+    """Other rules judge the loads. This only notes those of files that are not there."""
+
+    def __init__(self, prefix: Prefix) -> None:
+        self.in_vain: list[Opening] = []
+        self._prefix = prefix
 
     def open(self, opening: Opening) -> bool:
+        if "/" in opening.path and not opening.optional and self._prefix.real_in_any_case(opening.path) is None:
+            self.in_vain.append(opening)
         return True
 
     def add_dll_directory(self, path: str) -> None:
@@ -44,14 +51,25 @@ def missing_in(package: Package, modules: Modules, simulated: Collection[str]) -
         module = finder.find(name)
         if module is None:
             continue
-        walk = ImportWalk(modules, _EveryLoadWorks())
+        loads = _EveryLoadWorks(modules.prefix)
+        walk = ImportWalk(modules, loads)
         walk.start_python()
         walk.import_module(name)
-        for missing in walk.missing:
+        # Where an order imports the package, the loader has already met what is absent.
+        is_loader_asked = name.partition(".")[0] in simulated
+        for missing in walk.missing if is_loader_asked else [*walk.missing, *_absent_libraries(loads, modules)]:
             # An optional part may import what it likes.
             is_excused = missing.lack is Lack.REQUIREMENT and "." in name
             if modules.prefix.owners[missing.needed_by] is package and not is_excused:
                 yield module, missing
+
+
+def _absent_libraries(loads: _EveryLoadWorks, modules: Modules) -> Iterator[Missing]:
+    for opening in loads.in_vain:
+        if opening.location:
+            missing = modules.absence.of_opening(opening.path, opening.location, guessed=opening.guessed)
+            if missing:
+                yield missing
 
 
 def _worth_following(package: Package, modules: Modules) -> Iterator[str]:

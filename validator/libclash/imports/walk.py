@@ -31,6 +31,8 @@ class Opening:
     location: Location | None
     optional: bool
     """Python code would go on without it."""
+    guessed: bool = False
+    """The path may come from the wrong branch of an unknown test."""
 
 
 class NativeSide(Protocol):
@@ -119,8 +121,10 @@ class ImportWalk:
             case events.Attempt(body):
                 self._attempts += 1
                 self._frames.append(_Frame(iter(body), attempt=event))
-            case events.OpenLibrary(name, flags, line):
-                self._open(name, flags, self._here(line))
+            case events.OpenLibrary(name, flags, line, guessed):
+                # The walk goes on after a module has raised for want of a library. That is one fault, not two.
+                if not any(name in missing.files for missing in self.missing):
+                    self._open(name, flags, self._here(line), guessed=guessed)
             case events.ImportFile(path, line):
                 self._open(path, self._import_flags, self._here(line))
             case events.AddDllDirectory(path):
@@ -197,9 +201,9 @@ class ImportWalk:
             self._note_missing(Missing(Lack.INIT_FUNCTION, module.name, importer.path, line, (module.path,)))
             self._fail()
 
-    def _open(self, path: str, flags: int, location: Location | None) -> bool:
+    def _open(self, path: str, flags: int, location: Location | None, *, guessed: bool = False) -> bool:
         under_way = tuple(module.name for module in self._under_way)
-        is_loaded = self._native_side.open(Opening(path, flags, under_way, location, self._attempts > 0))
+        is_loaded = self._native_side.open(Opening(path, flags, under_way, location, self._attempts > 0, guessed))
         if not is_loaded:
             self._fail()
         return is_loaded

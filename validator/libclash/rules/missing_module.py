@@ -92,7 +92,7 @@ def _summary(package: Package, lack: Lack, names: str) -> str:
     if lack is Lack.INIT_FUNCTION:
         return f"{package} imports {names}, which Python cannot start."
     if lack is Lack.LIBRARY:
-        return f"{package} searches for its library {names}, and raises because there is none."
+        return f"{package} looks for its library {names}, and fails because there is none."
     if lack is Lack.REQUIREMENT:
         return f"{package} imports {names}, which neither it nor its requirements provide."
     return f"{package} imports {names}, which it does not hold."

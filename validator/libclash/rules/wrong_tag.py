@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from libclash import paths
 from libclash.binaries.model import Binary
+from libclash.imports.usage import is_for_users, sources_mentioning
 from libclash.knowledge import python_api
 from libclash.pythons import Interpreter, PythonRange
 from libclash.results import Severity
@@ -24,6 +25,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
         yield from _linked_to_one_python(scene, package, binaries)
         if package.promises:
             yield from _named_for_one_python(scene, package, binaries)
+            yield from _named_for_another_python(scene, package, binaries)
 
 
 def _native_but_tagged_pure(scene: Scene, package: Package, binaries: dict[str, Binary]) -> Iterator[Judgement]:
@@ -140,6 +142,36 @@ def _named_for_one_python(scene: Scene, package: Package, binaries: dict[str, Bi
             files=files,
             location=impact.location,
         )
+
+
+def _named_for_another_python(scene: Scene, package: Package, binaries: dict[str, Binary]) -> Iterator[Judgement]:
+    """Judge a wheel whose modules are for its users to import. `missing-module` follows the package's own imports."""
+    finder = scene.modules.finder
+    extensions = [path for path, binary in binaries.items() if binary.is_extension]
+    if any(map(finder.extension_name, extensions)):
+        return
+    files = [path for path in extensions if _is_for_users_alone(scene, package, path)]
+    if files:
+        yield scene.judge(
+            RULE,
+            Severity.ERROR,
+            [package.name, "other-python"],
+            message=f"{package} is tagged for Python {_tags(package)}, but has no module that "
+            f"{scene.prefix.layout.group} imports.\nIt ignores {listing(map(scene.prefix.short, files))}.",
+            remedy="Build it with the Python and for the platform that the tag names, in a clean build folder.",
+            files=files,
+        )
+
+
+def _is_for_users_alone(scene: Scene, package: Package, path: str) -> bool:
+    """Whether an extension has a public name which no other file answers, and which no source of the package uses."""
+    site = scene.prefix.layout.site_packages
+    stem, _, suffix = paths.base_name(path).partition(".")
+    if not paths.is_within(path, site) or not suffix.endswith((".so", ".pyd")) or not is_for_users(path):
+        return False
+    parts = [*filter(None, paths.parent(path).removeprefix(site).split("/")), stem]
+    is_public = all(part.isidentifier() and not part.startswith("_") for part in parts)
+    return is_public and not scene.modules.finder.find(".".join(parts)) and not sources_mentioning(package, stem)
 
 
 def _is_only_build(package: Package, path: str) -> bool:
