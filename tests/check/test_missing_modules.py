@@ -88,7 +88,7 @@ MISSING = [("missing-module:pkg:module", "error")]
         "try:\n from . import _core\nexcept ImportError:\n _core = None\nif _core is None:\n raise RuntimeError",
         "try:\n from ._fast import run\nexcept ImportError:\n from ._core import run",
         "import sys\ntry:\n from . import _core\nexcept ImportError as error:\n print(error)\n sys.exit(1)",
-        "error = None\ntry:\n from . import _core\nexcept ImportError as caught:\n error = caught\nif error:\n raise error",
+        "error = None\ntry:\n from . import _core\nexcept ImportError as e:\n error = e\nif error:\n raise error",
         "import importlib.util\nif importlib.util.find_spec('pkg._core') is None:\n raise ImportError",
         BACK_ENDS,
     ],
@@ -187,7 +187,7 @@ def test_a_library_that_is_sought_and_then_opened_is_one_finding(tmp_path, built
     [
         "try:\n ctypes.CDLL(path)\nexcept OSError:\n pass",
         "import ctypes.util\nfound = ctypes.util.find_library('pkg')\nif not found:\n found = path\nctypes.CDLL(found)",
-        "import urllib.request\nif not os.path.exists(path):\n urllib.request.urlretrieve(URL, path)\nctypes.CDLL(path)",
+        "from urllib import request\nif not os.path.exists(path):\n request.urlretrieve(URL, path)\nctypes.CDLL(path)",
         "ctypes.CDLL('libpkg.so')",
     ],
 )
