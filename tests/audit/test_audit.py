@@ -5,6 +5,7 @@ import contextlib
 import functools
 import http.server
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from libclash.audits import tasks
 from libclash.audits.entries import entries_of
 from libclash.errors import UsageError
 from libclash.request import Request
+from libclash.resolve import download
 from libclash.settings import Settings
 from support import channel
 from support.command import libclash, report
@@ -129,6 +131,22 @@ def test_a_killed_worker_loses_nothing_and_a_killed_run_carries_on(tmp_path, mon
     assert channel.broken_by_culprit(document) == broken
     assert {entry["status"] for entry in document["audited"]} == {"passed", "failed"}
     assert document["audit"]["judged_again"] <= 80
+
+
+def test_one_worker_may_delete_a_download_while_another_lists_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBCLASH_CACHE", str(tmp_path))
+    for name in ("first", "second"):
+        (tmp_path / "downloads" / name).mkdir(parents=True)
+        (tmp_path / "downloads" / name / "package.conda").touch()
+    scandir = os.scandir
+
+    def scandir_too_late(folder):
+        if str(folder).endswith("second"):
+            (tmp_path / "downloads/second").rename(tmp_path / "gone")
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", scandir_too_late)
+    assert download.files_in_cache() == [tmp_path / "downloads/first/package.conda"]
 
 
 def test_a_package_that_takes_too_long_or_breaks_libclash_is_its_own_setback(monkeypatch):

@@ -1,6 +1,7 @@
 """Downloading package files into the cache."""
 
 import contextlib
+import glob
 import hashlib
 import os
 import tempfile
@@ -42,8 +43,14 @@ def download(refs: Sequence[PackageRef]) -> list[Path]:
     absent = [ref for ref, path in found.items() if path is None]
     if absent:
         _fetch_all(absent)
-        cache.prune(list(cache.directory("downloads").glob("*/*")), cache.DOWNLOADS_LIMIT)
+        cache.prune(files_in_cache(), cache.DOWNLOADS_LIMIT)
     return [found[ref] or cache.directory("downloads") / _entry_name(ref) for ref in refs]
+
+
+def files_in_cache() -> list[Path]:
+    """Another process may remove a folder meanwhile. `Path.glob` would then raise, and `glob.glob` goes on."""
+    downloads = cache.directory("downloads")
+    return [downloads / name for name in glob.glob("*/*", root_dir=downloads)]
 
 
 def has_its_hash(ref: PackageRef, path: Path) -> bool:
