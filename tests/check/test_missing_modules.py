@@ -90,6 +90,7 @@ MISSING = [("missing-module:pkg:module", "error")]
         "import sys\ntry:\n from . import _core\nexcept ImportError as error:\n print(error)\n sys.exit(1)",
         "error = None\ntry:\n from . import _core\nexcept ImportError as e:\n error = e\nif error:\n raise error",
         "import importlib.util\nif importlib.util.find_spec('pkg._core') is None:\n raise ImportError",
+        "import sys\nif 'sphinx' in sys.modules:\n _core = None\nelse:\n import pkg._core",
         BACK_ENDS,
     ],
 )
@@ -193,6 +194,41 @@ def test_a_library_that_is_sought_and_then_opened_is_one_finding(tmp_path, built
 )
 def test_a_pure_wheel_may_get_its_library_elsewhere(tmp_path, source):
     assert alarms(tmp_path, HERE + source, tag="py3-none-any") == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from . import _core\nsetattr(_core, 'name', 1)",
+        "names = globals()\nfrom . import _core",
+        "import pkgutil\n__path__ = pkgutil.extend_path(__path__, __name__)\nfrom ._core import run",
+    ],
+)
+def test_a_wheel_without_any_extension_gets_less_benefit_of_the_doubt(tmp_path, source):
+    assert alarms(tmp_path / "1", source) == MISSING
+    assert alarms(tmp_path / "2", source, tag="py3-none-any") == []
+
+
+def test_a_public_module_of_a_wheel_without_any_extension(tmp_path):
+    image = {"pkg/image.py": "try:\n from . import _core\nexcept ImportError:\n raise"}
+    assert alarms(tmp_path / "1", "", image) == MISSING
+    assert alarms(tmp_path / "2", "try:\n from . import image\nexcept ImportError:\n pass", image) == []
+
+
+def test_a_wheel_with_nothing_to_import(tmp_path):
+    def ids(folder, **options):
+        path = wheel(tmp_path / folder, "pkg", {"pkg-stubs/__init__.pyi": ""}, **options)
+        return [finding.id for finding in libclash.check(path).findings]
+
+    assert ids("1", tag=LINUX) == ["missing-module:pkg:everything"]
+    assert ids("2", tag=LINUX, requires=["pkg-core"]) == []
+    assert ids("3", tag="py3-none-any") == []
+
+
+def test_a_platform_wheel_that_is_left_to_the_machines_library(tmp_path):
+    source = HERE + "def load(found):\n if not found:\n  raise OSError('cannot find libpkg')\n ctypes.CDLL(found)"
+    assert alarms(tmp_path / "1", source) == [("missing-module:pkg:library", "warning")]
+    assert alarms(tmp_path / "2", source, tag="py3-none-any") == []
 
 
 def test_a_guard_that_ends_in_a_raise_is_no_guard(tmp_path, built):

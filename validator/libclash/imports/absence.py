@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from libclash import paths
 from libclash.binaries import c_api
 from libclash.binaries.model import Binary
+from libclash.imports import hollow
 from libclash.imports.events import Import, Raise
 from libclash.imports.finder import Finder, Kind, Module
 from libclash.imports.usage import sources_mentioning
@@ -22,6 +23,7 @@ from libclash.results import Location
 from libclash.sources.package import Form, Package
 
 _CHANGES_PACKAGE_PATH = re.compile(rb"__path__\s*(\+?=[^=]|\.(append|insert|extend)|\[:)|declare_namespace")
+_SHARES_ITS_NAMESPACE = re.compile(rb"__path__\s*=.*extend_path\(")
 _CHANGES_SEARCH_PATH = re.compile(rb"sys\.path\s*(\+?=[^=]|\.(append|insert|extend)|\[.*\]\s*=[^=])|addsitedir")
 _ADDS_A_FINDER = re.compile(rb"(meta_path|path_hooks)\s*(\+?=[^=]|\.(append|insert|extend)|\[)")
 _REGISTERS_A_MODULE = re.compile(rb"modules(?:\[(.*)\]\s*=[^=]|\.(?:setdefault|update)\((.*))")
@@ -163,13 +165,19 @@ class Absence:
         source = self._prefix.python_source(self._prefix.file(module.path) or module.path)
         last = name.rpartition(".")[2].encode()
         changes_path = _CHANGES_PACKAGE_PATH if "." in name else _CHANGES_SEARCH_PATH
+        is_hollow = hollow.lacks_extensions(self._prefix.owners[module.path])
+        if is_hollow:
+            source = _SHARES_ITS_NAMESPACE.sub(b"", source)
         if changes_path.search(source) or _ADDS_A_FINDER.search(source):
             return True
         for registration in _REGISTERS_A_MODULE.finditer(source):
             key = registration[1] or registration[2] or b""
             if last in key or not _FIXED_KEY.fullmatch(key):
                 return True
-        return maybe_attribute and bool(re.search(rb"setattr\(|\." + re.escape(last) + rb"\s*=[^=]", source))
+        if not maybe_attribute:
+            return False
+        sets_any_name = b"setattr(" in source and not (is_hollow and last.startswith(b"_"))
+        return sets_any_name or bool(re.search(rb"""[."']""" + re.escape(last) + rb"""(\s*=[^=]|["'],)""", source))
 
     def _has_means_to_register(self, extension: Module, owner: Package) -> bool:
         """Whether an extension, or a library of its package, has the means to add a module."""

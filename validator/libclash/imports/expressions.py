@@ -128,7 +128,7 @@ class Expressions(abc.ABC):
                 return plain.operate(operation, self.value(left, scope), self.value(right, scope))
             case ast.Compare(left, operations, others):
                 operands = [self.value(operand, scope) for operand in (left, *others)]
-                return plain.builtin("all", [list(map(_compare, operations, operands, operands[1:]))], {})
+                return plain.builtin("all", [list(map(self._compare, operations, operands, operands[1:]))], {})
             case ast.IfExp(test, chosen, other):
                 is_true = truth(self.value(test, scope))
                 if is_true is None:
@@ -141,6 +141,17 @@ class Expressions(abc.ABC):
             case ast.Subscript(container, key):
                 return self._subscript(self.value(container, scope), key, scope)
         return UNKNOWN
+
+    def _compare(self, operation: ast.cmpop, left: Any, right: Any) -> Any:
+        if right == External("os.environ"):
+            return isinstance(operation, ast.NotIn)
+        # What is not installed has not been imported.
+        if right == External("sys.modules") and isinstance(left, str) and self._is_not_installed(left):
+            return isinstance(operation, ast.NotIn)
+        return plain.operate(operation, left, right)
+
+    def _is_not_installed(self, module: str) -> bool:
+        return not module.startswith("_") and not self.world.finder.is_importable(module.partition(".")[0])
 
     def _short_circuit(self, operands: list[ast.expr], scope: Scope, *, decisive: bool) -> Any:
         """Evaluate `and` or `or`. `decisive` is the truth at which it stops."""
@@ -283,9 +294,3 @@ class Expressions(abc.ABC):
                 entry = self.lazy(key, scope) if type(table) is dict else None
                 if isinstance(entry, str):
                     table[entry] = value
-
-
-def _compare(operation: ast.cmpop, left: Any, right: Any) -> Any:
-    if isinstance(right, External) and right.name == "os.environ":
-        return isinstance(operation, ast.NotIn)
-    return plain.operate(operation, left, right)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from libclash import paths
-from libclash.imports import compiled, outline, rehearsal
+from libclash.imports import compiled, hollow, outline, rehearsal
 from libclash.imports.absence import Absence
 from libclash.imports.events import Event, Import, Raise, Unresolved, flatten
 from libclash.imports.finder import Finder, Kind, Module
@@ -24,7 +24,8 @@ from libclash.sources.prefix import Prefix
 _MODULES_PER_THREAD = 8
 _DEEPEST_EVALUATION = 200
 _STAR_IMPORT = re.compile(r"import\s*\*")
-_BINDS_ANY_NAME = re.compile(r"__getattr__|\b(globals|locals|vars|exec|setattr)\(|__dict__|sys\.modules")
+_ANSWERS_ANY_NAME = re.compile(r"__getattr__|sys\.modules")
+_COPIES_NAMES = re.compile(r"\b(globals|locals|vars|exec|setattr)\(|__dict__")
 
 
 class Modules:
@@ -129,10 +130,15 @@ class Modules:
         else:
             # The text holds the name anyway, in the very statement that asks. Only what comes before can bind it.
             source = "\n".join(source.split("\n")[:line])
-            definition = rf"\b(def|class|as|global)\s+{name}\b|\b{name}\s*(:.*)?=[^=]"
+            definition = rf"\b(def|class|as|global)\s+{name}\b|\b{name}\s*(:.*)?=[^=]|[\"']{name}[\"']"
             is_named = name in asking.names or re.search(definition, source) is not None
         comes_with_a_star = not name.startswith("_") and _STAR_IMPORT.search(source) is not None
-        return is_named or comes_with_a_star or _BINDS_ANY_NAME.search(source) is not None
+        if is_named or comes_with_a_star or _ANSWERS_ANY_NAME.search(source):
+            return True
+        # Private names are copied from an extension, if at all.
+        owner = self.prefix.owners.get(module.path)
+        has_none_to_copy = name.startswith("_") and owner is not None and hollow.lacks_extensions(owner)
+        return not has_none_to_copy and _COPIES_NAMES.search(source) is not None
 
     def offers(self, package: str, name: str) -> bool:
         """Whether a package's __init__.py has a name in quotes, as in `__all__` or a list of lazy submodules."""

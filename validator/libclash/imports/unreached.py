@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from libclash import paths
+from libclash.imports import hollow
 from libclash.imports.absence import Lack, Missing
 from libclash.imports.finder import Finder, Kind, Module
 from libclash.imports.modules import Modules
@@ -19,6 +20,7 @@ from libclash.sources.prefix import Prefix
 # At a module's top level: `from .a._b import c`, `from pkg import _b` and `import pkg._b`.
 _PRIVATE_IMPORT = re.compile(rb"\n(?:from ([\w.]*\b_\w+) import|from ([\w.]+) import (_\w+)|import ([\w.]+\._\w+))")
 _MOST_WALKS = 40
+_NOT_PUBLIC = ("_", "test", "setup", "conftest", "example", "doc")
 
 
 class _EveryLoadWorks:
@@ -47,6 +49,7 @@ def missing_in(package: Package, modules: Modules, simulated: Collection[str]) -
     """Yield each public module of a package that cannot be imported, with what it lacks."""
     finder = modules.finder
     names = [name for name in _worth_following(package, modules) if name not in simulated]
+    done_without: set[str] = set()
     for name in list(dict.fromkeys(names))[:_MOST_WALKS]:
         module = finder.find(name)
         if module is None:
@@ -55,11 +58,13 @@ def missing_in(package: Package, modules: Modules, simulated: Collection[str]) -
         walk = ImportWalk(modules, loads)
         walk.start_python()
         walk.import_module(name)
+        if "." not in name:
+            done_without |= walk.done_without
         # Where an order imports the package, the loader has already met what is absent.
         is_loader_asked = name.partition(".")[0] in simulated
         for missing in walk.missing if is_loader_asked else [*walk.missing, *_absent_libraries(loads, modules)]:
             # An optional part may import what it likes.
-            is_excused = missing.lack is Lack.REQUIREMENT and "." in name
+            is_excused = "." in name and (missing.lack is Lack.REQUIREMENT or missing.name in done_without)
             if modules.prefix.owners[missing.needed_by] is package and not is_excused:
                 yield module, missing
 
@@ -79,7 +84,11 @@ def _worth_following(package: Package, modules: Modules) -> Iterator[str]:
         if package.promises and not package.is_conda and not has_natives:
             yield from _top_level_modules(package, modules)
         return
-    yield from _top_level_modules(package, modules)
+    top_level = _top_level_modules(package, modules)
+    yield from top_level
+    if hollow.lacks_extensions(package):
+        for top in top_level:
+            yield from _public_submodules(top, modules.finder)
     if package.promises:
         for path, source in python_sources(package):
             name = modules.finder.name_of(path) if _imports_something_absent(path, source, modules) else None
@@ -94,9 +103,18 @@ def _top_level_modules(package: Package, modules: Modules) -> list[str]:
     for path in package.files:
         if path.endswith(".py") and site in (paths.parent(path), paths.parent(path.removesuffix("/__init__.py"))):
             name = modules.finder.name_of(path)
-            if name and not name.startswith(("_", "test", "setup", "conftest", "example", "doc")):
+            if name and not name.startswith(_NOT_PUBLIC):
                 names.append(name)
     return [name for name in names if name.lower() == package.name.replace("-", "_")] or names
+
+
+def _public_submodules(name: str, finder: Finder) -> Iterator[str]:
+    package = finder.find(name)
+    for folder in package.folders if package else ():
+        for entry in sorted(finder.prefix.listdir(folder) or ()):
+            last = entry.removesuffix(".py")
+            if last.isidentifier() and not last.startswith(_NOT_PUBLIC):
+                yield f"{name}.{last}"
 
 
 def _imports_something_absent(path: str, source: bytes, modules: Modules) -> bool:

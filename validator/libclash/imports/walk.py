@@ -62,6 +62,8 @@ class ImportWalk:
         self.unresolved: list[Skipped] = []
         self.missing: list[Missing] = []
         """What the imports lack and cannot do without."""
+        self.done_without: set[str] = set()
+        """The names of what they lack and can do without."""
         self._modules = modules
         self._begun: list[Module] = []
         self._finder = modules.finder
@@ -177,7 +179,9 @@ class ImportWalk:
         self._fail()
 
     def _note_missing(self, missing: Missing | None) -> None:
-        if missing and not self._attempts:
+        if missing and self._attempts:
+            self.done_without.add(missing.name)
+        elif missing:
             self.missing.append(missing)
 
     def _enter(self, module: Module, line: int) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from libclash.imports import unreached
+from libclash.imports import hollow, unreached
 from libclash.imports.absence import Lack, Missing
 from libclash.imports.finder import Module
 from libclash.request import Imports
@@ -13,6 +13,7 @@ from libclash.sources.package import Form, Package
 
 RULE = "missing-module"
 _MOST_LINES = 8
+_INSTALL_IT = "Have the build install the native code into the package, and fail if compiling it fails."
 
 
 @dataclass
@@ -53,13 +54,43 @@ def run(scene: Scene) -> Iterator[Judgement]:
                 gap.raise_to(_severity_if_unreached(scene, module, missing))
     for (package, lack), gap in gaps.items():
         yield _judge(scene, package, lack, gap)
+    explained = {package for package, lack in gaps if lack is not Lack.REQUIREMENT}
+    for package in scene.prefix.packages:
+        if package.judged and package not in explained:
+            yield from _judge_if_hollow(scene, package)
+
+
+def _judge_if_hollow(scene: Scene, package: Package) -> Iterator[Judgement]:
+    """Judge a platform wheel without native code, in which no import is seen to fail."""
+    if hollow.holds_nothing(package):
+        yield scene.judge(
+            RULE,
+            Severity.ERROR,
+            [package.name, "everything"],
+            message=f"{package} is tagged as holding extension modules, but holds nothing to import.",
+            remedy=_INSTALL_IT,
+            files=[],
+        )
+        return
+    opener = hollow.module_wanting_a_library(package)
+    if opener:
+        yield scene.judge(
+            RULE,
+            Severity.WARNING,
+            [package.name, "library"],
+            message=f"{package} is tagged for one platform, but holds no native code.\n"
+            f"{scene.prefix.short(opener)} opens a library. That works only where the machine has it.",
+            remedy=f"{_INSTALL_IT} If the library is meant to be the machine's, tag the wheel py3-none-any.",
+            files=[opener],
+        )
 
 
 def _severity_if_unreached(scene: Scene, module: Module, missing: Missing) -> Severity:
     """Weigh a part that the package does not import itself. Many hold one for a back end that was not built."""
     parent, _, last = module.name.rpartition(".")
     was_built = missing.lack is not Lack.LIBRARY and bool(missing.files)
-    if not parent or was_built:
+    has_lost_its_extensions = hollow.lacks_extensions(scene.prefix.owners[missing.needed_by])
+    if not parent or was_built or has_lost_its_extensions:
         return Severity.ERROR
     if "." in parent or not module.folders:
         return Severity.NOTE
@@ -119,4 +150,4 @@ def _remedy(package: Package, missing: Missing) -> str:
         return f"Reinstall {package.name} for this Python. If that does not help, use another release."
     if missing.lack is Lack.MODULE and missing.files:
         return "Build it with the Python and for the platform that the package is tagged for, in a clean build folder."
-    return "Have the build install it into the package, and fail if compiling it fails."
+    return _INSTALL_IT
