@@ -11,7 +11,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from libclash.imports.bulk import without_bulk
+
 LARGEST_SOURCE = 16 << 20
+MOST_PARSED = 512 << 10
+"""The characters of one module's top level, or of one function or class, that are parsed. Each can cost 500 bytes."""
 
 # Runs to the next line that starts in column 0 outside a string. No branch can fail late, so it never backtracks far.
 _STATEMENT = re.compile(
@@ -36,9 +40,10 @@ class Definition:
 
 @dataclass(frozen=True)
 class Unreadable:
-    """Source that could hold a load but does not parse."""
+    """Source that could hold a load but is not parsed."""
 
     lineno: int
+    why: str = "its source does not parse"
 
 
 Statement = ast.stmt | Definition | Unreadable
@@ -49,7 +54,14 @@ class _Piece(NamedTuple):
     text: str
 
 
+def _size(text: str) -> int:
+    return len(text) - text.count("\n")
+
+
 def parse(text: str) -> list[ast.stmt] | None:
+    text = without_bulk(text)
+    if _size(text) > MOST_PARSED:
+        return None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -61,6 +73,8 @@ def parse(text: str) -> list[ast.stmt] | None:
 @functools.lru_cache(maxsize=1024)
 def outline(text: str) -> Sequence[Statement]:
     """Return a module's top-level statements. They are remembered, because `fix` reads the same source again."""
+    if len(text) > MOST_PARSED:
+        text = without_bulk(text)
     definitions: list[Statement] = []
     others: list[_Piece] = []
     skeleton: list[str] = []
@@ -87,12 +101,24 @@ def outline(text: str) -> Sequence[Statement]:
 
 
 def _parse_each(pieces: list[_Piece]) -> Iterator[Statement]:
-    """The source may have the syntax of a newer Python than ours, so keep each statement that parses alone."""
+    """Keep each statement that parses alone: the source may be for a newer Python than ours, or very large.
+
+    Statements that can load have an allowance of their own, so that generated ones cannot crowd them out.
+    """
+    allowances = {True: MOST_PARSED // 4, False: MOST_PARSED}
+    has_left_out_a_load = False
     for line, text in pieces:
+        can_load = _CAN_LOAD.search(text) is not None
+        if _size(text) > allowances[can_load]:
+            if can_load and not has_left_out_a_load:
+                has_left_out_a_load = True
+                yield Unreadable(line, "it has too much code at its top level to follow")
+            continue
+        allowances[can_load] -= _size(text)
         statements = parse(text)
         if statements is not None:
             yield from (ast.increment_lineno(statement, line - 1) for statement in statements)
-        elif _CAN_LOAD.search(text):
+        elif can_load:
             yield Unreadable(line)
 
 

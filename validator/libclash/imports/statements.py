@@ -37,7 +37,7 @@ class Evaluator(Importing):
             if isinstance(statement, Definition):
                 scope.names[statement.name] = Code(statement, scope)
             elif isinstance(statement, Unreadable):
-                events.append(Unresolved("its source does not parse", self.line))
+                events.append(Unresolved(statement.why, self.line))
             else:
                 self._run_top_level(statement, scope)
         return events

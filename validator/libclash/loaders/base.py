@@ -1,6 +1,7 @@
 """What the loader models share: the list of images, a search over candidates, and undoing a failed load."""
 
 import abc
+import itertools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -34,6 +35,17 @@ class Candidate(NamedTuple):
 
     path: str
     route: Route
+
+
+Folders = tuple[Candidate, ...]
+"""The folders that a search goes through, in order."""
+
+
+def each_once(folders: Iterable[Candidate]) -> Folders:
+    first: dict[str, Candidate] = {}
+    for folder in folders:
+        first.setdefault(folder.path, folder)
+    return tuple(first.values())
 
 
 class Found(NamedTuple):
@@ -98,6 +110,7 @@ class Loader(abc.ABC):
         self.by_name: dict[str, Image] = {}
         """Each name that a loaded image answers to."""
         self._by_file: dict[object, Image] = {}
+        self._inherited: dict[Image, Folders] = {}
         self.dll_directories: list[str] = []
         """The folders of `os.add_dll_directory`, the latest first. Windows promises no order, but searches so."""
         self.path_folders: list[str] = []
@@ -187,12 +200,23 @@ class Loader(abc.ABC):
             self.by_name.setdefault(alias, image)
         return image
 
-    def run_path_holders(self, requester: Image) -> list[Image]:
-        """Return the images whose run paths can serve a request: the requester, its ancestors, then the program."""
-        holders = list(requester.ancestry())
-        if self.main not in holders:
-            holders.append(self.main)
-        return holders
+    def inherited_folders(self, image: Image) -> Folders:
+        """Return the run paths that can serve an image's requests: its own, its ancestors', then the program's.
+
+        Each folder is there once, since a second look would find nothing new. So a long chain costs no more a link.
+        """
+        unknown = list(itertools.takewhile(lambda holder: holder not in self._inherited, image.ancestry()))
+        for holder in reversed(unknown):
+            above = () if holder is self.main else self.inherited_folders(holder.parent or self.main)
+            key = "inherited", holder.path, holder.opened_as, above
+            if key not in self.machine.memo:
+                self.machine.memo[key] = each_once([*self.handed_down(holder), *above])
+            self._inherited[holder] = self.machine.memo[key]
+        return self._inherited[image]
+
+    def handed_down(self, holder: Image) -> Iterable[Candidate]:
+        """Return the folders of an image that also serve the images that it loads."""
+        return ()
 
     def rpaths_of(self, image: Image) -> tuple[str, ...]:
         if image.binary:

@@ -142,12 +142,16 @@ class Dyld(TwoLevelLoader):
         return systems.DYLD_FALLBACK_FOLDERS if (sdk or ()) < systems.DYLD_NO_FALLBACK_FROM_SDK else ()
 
     def _rpath_candidates(self, tail: str, asker: Image) -> Iterator[Candidate]:
-        for holder in self.run_path_holders(asker):
-            for rpath in (*self.rpaths_of(holder), *self.rpaths_to_come(holder)):
-                folder = self._expand(rpath, holder)
-                if folder is not None:
-                    route = Route(f"LC_RPATH {rpath} of {holder.name or 'python'}", is_builders_choice=True)
-                    yield Candidate(paths.join(folder, tail), route)
+        for folder, route in self.inherited_folders(asker):
+            yield Candidate(paths.join(folder, tail), route)
+
+    def handed_down(self, holder: Image) -> Iterator[Candidate]:
+        for rpath in (*self.rpaths_of(holder), *self.rpaths_to_come(holder)):
+            folder = self._expand(rpath, holder)
+            if folder is not None:
+                yield Candidate(
+                    folder, Route(f"LC_RPATH {rpath} of {holder.name or 'python'}", is_builders_choice=True)
+                )
 
     def _expand(self, path: str, holder: Image) -> str | None:
         """Return a path without its leading token, or None if it leads to a Python whose place is unknown."""

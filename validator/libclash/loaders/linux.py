@@ -1,5 +1,6 @@
 """Linux: glibc (elf/dl-load.c, dl-lookup.c, dl-version.c) and musl (ldso/dynlink.c)."""
 
+import collections
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -7,15 +8,15 @@ from typing import NamedTuple
 from libclash import paths
 from libclash.binaries.model import Binary, Dependency
 from libclash.knowledge import c_library, conda_forge, distribution_libraries, systems
-from libclash.loaders.base import Candidate, Found, Loader, Mark
+from libclash.loaders.base import Candidate, Folders, Found, Loader, Mark, each_once
 from libclash.loaders.process import BY_LOADED_NAME, BY_OWN_PATH, FROM_SYSTEM, Fault, Image, Link, Route, Scope
 from libclash.sources import conda_libraries
 from libclash.sources.package import Form
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 _BY_LIBRARY_PATH = Route("LD_LIBRARY_PATH")
-Folders = tuple[Candidate, ...]
-"""The folders that a search goes through, in order."""
+_MOST_BOUND_IN_PAIRS = 64
+"""What each pair of binaries shares is remembered for later processes, but the pairs grow with the square."""
 
 
 class _Lookup(NamedTuple):
@@ -24,6 +25,14 @@ class _Lookup(NamedTuple):
     bound: dict[int, frozenset[str]]
     """By the provider's position in the scope."""
     undefined: frozenset[str]
+
+
+def _lookup_from(binary: Binary, position_of: dict[str, int]) -> _Lookup:
+    by_position = collections.defaultdict(set)
+    for name in binary.imports.set:
+        by_position[position_of.get(name, -1)].add(name)
+    undefined = frozenset(by_position.pop(-1, ()))
+    return _Lookup({position: frozenset(by_position[position]) for position in sorted(by_position)}, undefined)
 
 
 class Glibc(Loader):
@@ -150,23 +159,26 @@ class Glibc(Loader):
     def _search_path(self, requester: Image) -> Folders:
         """Return the folders that exist among those of a requester. They depend only on the chain that loaded it."""
         if requester not in self._search_paths:
-            key = "folders", *(holder.opened_as for holder in self.run_path_holders(requester))
+            inherited = self.inherited_folders(requester)
+            key = "folders", requester.opened_as, inherited
             if key not in self.machine.memo:
-                folders = filter(self._may_exist, self._folders(requester))
-                self.machine.memo[key] = tuple(dict.fromkeys(folders))
+                self.machine.memo[key] = each_once(filter(self._may_exist, self._folders(requester, inherited)))
             self._search_paths[requester] = self.machine.memo[key]
         return self._search_paths[requester]
 
     def _may_exist(self, folder: Candidate) -> bool:
         return bool(self.system.outside) or self.prefix.real(folder.path) is not None
 
-    def _folders(self, requester: Image) -> Iterator[Candidate]:
-        """DT_RPATH is inherited, but counts only in a file without DT_RUNPATH, and for a requester without it."""
+    def handed_down(self, holder: Image) -> Iterator[Candidate]:
+        """DT_RPATH is inherited, but counts only in a file without DT_RUNPATH."""
+        if _runpaths(holder) is None:
+            yield from self._run_path_folders("DT_RPATH", self.rpaths_of(holder), holder)
+
+    def _folders(self, requester: Image, inherited: Folders) -> Iterator[Candidate]:
+        """A requester with DT_RUNPATH uses no DT_RPATH, not even an inherited one."""
         runpaths = _runpaths(requester)
         if runpaths is None:
-            for holder in self.run_path_holders(requester):
-                if _runpaths(holder) is None:
-                    yield from self._run_path_folders("DT_RPATH", self.rpaths_of(holder), holder)
+            yield from inherited
         yield from self._library_path_folders()
         yield from self._run_path_folders("DT_RUNPATH", runpaths or (), requester)
         yield from self._run_path_folders("DT_RPATH", self.rpaths_to_come(requester), requester)
@@ -193,14 +205,17 @@ class Glibc(Loader):
         searched = Scope(tuple(scope), frozenset(graph))
         providers = [image for image in scope if image.binary]
         offered = tuple(image.binary for image in providers if image.binary)
+        lookups: dict[Binary, _Lookup] = self.machine.symbols.setdefault(("lookups", offered), {})
+        unbound = [image.binary for image in new if image.binary and image.binary not in lookups]
+        if len(unbound) > _MOST_BOUND_IN_PAIRS:
+            lookups |= self._look_up_together(unbound, offered)
         for image in new:
             image.scope = searched
             if image.binary is None or not self._check_versions(image):
                 continue
-            key = image.binary, offered
-            if key not in self.machine.symbols:
-                self.machine.symbols[key] = self._look_up(image.binary, offered)
-            lookup: _Lookup = self.machine.symbols[key]
+            if image.binary not in lookups:
+                lookups[image.binary] = self._look_up(image.binary, offered)
+            lookup = lookups[image.binary]
             image.bound = {providers[position]: symbols for position, symbols in lookup.bound.items()}
             if lookup.undefined:
                 self._settle(image, lookup.undefined, scope)
@@ -231,6 +246,23 @@ class Glibc(Loader):
                 bound[position] = found
                 lacking -= found
         return _Lookup(bound, lacking)
+
+    def _look_up_together(self, binaries: list[Binary], offered: tuple[Binary, ...]) -> dict[Binary, _Lookup]:
+        """Return what `_look_up` would for each binary, in one pass over the providers."""
+        lacking = {name for binary in binaries for name in binary.imports.set}
+        versioned = collections.defaultdict(set)
+        for name in lacking:
+            if "@" in name:
+                versioned[name.partition("@")[0]].add(name)
+        bare_names = set(versioned)
+        position_of: dict[str, int] = {}
+        for position, provider in enumerate(offered):
+            found = lacking & provider.exports.set
+            for bare_name in bare_names & self._answering_any_version(provider):
+                found |= versioned[bare_name] & lacking
+            position_of |= dict.fromkeys(found, position)
+            lacking -= found
+        return {binary: _lookup_from(binary, position_of) for binary in binaries}
 
     def _matches(self, binary: Binary, provider: Binary) -> frozenset[str]:
         """Return the imports that a provider can answer. A definition without a version answers a request for any."""
@@ -284,14 +316,15 @@ class Musl(Glibc):
         """musl ignores the SONAME: an image answers only to the names that it was searched for by."""
         return []
 
-    def _folders(self, requester: Image) -> Iterator[Candidate]:
+    def handed_down(self, holder: Image) -> Iterator[Candidate]:
+        runpaths = _runpaths(holder)
+        if runpaths:
+            return self._run_path_folders("DT_RUNPATH", runpaths, holder)
+        return self._run_path_folders("DT_RPATH", self.rpaths_of(holder), holder)
+
+    def _folders(self, requester: Image, inherited: Folders) -> Iterator[Candidate]:
         yield from self._library_path_folders()
-        for holder in self.run_path_holders(requester):
-            runpaths = _runpaths(holder)
-            if runpaths:
-                yield from self._run_path_folders("DT_RUNPATH", runpaths, holder)
-            else:
-                yield from self._run_path_folders("DT_RPATH", self.rpaths_of(holder), holder)
+        yield from inherited
 
     def _check_versions(self, image: Image) -> bool:
         return True

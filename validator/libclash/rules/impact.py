@@ -127,12 +127,9 @@ def _touches_a_judged_package(scene: Scene, failure: Failure) -> bool:
 def of_files(scene: Scene, files: Collection[str]) -> Impact:
     """Return the impact of files that the loader would refuse."""
     impact = Impact()
-    refused = set(files)
-    for process in scene.processes:
-        causes = [image.cause for image in (*process.images, *process.dropped) if image.path in refused]
-        causes += [link.cause for link in process.links if link.unfit in refused and not link.reused]
-        for cause in causes:
-            impact.add(scene, process, cause)
+    meetings = [meeting for path in set(files) for meeting in scene.meetings.get(path, ())]
+    for meeting in sorted(meetings, key=lambda meeting: meeting.number):
+        impact.add(scene, meeting.process, meeting.cause)
     return impact
 
 

@@ -1,8 +1,10 @@
 """What rules look at, and what they return."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -12,7 +14,7 @@ from libclash.demangle import demangle
 from libclash.imports.modules import Modules
 from libclash.knowledge import runtimes
 from libclash.loaders.base import Machine
-from libclash.loaders.process import Failure, Image, Phase, Process
+from libclash.loaders.process import Cause, Failure, Image, Phase, Process
 from libclash.loaders.system import System
 from libclash.request import Imports, Request
 from libclash.results import Finding, FindingPart, Location, Severity, Verdict
@@ -30,6 +32,15 @@ class Judgement:
     """How it moves the verdict of each order."""
     failures: tuple[Failure, ...] = ()
     """The failed loads behind it, for a repair to work from."""
+
+
+class Meeting(NamedTuple):
+    """A load that opened a file, or passed over it as unfit."""
+
+    number: int
+    """Its place among all meetings, process by process."""
+    process: Process
+    cause: Cause
 
 
 @dataclass
@@ -56,6 +67,18 @@ class Scene:
                 if image.inside and image.binary:
                     binaries[image.path] = image.binary
         return binaries
+
+    @functools.cached_property
+    def meetings(self) -> dict[str, list[Meeting]]:
+        """By the file's path."""
+        meetings: dict[str, list[Meeting]] = {}
+        numbers = itertools.count()
+        for process in self.processes:
+            met = [(image.path, image.cause) for image in (*process.images, *process.dropped)]
+            met += [(link.unfit, link.cause) for link in process.links if link.unfit and not link.reused]
+            for path, cause in met:
+                meetings.setdefault(path, []).append(Meeting(next(numbers), process, cause))
+        return meetings
 
     @functools.cached_property
     def present(self) -> frozenset[str]:
