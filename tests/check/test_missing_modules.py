@@ -125,6 +125,20 @@ def test_what_an_extension_or_a_requirement_may_add_is_not_missing(tmp_path, bui
     assert alarms(tmp_path / "4", source, {CORE: built["core"]}, requires=["numpy"]) == MISSING
 
 
+@pytest.mark.parametrize(("attribute", "expected"), [("modules", []), ("argv", MISSING)])
+def test_an_extension_that_imports_sys_may_register_only_if_it_names_modules(tmp_path, attribute, expected):
+    body = f'PyImport_ImportModule("sys"); return "{attribute}";'
+    core = elf(tmp_path / "core", "void PyImport_ImportModule(); char *PyInit__core() {" + body + "}")
+    assert alarms(tmp_path, "from . import _core\nimport pkg.extra", {CORE: core}) == expected
+
+
+def test_a_stub_shows_that_an_extension_was_lost(tmp_path, built):
+    source = "from . import _core\ndef __getattr__(name): ...\nfrom . import extra"
+    files = {CORE: built["registering"], "pkg/_core.pyi": "", "pkg/extra.pyi": ""}
+    assert alarms(tmp_path / "1", source, files) == []
+    assert alarms(tmp_path / "2", source, files | {"pkg/_fast.so": built["fast"], "pkg/_fast.pyi": ""}) == MISSING
+
+
 @pytest.mark.parametrize("suffix", ["cpython-312-x86_64-linux-gnu.so", "cpython-311-x86_64-linux-musl.so", "pyd"])
 def test_an_extension_named_for_another_python_or_libc(tmp_path, built, suffix):
     assert alarms(tmp_path, "from ._core import run", {f"pkg/_core.{suffix}": built["core"]}) == MISSING

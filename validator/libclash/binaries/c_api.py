@@ -18,3 +18,10 @@ def symbols_used(binary: Binary) -> frozenset[str]:
 
 def is_cython(binary: Binary) -> bool:
     return python_api.CYTHON in binary.runtime_markers
+
+
+def can_reach_sys_modules(binary: Binary) -> bool:
+    used = symbols_used(binary)
+    if python_api.MODULE_REGISTRATION & used:
+        return True
+    return python_api.IMPORT_BY_C_STRING in used and python_api.SYS_MODULES in binary.runtime_markers

@@ -30,6 +30,8 @@ def scan(window: Window, sections: Iterable[tuple[int, int]], *, extension: bool
     for offset, size in list(sections)[:_MOST_SECTIONS]:
         for chunk in window.chunks(offset, size, overlap=_LONGEST):
             markers.update(family for marker, family in MARKERS.items() if marker in chunk)
+            if python_api.SYS_MODULES_MARKER in chunk:
+                markers.add(python_api.SYS_MODULES)
             if extension:
                 modules += _DOTTED_NAME.findall(chunk)
                 modules += _MYPYC_MODULE.findall(chunk) if python_api.MYPYC_SUFFIX.encode() in chunk else []

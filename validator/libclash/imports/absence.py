@@ -84,10 +84,12 @@ class Absence:
             return None
         earlier = [module for module in imported if self._prefix.owners.get(module.path) is owner]
         extensions = [module for module in earlier if module.kind is Kind.EXTENSION and module != importer]
-        if not other_builds and any(self._may_register(module, owner) for module in extensions):
+        was_a_file = bool(other_builds) or self._finder.is_stub_of_a_lost_extension(name)
+        if not was_a_file and any(self._may_register(module, owner) for module in extensions):
             return None
+        maybe_attribute = statement.maybe_attribute and not was_a_file
         sources = [module for module in earlier if module.kind is Kind.SOURCE]
-        if any(self._may_make(module, name, statement.maybe_attribute) for module in sources):
+        if any(self._may_make(module, name, maybe_attribute) for module in sources):
             return None
         return Missing(lack, name, importer.path, statement.line, other_builds)
 
@@ -185,7 +187,7 @@ class Absence:
         if binary is None or c_api.is_cython(binary):
             return False
         candidates = [binary, *self._libraries_of(owner)]
-        return any(python_api.MODULE_REGISTRATION & c_api.symbols_used(candidate) for candidate in candidates)
+        return any(map(c_api.can_reach_sys_modules, candidates))
 
     def _libraries_of(self, owner: Package) -> list[Binary]:
         binaries = filter(None, (self._binary(path) for path, _ in owner.natives(self._site_packages)))

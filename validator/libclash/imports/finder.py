@@ -186,6 +186,20 @@ class Finder:
             }
         return self._extensions_by_folder[folder]
 
+    def is_stub_of_a_lost_extension(self, name: str) -> bool:
+        """Whether only the .pyi file of a module is there, in a folder where such files stand beside extensions.
+
+        A folder's only extension may well make the other modules, so it takes two to show the habit.
+        """
+        package, _, last = name.rpartition(".")
+        for folder in self._folders_of(package) if package else ():
+            if self._has_stub(folder, last) and not self.find(name):
+                return sum(self._has_stub(folder, other) for other in self._extensions_in(folder)) >= 2
+        return False
+
+    def _has_stub(self, folder: str, stem: str) -> bool:
+        return self.prefix.file(paths.join(folder, f"{stem}.pyi")) is not None
+
     def name_of(self, path: str) -> str | None:
         """Return the name under which a source or extension file is imported, if it can be."""
         last = paths.base_name(path).removesuffix(".py") if path.endswith(".py") else self.extension_name(path)

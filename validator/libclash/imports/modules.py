@@ -133,7 +133,11 @@ class Modules:
             definition = rf"\b(def|class|as|global)\s+{name}\b|\b{name}\s*(:.*)?=[^=]|[\"']{name}[\"']"
             is_named = name in asking.names or re.search(definition, source) is not None
         comes_with_a_star = not name.startswith("_") and _STAR_IMPORT.search(source) is not None
-        if is_named or comes_with_a_star or _ANSWERS_ANY_NAME.search(source):
+        if is_named or comes_with_a_star:
+            return True
+        if self.finder.is_stub_of_a_lost_extension(f"{package}.{name}"):
+            return False
+        if _ANSWERS_ANY_NAME.search(source):
             return True
         # Private names are copied from an extension, if at all.
         owner = self.prefix.owners.get(module.path)

@@ -10,9 +10,13 @@ INIT_PREFIXES = ("PyInit_", "PyModExport_", "_cffi_pypyinit_")
 
 MODULE_REGISTRATION = frozenset(
     {"PyImport_AddModule", "PyImport_AddModuleObject", "PyImport_AddModuleRef", "PyImport_GetModuleDict"}
-    | {"PyImport_Import", "PyImport_ImportModule", "PySys_GetObject"}
+    | {"PyImport_Import", "PySys_GetObject"}
 )
 """The functions through which C code can reach sys.modules."""
+IMPORT_BY_C_STRING = "PyImport_ImportModule"
+"""Nearly every extension calls this. It leads to sys.modules only with the string below."""
+SYS_MODULES = "sys.modules"
+SYS_MODULES_MARKER = b"modules"
 
 MYPYC_SUFFIX = "__mypyc"
 CYTHON = "cython"
