@@ -1,9 +1,20 @@
 """ELF -> Binary, read as the dynamic loader reads it: through the program headers."""
 
-from libclash.binaries import partners, strings
+from dataclasses import replace
+
+from libclash.binaries import local_types, partners, strings
 from libclash.binaries.elf_dynamic import Dynamic
 from libclash.binaries.elf_layout import PF_W, PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, Elf, ElfSection, Tag
-from libclash.binaries.model import Alignment, Binary, Dependency, MalformedError, Names, Role, has_module_init
+from libclash.binaries.model import (
+    Alignment,
+    Binary,
+    Dependency,
+    MalformedError,
+    Names,
+    Partners,
+    Role,
+    has_module_init,
+)
 from libclash.binaries.window import Window
 from libclash.platforms import OS
 
@@ -41,7 +52,6 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
     is_extension = has_module_init(symbols.exports)
     constants = _constants(elf, sections)
     found = strings.scan(elf.window, constants, extension=is_extension)
-    code = [(load.offset, load.file_size) for load in elf.loads if load.flags & PF_X]
     return Binary(
         OS.LINUX,
         elf.machine,
@@ -53,6 +63,7 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
         exports=Names(symbols.exports),
         export_traits=bytes(symbols.export_traits),
         data_sizes=bytes(symbols.data_sizes),
+        small_values=symbols.small_values,
         unversioned=Names(symbols.unversioned),
         imports=Names(symbols.imports),
         lazy_imports=Names(symbols.lazy_imports),
@@ -62,12 +73,20 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
         runtime_markers=found.runtime_markers,
         is_extension=is_extension,
         python_modules=found.python_modules,
-        partners=partners.read(elf.window, elf.machine, partners.Sections(constants, [], code)),
+        partners=_partners(elf, constants),
         alignment=_alignment(elf),
         executable_stack=_has_executable_stack(elf),
         static_tls=dynamic.static_tls(),
         descriptor_tls=dynamic.descriptor_tls(),
     )
+
+
+def _partners(elf: Elf, constants: partners.Ranges) -> Partners:
+    code = [(load.offset, load.file_size) for load in elf.loads if load.flags & PF_X]
+    found = partners.read(elf.window, elf.machine, partners.Sections(constants, [], code))
+    if found.type_registry is None:
+        return found
+    return replace(found, type_registry=local_types.leave_out(found.type_registry, elf))
 
 
 def _role(elf: Elf, dynamic: Dynamic, *, is_extension: bool) -> Role:

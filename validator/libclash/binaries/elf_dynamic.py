@@ -43,6 +43,7 @@ class ElfSymbols:
     exports: list[str] = field(default_factory=list)
     export_traits: bytearray = field(default_factory=bytearray)
     data_sizes: bytearray = field(default_factory=bytearray)
+    small_values: dict[str, int] = field(default_factory=dict)
     unversioned: list[str] = field(default_factory=list)
     imports: list[str] = field(default_factory=list)
     weak_imports: list[str] = field(default_factory=list)
@@ -53,6 +54,10 @@ class ElfSymbols:
         self.export_traits.append(traits)
         if traits & _DATA:
             self.data_sizes += (size & 0xFFFFFFFF).to_bytes(4, "little")
+
+    def add_value(self, name: str, value: int) -> None:
+        if value:
+            self.small_values[name] = value
 
 
 class Dynamic:
@@ -190,6 +195,8 @@ class Dynamic:
                 traits |= Trait.PROTECTED.value
             if traits & _DATA and (traits & _THREAD_LOCAL or any(address in part for part in writable)):
                 traits |= _MUTABLE
+            if binding == _STB_GNU_UNIQUE and size < self._elf.word_size and not traits & _THREAD_LOCAL:
+                found.add_value(name, self._value_at(address, size))
             # The file asks for its own definition by its full name, with the version if it has one.
             asked_for = traits | _LOOKED_UP if position in relocated and other & 3 != _STV_PROTECTED else traits
             # glibc answers a request without a version with the oldest one, even if that is hidden.
@@ -200,6 +207,13 @@ class Dynamic:
             elif self.defined_versions:
                 found.unversioned.append(name)
         return found
+
+    def _value_at(self, address: int, size: int) -> int:
+        """Return a variable's first value. One that takes no room in the file starts as zero."""
+        for load in self._elf.loads:
+            if load.address <= address <= load.address + load.file_size - size:
+                return int.from_bytes(self._window.read(load.offset + address - load.address, size), "little")
+        return 0
 
     def _symbol_rows(self, count: int) -> Iterable[tuple[int, ...]]:
         """Return each symbol's name, info, visibility, section, address and size."""

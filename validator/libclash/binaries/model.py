@@ -117,14 +117,25 @@ class ArrayApi:
 
 
 @dataclass(frozen=True)
+class TypeRegistry:
+    """How a file uses pybind11's registry of C++ classes. Classes are spelled `space::Name`."""
+
+    key: str
+    """Files share a registry if they have the same key."""
+    known_types: Names
+    """The classes for which it has run-time type information."""
+    shared_types: Names
+    """The classes that it seems to register for all modules to see."""
+    plain_names: Names
+    """Its strings that could name a top-level module."""
+
+
+@dataclass(frozen=True)
 class Partners:
     """What ties a file to other packages, beyond its symbols."""
 
     array_api: ArrayApi | None = None
-    type_registry: str | None = None
-    """The key of the pybind11 internals in which it registers classes."""
-    bound_types: tuple[str, ...] = ()
-    """The C++ classes that it seems to register there, as `space::Name`."""
+    type_registry: TypeRegistry | None = None
     uses_c_api_table: bool = False
     """It offers C functions to other extensions, or takes theirs, in the manner of Cython."""
     library_versions: Mapping[str, Version] = field(default_factory=dict)
@@ -165,6 +176,8 @@ class Binary:
     # ELF
     data_sizes: bytes = b""
     """The size of each export with Trait.DATA, in their order, as little-endian numbers of four bytes."""
+    small_values: Mapping[str, int] = field(default_factory=dict)
+    """The first value of each GNU-unique variable that is too small to be a pointer, unless that is zero."""
     runpaths: tuple[str, ...] | None = None
     unversioned: Names = NO_NAMES
     """In a file with versions, the exports that have none and so answer a request for any."""

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from libclash.binaries.model import ArrayApi, Partners
+from libclash.binaries import type_names
+from libclash.binaries.model import ArrayApi, Names, Partners, TypeRegistry
 from libclash.binaries.window import Window
 from libclash.knowledge import partners
 from libclash.platforms import Version
@@ -14,7 +15,6 @@ Ranges = list[tuple[int, int]]
 
 _OVERLAP = 256
 _MOST_RANGES = 8
-_MOST_TYPES = 4096
 _FIRST_MARKERS = (
     partners.ARRAY_CAPSULE,
     partners.TYPE_REGISTRY_PREFIX,
@@ -22,9 +22,6 @@ _FIRST_MARKERS = (
     *(known.marker for known in partners.VERSION_STRINGS),
 )
 _REGISTRY_KEY = re.compile(re.escape(partners.TYPE_REGISTRY_PREFIX) + rb"\w{1,120}")
-_WORD = re.compile(rb"\0(\w{3,200})(?=\0)")
-_ITANIUM_PART = re.compile(r"[1-9]\d{0,2}")
-_MICROSOFT_TYPE = re.compile(rb"\.\?A(?:[UV]|W4)((?:\w{1,100}@){1,8})@\0")
 
 # `import_array` calls entry 211 of NumPy's table, at offset 0x698, and compares the result with the version it needs.
 _X86_64_CHECK = re.compile(
@@ -57,13 +54,11 @@ def read(window: Window, machine: str, sections: Sections) -> Partners:
     if partners.ARRAY_CAPSULE in markers:
         array_api = _array_api(window, machine, sections)
     registry = None
-    if partners.TYPE_REGISTRY_PREFIX in markers and _holds(window, sections.strings, partners.TYPE_REGISTRATION):
-        key = _search(window, sections.strings, _REGISTRY_KEY)
-        registry = key[0].decode() if key else None
+    if partners.TYPE_REGISTRY_PREFIX in markers:
+        registry = _type_registry(window, sections)
     return Partners(
         array_api=array_api,
         type_registry=registry,
-        bound_types=_bound_types(window, sections) if registry else (),
         uses_c_api_table=partners.C_API_TABLE in markers,
         library_versions=dict(_library_versions(window, sections.strings, markers)),
     )
@@ -115,45 +110,15 @@ def _compared_api_version(window: Window, machine: str, code: Ranges) -> int:
     return 0
 
 
-def _bound_types(window: Window, sections: Sections) -> tuple[str, ...]:
-    """Return the C++ types that have run-time type information, and a string that could be their name in Python."""
-    words: set[bytes] = set()
-    types: set[tuple[str, ...]] = set()
-    for chunk in _chunks(window, sections.strings + sections.type_names):
-        words.update(_WORD.findall(b"\0" + chunk))
-        for name in _MICROSOFT_TYPE.findall(chunk):
-            types.add(tuple(reversed(name.decode().split("@")[:-1])))
-    python_names: set[str] = set()
-    for word in map(bytes.decode, words):
-        parts = _itanium_parts(word)
-        if parts:
-            types.add(parts)
-        else:
-            python_names.update(_unprefixed(word))
-    return tuple(sorted("::".join(parts) for parts in types if parts[-1] in python_names))[:_MOST_TYPES]
-
-
-def _unprefixed(word: str) -> Iterator[str]:
-    """Yield a Python name, and what is left of it without each prefix that a binding may have added."""
-    yield word
-    yield word.removeprefix("Py")
-    while "_" in word:
-        word = word.partition("_")[2]
-        yield word
-
-
-def _itanium_parts(word: str) -> tuple[str, ...]:
-    """Return the scopes and the name of a mangled class that is no template. For any other word, return nothing."""
-    is_nested = word.startswith("N") and word.endswith("E")
-    rest = word[1:-1] if is_nested else word
-    parts = []
-    while rest:
-        length = _ITANIUM_PART.match(rest)
-        if length is None:
-            return ()
-        end = length.end() + int(length[0])
-        if end > len(rest):
-            return ()
-        parts.append(rest[length.end() : end])
-        rest = rest[end:]
-    return tuple(parts) if is_nested == (len(parts) > 1) else ()
+def _type_registry(window: Window, sections: Sections) -> TypeRegistry | None:
+    key = _search(window, sections.strings, _REGISTRY_KEY)
+    if key is None:
+        return None
+    names = type_names.read(_chunks(window, sections.strings + sections.type_names))
+    registers_classes = _holds(window, sections.strings, partners.TYPE_REGISTRATION)
+    return TypeRegistry(
+        key[0].decode(),
+        known_types=Names(names.classes),
+        shared_types=Names(names.bound_classes if registers_classes else ()),
+        plain_names=Names(names.lower_case_words),
+    )

@@ -107,7 +107,7 @@ def parse(window: Window) -> Binary | None:
         return None
     exports = _exports(pe)
     is_extension = has_module_init(exports.symbols)
-    sections = partners.Sections(_ranges(pe, b".rdata"), _ranges(pe, b".data"), _ranges(pe, b".text"))
+    sections = _sections(pe, is_extension=is_extension)
     found = strings.scan(window, sections.strings, extension=is_extension)
     return Binary(
         OS.WINDOWS,
@@ -124,6 +124,16 @@ def parse(window: Window) -> Binary | None:
         linker_version=pe.linker_version,
         file_version=_file_version(pe),
     )
+
+
+def _sections(pe: Pe, *, is_extension: bool) -> partners.Sections:
+    constants = _ranges(pe, b".rdata")
+    variables = _ranges(pe, b".data")
+    code = _ranges(pe, b".text")
+    if is_extension:
+        # MSVC can put the string literals of C among the variables.
+        return partners.Sections(constants + variables, [], code)
+    return partners.Sections(constants, variables, code)
 
 
 def _ranges(pe: Pe, name: bytes) -> partners.Ranges:

@@ -15,6 +15,8 @@ CXX_RUNTIME = "libstdc++"
 _BEFORE_THE_NAME = r"_Z(?:G[VR]|GTt|T[VTCHW]|T[hv]\w+?_(?=N)|Z)*N?[KVRO]*"
 """What a mangled name can have before its outermost scope: the marks of guards, tables, thunks and local variables."""
 _OUTERMOST_SCOPE = re.compile(_BEFORE_THE_NAME + r"(\d{1,3})(\w+)")
+_NESTED_NAME = re.compile(r"_ZNK?")
+_LENGTH = re.compile(r"\d{1,3}")
 _EVERYONES = re.compile(
     rf"{_BEFORE_THE_NAME}(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1|8pybind11|8nanobind|4Swig|4swig)"
     r"|_Z(?:T[IS]|n[wa]|d[la])|_[^ZR]|Py[A-Z_]|SWIG_|rust_|DW\.ref|GCC_except|main$"
@@ -34,6 +36,7 @@ class EmbeddedLibrary(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     namespaces: tuple[str, ...] = ()
     prefixes: str | None = None
     state: str | None = None
+    entangled: str | None = None
     generations: tuple[Generation, ...] = ()
 
     @property
@@ -89,6 +92,25 @@ def library_of(symbol: str) -> EmbeddedLibrary:
     if scope:
         return EmbeddedLibrary(scope[2][: int(scope[1])])
     return EmbeddedLibrary(name.partition("_")[0] or name)
+
+
+def is_harmless_inline(function: str) -> bool:
+    """Whether an inline function is known to work in the place of another copy's."""
+    library = library_of(function)
+    return library.is_known and not (library.entangled and re.search(library.entangled, function))
+
+
+def qualified_name(symbol: str) -> str | None:
+    """Return the mangled scopes and name of a C++ function, or None for a template, an operator or a C name."""
+    start = _NESTED_NAME.match(symbol)
+    if start is None:
+        return None
+    end = start.end()
+    length = _LENGTH.match(symbol, end)
+    while length:
+        end = length.end() + int(length[0])
+        length = _LENGTH.match(symbol, end)
+    return symbol[start.end() : end] if symbol.startswith("E", end) else None
 
 
 def distinctive(symbols: Iterable[str]) -> frozenset[str]:

@@ -36,6 +36,8 @@ TYPE_REGISTRY_PREFIX = b"__pybind11_internals_v"
 TYPE_REGISTRATION = b'" is already registered!'
 """Only a module that registers a class holds this message."""
 
+_FIRST_REGISTRY_OF_PYBIND11_3 = 7
+
 C_API_TABLE = b"__pyx_capi__"
 """The attribute through which one extension takes C functions from a Cython module."""
 
@@ -93,3 +95,9 @@ def plugin_host_of(path: str) -> tuple[PluginHost, str] | None:
         if core:
             return host, core[1]
     return None
+
+
+def module_local_flag(registry_key: str) -> int:
+    """Return the bit for `module_local` in pybind11's `type_record`. Release 3 dropped the flag before it."""
+    version = re.search(r"_v(\d+)", registry_key)
+    return 0x08 if version and int(version[1]) >= _FIRST_REGISTRY_OF_PYBIND11_3 else 0x10

@@ -89,13 +89,16 @@ class CrossingFinder:
         return defined
 
 
-def linked_from(root: Image) -> list[Image]:
-    """Return an image and all that it links to, breadth first."""
+def linked_from(root: Image, *, as_built: bool = False) -> list[Image]:
+    """Return an image and all that it links to, breadth first.
+
+    `as_built` leaves out a library that answers only because it has the name of the one that was meant.
+    """
     reached = [root]
     seen = {root}
     for image in reached:
-        for library in image.dependencies():
-            if library not in seen:
-                seen.add(library)
-                reached.append(library)
+        for link in image.links:
+            if link.image and link.image not in seen and not (as_built and link.displaced):
+                seen.add(link.image)
+                reached.append(link.image)
     return reached

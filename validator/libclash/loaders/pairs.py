@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from libclash import paths
-from libclash.binaries.model import Binary
+from libclash.binaries.model import TypeRegistry
 from libclash.knowledge import embedded, partners, runtimes
 from libclash.loaders.process import Link, Phase, Process
 from libclash.loaders.symbol_pairs import Footprint, symbol_pairs
@@ -119,8 +119,10 @@ def _meeting_points(link: Link) -> Iterator[MeetingPoint]:
     if binary and not link.reused:
         for objc_class in binary.objc_classes:
             yield MeetingPoint(Shared.OBJC_CLASS, objc_class)
-        for type_name in registered_types(binary):
-            yield MeetingPoint(Shared.BOUND_TYPE, f"{type_name} in {binary.partners.type_registry}")
+        registry = binary.partners.type_registry
+        if registry:
+            for type_name in registered_types(registry):
+                yield MeetingPoint(Shared.BOUND_TYPE, f"{type_name} in {registry.key}")
         toolkit = partners.plugin_host_of(image.path)
         if toolkit:
             _, generation = toolkit
@@ -128,6 +130,6 @@ def _meeting_points(link: Link) -> Iterator[MeetingPoint]:
 
 
 @functools.lru_cache(maxsize=8192)
-def registered_types(binary: Binary) -> tuple[str, ...]:
+def registered_types(registry: TypeRegistry) -> tuple[str, ...]:
     """Return the classes that a file seems to register with pybind11, less those that any module may mention."""
-    return tuple(filter(embedded.is_distinctive_type, binary.partners.bound_types))
+    return tuple(filter(embedded.is_distinctive_type, registry.shared_types))

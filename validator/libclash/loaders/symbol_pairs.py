@@ -78,14 +78,15 @@ def _wanted(image: Image, *, from_global_scope: bool) -> frozenset[str]:
 def _unique_state(binary: Binary) -> frozenset[str]:
     if not binary.unique_definitions:
         return frozenset()
-    return embedded.distinctive(binary.unique_definitions.set & binary.mutable_data.set)
+    telling = binary.mutable_data.set.union(binary.small_values)
+    return embedded.distinctive(binary.unique_definitions.set & telling)
 
 
 @functools.lru_cache(maxsize=8192)
 def _own_lookups(binary: Binary) -> frozenset[str]:
     """The inline functions of well-known libraries cross in every healthy process, and are no reason for an order."""
     weak = embedded.distinctive(binary.weak_lookups)
-    notable = (name for name in weak if name in binary.mutable_data.set or not embedded.library_of(name).is_known)
+    notable = (name for name in weak if name in binary.mutable_data.set or not embedded.is_harmless_inline(name))
     return embedded.distinctive(map(bare, binary.own_lookups)).union(notable)
 
 

@@ -8,6 +8,7 @@ from libclash.loaders.pairs import registered_types
 from libclash.loaders.process import Image, Phase
 from libclash.request import Imports
 from libclash.results import Severity, Verdict
+from libclash.rules.pybind11_abi import names_module
 from libclash.rules.scene import Judgement, Scene, listing, spell
 
 RULE = "duplicate-pybind11-type"
@@ -50,12 +51,13 @@ def run(scene: Scene) -> Iterator[Judgement]:
 
 def _registrations(scene: Scene) -> Iterator[_Registration]:
     for process in scene.processes:
-        first_binders: dict[tuple[str | None, str], Image] = {}
+        first_binders: dict[tuple[str, str], Image] = {}
         for image in process.images:
-            if image.binary is None or not image.binary.partners.type_registry or image.cause.phase is Phase.PROBE:
+            registry = image.binary.partners.type_registry if image.binary else None
+            if registry is None or image.cause.phase is Phase.PROBE:
                 continue
-            for type_name in registered_types(image.binary):
-                earlier = first_binders.setdefault((image.binary.partners.type_registry, type_name), image)
+            for type_name in registered_types(registry):
+                earlier = first_binders.setdefault((registry.key, type_name), image)
                 if earlier is not image and not _are_partners(scene, earlier, image):
                     yield _Registration(process.imports, type_name, earlier, image)
 
@@ -68,10 +70,8 @@ def _are_partners(scene: Scene, earlier: Image, later: Image) -> bool:
 def _builds_on(scene: Scene, user: Image, provider: Image) -> bool:
     user_package = scene.prefix.owners.get(user.path)
     provider_package = scene.prefix.owners.get(provider.path)
-    if user_package is None or provider_package is None or user.binary is None:
+    if user_package is None or provider_package is None or user_package is provider_package:
         return True
-    if provider_package.name in user_package.requirement_names:
+    if provider_package.name in user_package.requirement_names or names_module(scene, user.path, provider.path):
         return True
-    if any(scene.prefix.owners.get(image.path) is provider_package for image in linked_from(user)):
-        return True
-    return scene.modules.finder.name_of(provider.path) in user.binary.python_modules
+    return any(scene.prefix.owners.get(image.path) is provider_package for image in linked_from(user, as_built=True))

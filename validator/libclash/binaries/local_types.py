@@ -1,0 +1,62 @@
+"""The classes that an x86-64 ELF file binds with pybind11's `module_local`.
+
+No string tells. But the code that binds a class fills in a record on the stack: the address of the class's type
+information, and a few instructions away a byte of flags. Where this pattern is not found, a class counts as shared.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from libclash.binaries import type_names
+from libclash.binaries.elf_layout import PF_X, Elf, Segment
+from libclash.binaries.model import MalformedError, Names, TypeRegistry
+from libclash.knowledge import partners
+
+_SET_FLAGS = re.compile(rb"\x80(?:\x8c\x24....|\x4c\x24.|\x8d....|\x4d.)([\x08-\x3f])", re.DOTALL)
+"""`orb $flags, offset(%rsp)`, or the same with %rbp."""
+_TAKE_ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
+"""`lea distance(%rip), register`."""
+_REACH = 192
+"""How many bytes can lie between the two instructions."""
+_PIECE = 1 << 20
+_NAME_POINTER = 8
+"""Where a `std::type_info` holds the address of its name."""
+
+
+def leave_out(registry: TypeRegistry, elf: Elf) -> TypeRegistry:
+    """Return the registry without the module-local classes among those that it shares."""
+    if elf.machine != "x86_64" or not registry.shared_types:
+        return registry
+    flag = partners.module_local_flag(registry.key)
+    local = {name for load in elf.loads if load.flags & PF_X for name in _flagged_classes(elf, load, flag)}
+    return replace(registry, shared_types=Names(name for name in registry.shared_types if name not in local))
+
+
+def _flagged_classes(elf: Elf, load: Segment, flag: int) -> Iterator[str]:
+    for start in range(0, load.file_size, _PIECE):
+        code = elf.window.read(load.offset + start, min(_PIECE + 2 * _REACH, load.file_size - start))
+        for setting in _SET_FLAGS.finditer(code):
+            if setting[1][0] & flag:
+                yield _nearest_class(elf, code, setting.start(), load.address + start)
+
+
+def _nearest_class(elf: Elf, code: bytes, position: int, code_address: int) -> str:
+    """Return the class whose type information is taken nearest to a position in the code, or an empty string."""
+    takings = _TAKE_ADDRESS.finditer(code, max(0, position - _REACH), position + _REACH)
+    for taking in sorted(takings, key=lambda taking: abs(taking.start() - position)):
+        distance = int.from_bytes(taking[1], "little", signed=True)
+        name = _class_at(elf, code_address + taking.end() + distance)
+        if name:
+            return name
+    return ""
+
+
+def _class_at(elf: Elf, address: int) -> str:
+    """Return the class whose type information lies at an address. Most addresses hold something else."""
+    try:
+        (name_address,) = elf.window.unpack("<Q", elf.offset_of(address + _NAME_POINTER))
+        mangled = elf.window.string(elf.offset_of(name_address))
+    except MalformedError:
+        return ""
+    return "::".join(type_names.itanium_parts(mangled))
