@@ -17,7 +17,12 @@ def _names(handler: ast.ExceptHandler) -> list[str]:
 
 def for_load_errors(node: ast.Try) -> ast.ExceptHandler | None:
     """Return the clause that takes the error of an import or of ctypes."""
-    return next((handler for handler in node.handlers if not _LOAD_ERRORS.isdisjoint(_names(handler))), None)
+    return next((handler for handler in node.handlers if any(map(_may_be_a_load_error, _names(handler)))), None)
+
+
+def _may_be_a_load_error(name: str) -> bool:
+    """A name in capitals is a constant that holds the classes to catch, such as `IMPORT_ERRORS`."""
+    return name in _LOAD_ERRORS or name.isupper()
 
 
 def for_error(node: ast.Try, error_name: str) -> ast.ExceptHandler | None:

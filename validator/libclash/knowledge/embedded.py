@@ -53,6 +53,8 @@ class RuntimePart(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     harm: str
     unless: str | None = None
     unique: str | None = None
+    relayed: str = ""
+    relayed_to: str | None = None
 
 
 class _Tables(msgspec.Struct, frozen=True):

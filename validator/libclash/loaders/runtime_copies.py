@@ -38,10 +38,21 @@ def imports_of(binary: Binary, part: RuntimePart) -> tuple[str, ...]:
     return tuple(filter(pattern.match, binary.imports))
 
 
-@functools.lru_cache(maxsize=8192)
-def unique_state(binary: Binary, part: RuntimePart) -> tuple[str, ...]:
+def takes_relays(holder: Image, part: RuntimePart) -> bool:
+    """Whether a copy has a function of a part that the shared library calls through the loader."""
+    if holder.binary is None:
+        return False
+    # The shared library asks for its own versions, which only a definition without a version can also answer.
+    offered = holder.binary.unversioned if holder.binary.versions else holder.binary.exports
+    return re.search(part.relayed_to or part.marker, offered.joined) is not None
+
+
+def unique_state(image: Image, part: RuntimePart) -> tuple[str, ...]:
     """Return a copy's GNU-unique variables of a part, if it asks the loader for them."""
-    if part.unique is None:
-        return ()
-    pattern = re.compile(part.unique)
-    return tuple(name for name in binary.unique_definitions if pattern.match(name) and name in binary.own_lookups.set)
+    return _unique_lookups(image.binary, part.unique) if image.binary and part.unique else ()
+
+
+@functools.lru_cache(maxsize=8192)
+def _unique_lookups(binary: Binary, pattern: str) -> tuple[str, ...]:
+    matching = filter(re.compile(pattern).match, binary.unique_definitions)
+    return tuple(name for name in matching if name in binary.own_lookups.set)

@@ -13,7 +13,10 @@ from libclash.rules.impact import is_required
 from libclash.rules.scene import Judgement, Scene, counted, listing, spell, symbol_listing
 
 RULE = "interposed-symbol"
+_FAR_FEWER = 10
 _VERDICTS = {Severity.ERROR: Verdict.FAILS, Severity.WARNING: Verdict.RISK}
+_IF_OPTIONAL = {Harm.INCOMPATIBLE_STATE: Severity.WARNING, Harm.SPLIT_LIBRARY: Severity.NOTE}
+"""The severity where a package can do without one of the two files."""
 _PREDICTIONS = {Severity.ERROR: "fails", Severity.WARNING: "is at risk", Severity.NOTE: "shares them"}
 _HIDING = {
     OS.LINUX: "-fvisibility=hidden, and -Wl,--exclude-libs,ALL or a version script",
@@ -49,13 +52,14 @@ def _clashes(scene: Scene, process: Process, crossing: Crossing) -> Iterator[_Cl
         return
     if scene.prefix.facts(winner.path).sha256 == scene.prefix.facts(loser.path).sha256:
         return
+    # A file that no order reaches was loaded only to see whether it can be.
+    if process.imports and Phase.PROBE in (user.cause.phase, winner.cause.phase):
+        return
     for weighed in weigh(winner.binary, loser.binary, symbols):
         severity = weighed.harm.severity
-        if severity is Severity.ERROR and not all(is_required(scene, image.cause) for image in (user, winner)):
-            severity = Severity.WARNING
-        # A file that no order reaches was loaded only to see whether it can be.
-        if Phase.PROBE not in (user.cause.phase, winner.cause.phase) or not process.imports:
-            yield _Clash(process, crossing, weighed, severity)
+        if weighed.harm in _IF_OPTIONAL and not all(is_required(scene, image.cause) for image in (user, winner)):
+            severity = _IF_OPTIONAL[weighed.harm]
+        yield _Clash(process, crossing, weighed, severity)
 
 
 def _judge(scene: Scene, owner_names: tuple[str, ...], clashes: list[_Clash]) -> Judgement:
@@ -86,14 +90,19 @@ def _gravity(clash: _Clash) -> tuple[int, int, int, bool, int]:
 
 
 def _better_order(scene: Scene, worst: _Clash, clashes: list[_Clash]) -> Imports | None:
-    """Return the reverse of the worst order, if that is harmless or at least keeps each package's own code."""
+    """Return the reverse of the worst order, if that is harmless or at least far less harmful."""
     reverse = worst.process.imports[::-1]
     if worst.severity is Severity.NOTE or all(process.imports != reverse for process in scene.processes):
         return None
-    harmful = [clash for clash in clashes if clash.process.imports == reverse and clash.severity is not Severity.NOTE]
-    if worst.weighed.harm is Harm.REPLACED_CODE:
-        harmful = [clash for clash in harmful if clash.weighed.harm is Harm.REPLACED_CODE]
-    return None if harmful else reverse
+    if any(clash.severity is Severity.ERROR and clash.process.imports == reverse for clash in clashes):
+        return None
+    is_better = _harmful_symbols(clashes, reverse) * _FAR_FEWER <= _harmful_symbols(clashes, worst.process.imports)
+    return reverse if is_better else None
+
+
+def _harmful_symbols(clashes: list[_Clash], order: Imports) -> int:
+    harmful = (clash for clash in clashes if clash.process.imports == order and clash.severity is not Severity.NOTE)
+    return len({symbol for clash in harmful for symbol in clash.weighed.symbols})
 
 
 def _describe(
@@ -115,8 +124,8 @@ def _describe(
         f"{spell(order)} {_PREDICTIONS[worst.severity]}: {user.name} takes {counted(len(symbols), 'symbol')} from "
         f"{winner.name}{_mechanism(scene, worst.crossing)}: {symbol_listing(symbols, 2)}. {harm.explanation}"
     )
-    if better_order in effects:
-        yield f"In {spell(better_order or ())} each runs its own code, but they still share variables."
+    if better_order and better_order in effects:
+        yield f"Far fewer symbols cross in {spell(better_order)}."
     elif better_order:
         yield f"{spell(better_order)} is fine."
     others = [",".join(other) for other in effects if other and other not in (order, better_order)]
@@ -135,7 +144,8 @@ def _mechanism(scene: Scene, crossing: Crossing) -> str:
 
 def _remedy(scene: Scene, worst: _Clash, better_order: Imports | None) -> str:
     if worst.severity is Severity.NOTE:
-        return "Nothing needs to change. Hiding the symbols in either package would end the sharing."
+        unless = "" if worst.weighed.harm.severity is Severity.NOTE else ", unless you use that optional part"
+        return f"Nothing needs to change{unless}. Hiding the symbols in either package would end the sharing."
     user, winner, _, _ = worst.crossing
     title = worst.weighed.library.title
     cure = f"Maintainers: hide the symbols of {title} ({_HIDING[scene.system.platform.os]})"
@@ -143,5 +153,8 @@ def _remedy(scene: Scene, worst: _Clash, better_order: Imports | None) -> str:
         cure += f", or have {scene.owner_name(winner.path)} load its files without RTLD_GLOBAL"
     if better_order:
         return f"{cure}. Users: import in the order {spell(better_order)}."
+    choice = f"that hold the same build of {title}, or of which one hides it"
+    if worst.weighed.harm is Harm.SPLIT_LIBRARY:
+        choice = f"that hold different releases of {title}, or of which one hides it"
     packages = f"{scene.owner_name(winner.path)} and {scene.owner_name(user.path)}"
-    return f"{cure}. Users: choose releases of {packages} that hold the same version of {title}, or that hide it."
+    return f"{cure}. Users: choose releases of {packages} {choice}."

@@ -1,5 +1,6 @@
 """A package exports its own copy of a part of libstdc++, which gets mixed with the copy that another package uses."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,13 +16,19 @@ from libclash.rules.scene import Judgement, Scene, listing, spell, symbol_listin
 RULE = "split-cxx-runtime"
 
 
+class _Mixture(NamedTuple):
+    """How two copies of a part meet."""
+
+    how: str
+    symbols: tuple[str, ...]
+
+
 class _Split(NamedTuple):
     order: Imports
     part: RuntimePart
     holder: Image
     victim: Image
-    how: str
-    symbols: tuple[str, ...]
+    mixture: _Mixture
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
@@ -50,24 +57,62 @@ def _splits(scene: Scene, process: Process) -> Iterator[_Split]:
 
 
 def _split(scene: Scene, process: Process, part: RuntimePart, holder: Image, victim: Image) -> _Split | None:
-    if victim.binary is None or holder.binary is None:
-        return None
-    runtime = next(filter(runtime_copies.is_shared_runtime, victim.dependencies()), None)
-    used = runtime_copies.imports_of(victim.binary, part) if runtime else ()
-    if runtime and used and _comes_first(holder, runtime, victim):
-        how = f"{holder.name} is searched before {runtime.name}, and so answers {victim.name}"
-        return _Split(process.imports, part, holder, victim, how, used)
-    if runtime and used and _comes_first(holder, runtime, runtime):
-        how = f"{holder.name} brings {runtime.name} in, and so answers that library's calls to itself"
-        return _Split(process.imports, part, holder, victim, how, used)
-    state = () if scene.system.platform.musl else runtime_copies.unique_state(holder.binary, part)
-    other_copy = runtime if used else None
-    if part in runtime_copies.parts_held(victim) and runtime_copies.unique_state(victim.binary, part):
-        other_copy = victim
-    if state and other_copy and not _is_replaced_whole(holder, other_copy):
-        how = f"{holder.name} and {other_copy.name} share GNU-unique variables, though each runs its own code"
-        return _Split(process.imports, part, holder, victim, how, state)
+    ways = [_by_direct_calls, _by_relayed_calls]
+    if not scene.system.platform.musl:
+        ways.append(_by_unique_state)
+    for find in ways:
+        mixture = find(part, holder, victim)
+        if mixture:
+            return _Split(process.imports, part, holder, victim, mixture)
     return None
+
+
+def _by_direct_calls(part: RuntimePart, holder: Image, victim: Image) -> _Mixture | None:
+    """The copy answers some of the victim's imports. Unless the part has state, answering all of them does no harm."""
+    runtime = _runtime_of(victim)
+    taken = _taken(part, holder, victim)
+    if runtime is None or not taken or (part.unique is None and taken == _used(part, victim)):
+        return None
+    return _Mixture(f"{holder.name} is searched before {runtime.name}, and so answers {victim.name}", taken)
+
+
+def _by_relayed_calls(part: RuntimePart, holder: Image, victim: Image) -> _Mixture | None:
+    """The victim calls the shared library, which passes the call on to the copy."""
+    runtime = _runtime_of(victim)
+    if runtime is None or not _comes_first(holder, runtime, runtime) or not runtime_copies.takes_relays(holder, part):
+        return None
+    taken = _taken(part, holder, victim)
+    relayed = tuple(name for name in _used(part, victim) if name not in taken and re.match(part.relayed, name))
+    if not relayed:
+        return None
+    return _Mixture(f"{holder.name} brings {runtime.name} in, and so answers that library's calls to itself", relayed)
+
+
+def _by_unique_state(part: RuntimePart, holder: Image, victim: Image) -> _Mixture | None:
+    state = runtime_copies.unique_state(holder, part)
+    other_copy = _runtime_of(victim) if _used(part, victim) else None
+    if part in runtime_copies.parts_held(victim) and runtime_copies.unique_state(victim, part):
+        other_copy = victim
+    if not state or other_copy is None or _is_replaced_whole(holder, other_copy):
+        return None
+    how = f"{holder.name} and {other_copy.name} share GNU-unique variables, though each runs its own code"
+    return _Mixture(how, state)
+
+
+def _runtime_of(image: Image) -> Image | None:
+    return next(filter(runtime_copies.is_shared_runtime, image.dependencies()), None)
+
+
+def _used(part: RuntimePart, image: Image) -> tuple[str, ...]:
+    return runtime_copies.imports_of(image.binary, part) if image.binary else ()
+
+
+def _taken(part: RuntimePart, holder: Image, victim: Image) -> tuple[str, ...]:
+    """Return the victim's imports of a part that the copy answers. The shared library may be unreadable."""
+    runtime = _runtime_of(victim)
+    if runtime is None or not _comes_first(holder, runtime, victim):
+        return ()
+    return tuple(name for name in _used(part, victim) if name in victim.bound.get(holder, ()))
 
 
 def _comes_first(first: Image, second: Image, asker: Image) -> bool:
@@ -83,12 +128,13 @@ def _is_replaced_whole(holder: Image, other_copy: Image) -> bool:
 
 def _judge(scene: Scene, owner_name: str, splits: list[_Split]) -> Judgement:
     first = min(splits, key=lambda split: len(split.order))
+    how, symbols = first.mixture
     effects = {split.order: Verdict.RISK for split in splits}
     victims = listing(str(scene.prefix.owners[split.victim.path]) for split in (first, *splits))
     lines = [
         f"{scene.prefix.describe(first.holder.path)} exports its own copy of {first.part.title} from "
         f"{embedded.CXX_RUNTIME}, which gets mixed with the one that {victims} uses.",
-        f"{spell(first.order)} is at risk: {first.how}: {symbol_listing(first.symbols, 2)}. {first.part.harm}",
+        f"{spell(first.order)} is at risk: {how}: {symbol_listing(symbols, 2)}. {first.part.harm}",
         f"It is loaded by {scene.chain(first.holder)}.",
     ]
     reverse = first.order[::-1]
@@ -108,5 +154,5 @@ def _judge(scene: Scene, owner_name: str, splits: list[_Split]) -> Judgement:
         files=[image.path for split in (first, *splits) for image in (split.holder, split.victim)],
         effects=effects,
         location=first.holder.cause.location,
-        symbols=first.symbols,
+        symbols=symbols,
     )
