@@ -21,8 +21,12 @@ def for_load_errors(node: ast.Try) -> ast.ExceptHandler | None:
 
 
 def _may_be_a_load_error(name: str) -> bool:
-    """A name in capitals is a constant that holds the classes to catch, such as `IMPORT_ERRORS`."""
-    return name in _LOAD_ERRORS or name.isupper()
+    return name in _LOAD_ERRORS or _is_a_constant(name)
+
+
+def _is_a_constant(name: str) -> bool:
+    """A name in capitals, such as `IMPORT_ERRORS`, holds classes that were chosen elsewhere."""
+    return name.isupper()
 
 
 def for_error(node: ast.Try, error_name: str) -> ast.ExceptHandler | None:
@@ -35,7 +39,7 @@ def for_error(node: ast.Try, error_name: str) -> ast.ExceptHandler | None:
 def _may_catch(handler_name: str, error_name: str) -> bool:
     """The bases of a package's own exception are unknown, so any clause may take it."""
     raised = _builtin_exception(error_name)
-    if raised is None:
+    if raised is None or _is_a_constant(handler_name):
         return True
     caught = _builtin_exception(handler_name)
     return caught is not None and issubclass(raised, caught)

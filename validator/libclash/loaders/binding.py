@@ -4,6 +4,7 @@ Loading has already bound what can fail: each image's imports. This adds what ca
 file's lookups of its own definitions, its weak imports, and GNU-unique symbols. See glibc's elf/dl-lookup.c.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,7 +26,8 @@ class Binder:
     def bind(self, process: Process) -> Iterator[tuple[Image, Answers]]:
         """Yield each readable image with the answers to all of its lookups, those that it answers itself included."""
         first_definers: dict[str, Image] = {}
-        for image in process.images:
+        is_glibc = self._platform.os is OS.LINUX and not self._platform.musl
+        for image in _in_order_of_relocation(process.images) if is_glibc else process.images:
             if image.binary is None:
                 continue
             if self._platform.os is not OS.LINUX:
@@ -54,7 +56,7 @@ class Binder:
     def _elf_answers(self, image: Image, binary: Binary) -> Answers:
         answers = dict(image.bound)
         own_scope = image.scope.images
-        if binary.symbolic and not self._platform.musl:
+        if binary.symbolic and not self._platform.musl and not image.scope.is_deep:
             own_scope = (image,)
         for wanted, scope in ((binary.own_lookups, own_scope), (binary.weak_imports, image.scope.images)):
             if wanted:
@@ -130,6 +132,29 @@ class _Unique(NamedTuple):
     name: str
     """glibc's table of these ignores versions."""
     symbol: str
+
+
+def _in_order_of_relocation(images: list[Image]) -> Iterator[Image]:
+    """Yield the images of each load with dependencies first, as glibc binds them (elf/dl-sort-maps.c).
+
+    That decides only who is first to ask for a GNU-unique symbol, and only if some file looks in itself first.
+    """
+    for _, group in itertools.groupby(images, key=lambda image: id(image.scope)):
+        load = list(group)
+        if not any(image.binary and image.binary.symbolic and image.binary.unique_definitions for image in load):
+            yield from load
+            continue
+        waiting = set(load)
+        for image in reversed(load):
+            yield from _dependencies_first(image, waiting)
+
+
+def _dependencies_first(image: Image, waiting: set[Image]) -> Iterator[Image]:
+    if image in waiting:
+        waiting.remove(image)
+        for library in image.dependencies():
+            yield from _dependencies_first(library, waiting)
+        yield image
 
 
 def bare(symbol: str) -> str:

@@ -49,7 +49,7 @@ class Glibc(Loader):
             needs = [Dependency(name, weak=True) for name in systems.LINUX_PYTHON_NEEDS]
             self.main.links = [self._request(self.main, dependency) for dependency in needs]
         self.global_scope = self._load_graph(self.main)
-        self._bind(self.process.images, self.global_scope, self.global_scope)
+        self._bind(self.process.images, Scope(tuple(self.global_scope), frozenset(self.global_scope)))
 
     def load(self, name: str, flags: int, caller: Image | None) -> Link:
         first_new = len(self.process.images)
@@ -58,10 +58,9 @@ class Glibc(Loader):
         if link.image:
             graph = self._load_graph(link.image)
             scope = list(dict.fromkeys(self.global_scope + graph))
-            if flags & self.dlopen_flags.RTLD_DEEPBIND and not self.system.platform.musl:
-                self._bind(self.process.images[first_new:], list(dict.fromkeys(graph + scope)), graph)
-            else:
-                self._bind(self.process.images[first_new:], scope, graph)
+            is_deep = bool(flags & self.dlopen_flags.RTLD_DEEPBIND) and not self.system.platform.musl
+            searched = dict.fromkeys(graph + scope) if is_deep else scope
+            self._bind(self.process.images[first_new:], Scope(tuple(searched), frozenset(graph), is_deep))
             if flags & self.dlopen_flags.RTLD_GLOBAL:
                 for image in scope[len(self.global_scope) :]:
                     image.is_global = True
@@ -201,8 +200,8 @@ class Glibc(Loader):
         expanded = _ORIGIN.sub(lambda _: origin, entry)
         return expanded if paths.is_absolute(expanded) else None
 
-    def _bind(self, new: list[Image], scope: list[Image], graph: list[Image]) -> None:
-        searched = Scope(tuple(scope), frozenset(graph))
+    def _bind(self, new: list[Image], searched: Scope) -> None:
+        scope = list(searched.images)
         providers = [image for image in scope if image.binary]
         offered = tuple(image.binary for image in providers if image.binary)
         lookups: dict[Binary, _Lookup] = self.machine.symbols.setdefault(("lookups", offered), {})

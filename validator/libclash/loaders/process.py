@@ -45,6 +45,8 @@ class Scope(NamedTuple):
     images: tuple["Image", ...] = ()
     own_load: frozenset["Image"] = frozenset()
     """On Linux, the file that was opened and all that it links to."""
+    is_deep: bool = False
+    """RTLD_DEEPBIND put that load first, and made glibc pass over DF_SYMBOLIC."""
 
 
 @dataclass(eq=False)
