@@ -123,7 +123,10 @@ class Binder:
     def _unique_among(self, symbols: frozenset[str], provider: Binary) -> "list[_Unique]":
         key = "unique", provider, symbols
         if key not in self._memo:
-            self._memo[key] = [_Unique(bare(symbol), symbol) for symbol in symbols & provider.unique_definitions.set]
+            defined = provider.unique_definitions.set
+            # A definition without a version also answers a lookup with one.
+            loose = {symbol for symbol in symbols if "@" in symbol and bare(symbol) in defined}
+            self._memo[key] = [_Unique(bare(symbol), symbol) for symbol in loose | (symbols & defined)]
         unique: list[_Unique] = self._memo[key]
         return unique
 
