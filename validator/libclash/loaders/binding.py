@@ -140,24 +140,21 @@ class _Unique(NamedTuple):
 def _in_order_of_relocation(images: list[Image]) -> Iterator[Image]:
     """Yield the images of each load with dependencies first, as glibc binds them (elf/dl-sort-maps.c).
 
-    That decides only who is first to ask for a GNU-unique symbol, and only if some file looks in itself first.
+    That decides which definition of a GNU-unique symbol is found first.
     """
     for _, group in itertools.groupby(images, key=lambda image: id(image.scope)):
         load = list(group)
-        if not any(image.binary and image.binary.symbolic and image.binary.unique_definitions for image in load):
-            yield from load
-            continue
-        waiting = set(load)
-        for image in reversed(load):
-            yield from _dependencies_first(image, waiting)
-
-
-def _dependencies_first(image: Image, waiting: set[Image]) -> Iterator[Image]:
-    if image in waiting:
-        waiting.remove(image)
-        for library in image.dependencies():
-            yield from _dependencies_first(library, waiting)
-        yield image
+        unvisited = set(load)
+        # Depth first, from the last image. Each entry says whether the image's dependencies are done.
+        pending = [(image, False) for image in load]
+        while pending:
+            image, is_ready = pending.pop()
+            if is_ready:
+                yield image
+            elif image in unvisited:
+                unvisited.remove(image)
+                pending.append((image, True))
+                pending += [(library, False) for library in reversed(image.dependencies())]
 
 
 def bare(symbol: str) -> str:

@@ -1,0 +1,83 @@
+"""`tree --symbol`: who binds to whom."""
+
+import functools
+import re
+from collections.abc import Iterator
+
+from libclash.analysis.analysis import Analysis
+from libclash.demangle import demangle
+from libclash.errors import UsageError
+from libclash.loaders.binding import Answers, Binder, bare
+from libclash.loaders.crossings import linked_from
+from libclash.loaders.process import Image, Phase, Process
+from libclash.results.bindings import Binding
+
+
+class SymbolSearch:
+    def __init__(self, name: str) -> None:
+        """`name` is a symbol or a part of one, mangled or not."""
+        words = re.findall(r"[^\W_]\w*", name.partition("(")[0].partition("@")[0])
+        if not words:
+            raise UsageError(f"--symbol needs a name or a part of one, and '{name}' is neither")
+        self._name = name
+        # Tools for Mach-O print one more underscore in front.
+        self._spellings = {name, name.removeprefix("_")}
+        # Demangling is slow. A symbol can match only if this word is in its mangled name too.
+        self._last_word: str = words[-1]
+        self._matching = functools.cache(self._select)
+
+    def bindings(self, analysis: Analysis) -> list[Binding]:
+        """Return the lookups of the symbols of exactly this name or, if there are none, of all that hold it."""
+        binder = Binder(analysis.scene.machine)
+        exact = []
+        partial = []
+        for process in analysis.orders:
+            for symbol, binding in self._in_process(analysis, binder, process):
+                is_exact = bare(symbol) in self._spellings or binding.symbol.partition("(")[0] == self._name
+                (exact if is_exact else partial).append(binding)
+        return exact or partial
+
+    def _select(self, symbols: frozenset[str]) -> list[str]:
+        return sorted(symbol for symbol in symbols if self._last_word in symbol and self._matches(symbol))
+
+    def _matches(self, symbol: str) -> bool:
+        return self._name in symbol or bare(symbol) in self._spellings or self._name in demangle(symbol)
+
+    def _in_process(self, analysis: Analysis, binder: Binder, process: Process) -> Iterator[tuple[str, Binding]]:
+        prefix = analysis.scene.prefix
+        answers_of = dict(binder.bind(process))
+        for user in process.images:
+            for symbol, provider in self._providers(user, answers_of.get(user, {})).items():
+                owner = prefix.owners.get(provider.path) if provider else None
+                binding = Binding(
+                    prefix.layout.group,
+                    process.imports,
+                    demangle(symbol),
+                    user.path,
+                    provider.path if provider and not provider.missing else None,
+                    owner.name if owner else None,
+                    _displaced(user, provider, symbol),
+                    user.cause.phase in (Phase.ON_DEMAND, Phase.PROBE) and bool(process.imports),
+                )
+                yield symbol, binding
+
+    def _providers(self, user: Image, answers: Answers) -> dict[str, Image | None]:
+        """Return who answers each of an image's matching lookups."""
+        providers: dict[str, Image | None] = {}
+        if user.binary:
+            for wanted in (user.binary.imports, *(needed.symbols for needed in user.binary.dependencies)):
+                providers |= dict.fromkeys(self._matching(wanted.set))
+        for provider, symbols in answers.items():
+            providers |= dict.fromkeys(self._matching(symbols), provider)
+        return providers
+
+
+def _displaced(user: Image, provider: Image | None, symbol: str) -> str | None:
+    """Return the file that would answer if the user had only what it links to, unless that is the provider."""
+    if provider is None or provider is user:
+        return None
+    linked = linked_from(user)
+    is_own = user.binary is not None and bare(symbol) in user.binary.exports.set
+    if provider in linked and not is_own:
+        return None
+    return next((image.path for image in linked if image.binary and bare(symbol) in image.binary.exports.set), None)
