@@ -2,7 +2,6 @@
 
 import abc
 import itertools
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -23,11 +22,10 @@ from libclash.loaders.process import (
     Process,
     Route,
 )
+from libclash.loaders.symbol_homes import belongs_to_a_present_library
 from libclash.loaders.system import System
 from libclash.sources.package import Form
 from libclash.sources.prefix import Prefix
-
-_NAMESPACE = re.compile(r"_Z(?:T[VIS])?NK?(\d{1,3})(\w+)")
 
 
 class Candidate(NamedTuple):
@@ -317,7 +315,7 @@ class Loader(abc.ABC):
         names = list(undefined)
         absent = [other for other in unread if other.assumed]
         if absent:
-            names = [name for name in names if _is_named_after_a_present_library(name, image, absent)]
+            names = [name for name in names if belongs_to_a_present_library(name, image, absent)]
             self.fail_on_symbols(image, None, names)
             return
         if self.main.binary is None:
@@ -331,20 +329,3 @@ class Loader(abc.ABC):
         if runtimes.OPENMP_ENTRY.match(symbol):
             return not any(other.runtime for other in unread)
         return systems.is_third_party_cxx(symbol)
-
-
-def _is_named_after_a_present_library(symbol: str, image: Image, absent: list[Image]) -> bool:
-    """Whether a symbol cannot be an absent library's: `snappy::Compress` and `png_read` say where they belong."""
-    family = _family_of(symbol)
-    if len(family) < 3 or any(family in other.name.lower() for other in absent):
-        return False
-    present = (link.image for link in image.links if link.image and link.image.inside)
-    return any(runtimes.stem(library.path).removeprefix("lib") == family for library in present)
-
-
-def _family_of(symbol: str) -> str:
-    """Return a symbol's outermost C++ namespace, or what stands before its first underscore."""
-    mangled = _NAMESPACE.match(symbol)
-    if mangled:
-        return mangled[2][: int(mangled[1])].lower()
-    return symbol.partition("_")[0].lower()
