@@ -55,7 +55,7 @@ INCIDENTS = {
     ),
     "cibuildwheel 2395": Incident(
         "3.12",
-        "wrong-tag",
+        "missing-module",
         "_chomp",
         "pychomp2-1.0.5-cp312-cp312-win_amd64",
         "pychomp2-1.1.2-cp312-cp312-win_amd64",
@@ -169,13 +169,5 @@ INCIDENTS = {
         code="import pycolmap",
         symptom="referenced unknown base type",
         requires=("numpy==1.26.4",),
-    ),
-    "or-tools 5119": Incident(
-        "3.12",
-        "interposed-symbol",
-        "AbslInternalPerThreadSemWait",
-        "pyarrow-24.0.0-cp312-cp312-macosx_12_0_arm64",
-        "pyarrow-22.0.0-cp312-cp312-macosx_12_0_arm64",
-        ("ortools-9.15.6755-cp312-cp312-macosx_11_0_arm64",),
     ),
 }

@@ -29,8 +29,8 @@ class SymbolSearch:
     def bindings(self, analysis: Analysis) -> list[Binding]:
         """Return the lookups of the symbols of exactly this name or, if there are none, of all that hold it."""
         binder = Binder(analysis.scene.machine)
-        exact = []
-        partial = []
+        exact: list[Binding] = []
+        partial: list[Binding] = []
         for process in analysis.orders:
             for symbol, binding in self._in_process(analysis, binder, process):
                 is_exact = bare(symbol) in self._spellings or binding.symbol.partition("(")[0] == self._name
