@@ -32,7 +32,9 @@ jobs:
         with:
           python-version: "3.11"
       - if: matrix.target == 'test-slow'
-        run: sudo apt-get update && sudo apt-get install -y --no-install-recommends musl-tools qemu-user wine wine64
+        run: >-
+          sudo apt-get update && sudo apt-get install -y --no-install-recommends musl-tools qemu-user wine wine64
+          xvfb libgl1 libxkbcommon-x11-0 libxcb-{icccm4,image0,keysyms1,randr0,render-util0,shape0,xinerama0}
       - run: make ${{ matrix.target }}
 
   quick:

@@ -60,18 +60,22 @@ def test_the_fault_happens_and_its_twin_runs(name):
     assert done.returncode == incident.symptom or str(incident.symptom) in done.stderr, done.stderr
 
 
-def test_the_misaligned_extension_is_refused_with_pages_of_64_kib(tmp_path, monkeypatch):
+def test_the_misaligned_extension_is_refused_with_pages_of_64_kib(tmp_path):
     incident = INCIDENTS["numpy 16677"]
-    monkeypatch.setenv("QEMU_PAGESIZE", "65536")
-    python = running_loaders.aarch64_python()
-    errors = {}
-    for name in (incident.faulty, incident.mended):
+    sysroot = running_loaders.aarch64_prefix() / "aarch64-conda-linux-gnu/sysroot"
+    qemu = running_loaders.debian_program("qemu-aarch64", "qemu-user")
+
+    def is_refused(name, page_size):
         with zipfile.ZipFile(*incident.wheels(name)) as archive:
-            archive.extractall(tmp_path / name)
-        (extension,) = (tmp_path / name).glob("numpy/core/_multiarray_umath*.so")
-        errors[name] = python(f"import ctypes; ctypes.CDLL('{extension}')", tmp_path).stderr
-    assert "not page-aligned" in errors[incident.faulty]
-    assert errors[incident.mended] == ""
+            (member,) = (each for each in archive.namelist() if "_multiarray_umath" in each)
+            extension = archive.extract(member, tmp_path)
+        # Python does not start under qemu with such pages. `--verify` has glibc map the file, and exit 2 if it can.
+        command = [qemu, "-p", page_size, sysroot / "lib/ld-linux-aarch64.so.1", "--verify", extension]
+        return {1: True, 2: False}[running_loaders.run(command, tmp_path).returncode]
+
+    assert is_refused(incident.faulty, 65536)
+    assert not is_refused(incident.faulty, 4096)
+    assert not is_refused(incident.mended, 65536)
 
 
 @pytest.mark.parametrize(("version", "is_faulty"), [("2.4.0", True), ("2.3.1", False)])

@@ -103,6 +103,8 @@ def test_the_extension_was_left_out(tmp_path, built, source):
     "source",
     [
         "try:\n from ._core import run\nexcept ImportError:\n pass",
+        "import os\nERRORS = OSError if os.environ.get('X') else ImportError\ntry:\n from ._core import run\n"
+        "except ERRORS:\n pass",
         "import contextlib\nwith contextlib.suppress(ImportError):\n from . import _core",
         "import os\nif os.cpu_count() > 8:\n from ._core import run",
         "import sys\nif sys.platform == 'win32':\n from ._core import run",

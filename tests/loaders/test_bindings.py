@@ -17,7 +17,7 @@ def test_random_graphs_bind_as_with_glibc(tmp_path):
 @pytest.mark.slow
 def test_a_real_environment_binds_as_with_glibc():
     prefix = real.venv(*live.POPULAR)
-    analysis = bindings.analyse(prefix, orders=(("lightgbm", "pyarrow"), ("onnxruntime", "grpc")))
+    analysis = bindings.analyse(prefix, orders=(("sklearn", "onnxruntime", "grpc"),))
     agreement = bindings.in_environment(prefix, analysis, analysis.orders)
     assert agreement.between_packages.share >= 0.99, agreement.between_packages.differing
     assert agreement.of_packages.share >= 0.99

@@ -13,8 +13,12 @@ from libclash.binaries.elf_layout import PF_X, Elf, Segment
 from libclash.binaries.model import MalformedError, Names, TypeRegistry
 from libclash.knowledge import partners
 
-_SET_FLAGS = re.compile(rb"\x80(?:\x8c\x24....|\x4c\x24.|\x8d....|\x4d.)([\x08-\x3f])", re.DOTALL)
-"""`orb $flags, offset(%rsp)`, or the same with %rbp."""
+_SET_FLAGS = (
+    # `orb $flags, offset(%rsp)`, or the same with %rbp.
+    re.compile(rb"\x80(?:\x8c\x24....|\x4c\x24.|\x8d....|\x4d.)([\x08-\x3f])", re.DOTALL),
+    # `or $flags, %ax`. pybind11 3 sets the kind of holder, which is in the next byte, along with them.
+    re.compile(rb"\x66\x0d([\x08-\x3f])[\x01-\x04]"),
+)
 _TAKE_ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
 """`lea distance(%rip), register`."""
 _REACH = 192
@@ -36,7 +40,7 @@ def leave_out(registry: TypeRegistry, elf: Elf) -> TypeRegistry:
 def _flagged_classes(elf: Elf, load: Segment, flag: int) -> Iterator[str]:
     for start in range(0, load.file_size, _PIECE):
         code = elf.window.read(load.offset + start, min(_PIECE + 2 * _REACH, load.file_size - start))
-        for setting in _SET_FLAGS.finditer(code):
+        for setting in (found for pattern in _SET_FLAGS for found in pattern.finditer(code)):
             if setting[1][0] & flag:
                 yield _nearest_class(elf, code, setting.start(), load.address + start)
 
