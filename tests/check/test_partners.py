@@ -107,7 +107,7 @@ def test_a_module_local_binding_is_told_from_a_shared_one(tmp_path, version):
             "#include <pybind11/pybind11.h>\nstruct Settings {};"
             f'PYBIND11_MODULE(_core, m) {{ pybind11::class_<Settings>(m, "Settings"{option}); }}'
         )
-        flags = ("-O1", "-fPIC", "-fvisibility=hidden", PYTHON_HEADERS, f"-I{headers}")
+        flags = ("-O2", "-fPIC", "-fvisibility=hidden", PYTHON_HEADERS, f"-I{headers}")
         return elf(tmp_path / name, "", *flags, source, compiler=("g++",))
 
     shared = compiled("shared", "")

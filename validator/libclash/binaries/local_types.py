@@ -16,6 +16,8 @@ from libclash.knowledge import partners
 _SET_FLAGS = (
     # `orb $flags, offset(%rsp)`, or the same with %rbp.
     re.compile(rb"\x80(?:\x8c\x24....|\x4c\x24.|\x8d....|\x4d.)([\x08-\x3f])", re.DOTALL),
+    # `or $flags, %eax`.
+    re.compile(rb"\x83\xc8([\x08-\x3f])"),
     # `or $flags, %ax`. pybind11 3 sets the kind of holder, which is in the next byte, along with them.
     re.compile(rb"\x66\x0d([\x08-\x3f])[\x01-\x04]"),
 )
