@@ -34,8 +34,9 @@ outputs:
         - filelock >=3.21
         - jinja2 >=3.1.6
         - msgspec >=0.19
-        - packaging >=24.2
+        - packaging >=26.1
         - platformdirs >=4
+        - poetry-core >=2.1
         - psutil >=5.9
         - py-lief >=0.17
         - py-rattler >=0.26

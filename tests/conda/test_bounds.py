@@ -11,6 +11,7 @@ from libclash.platforms import host_platform
 from libclash.pythons import host_python
 from libclash.resolve import releases
 from libclash.sources import conda_specs
+from libclash.terms import Indexes
 from support import native, packages
 from support.channels import by_id
 from support.command import libclash, report
@@ -95,7 +96,7 @@ def test_a_wheels_lower_bound(pin, remedy, tmp_path):
 
 def test_listing_releases(shapes, tmp_path):
     index, _ = wheel_index(tmp_path / "wheels")
-    listed = releases.pip_releases("Shape", HERE, index)
+    listed = releases.pip_releases("Shape", HERE, Indexes(index))
     assert [release.ref.version for release in listed] == ["0.9", "1.0", "1.1", "1.2", "1.3", "2.0rc1"]
     assert [release.ref.version for release in listed if release.is_yanked or release.is_prerelease] == [
         "0.9",

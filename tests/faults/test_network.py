@@ -9,6 +9,7 @@ from libclash.install_set import Target
 from libclash.platforms import host_platform
 from libclash.pythons import host_python
 from libclash.resolve import network, releases
+from libclash.terms import Indexes
 
 FILE = ".whl"
 PAGE = "/simple/pkg/"
@@ -47,7 +48,7 @@ def test_a_passing_fault_costs_one_line(site, caplog, ending, fault):
 
 def test_listing_releases_is_retried(site, caplog):
     site.faults[PAGE] = [502, "cut"]
-    (release,) = releases.pip_releases("pkg", Target(host_platform(), host_python()), f"{site.url}/simple")
+    (release,) = releases.pip_releases("pkg", Target(host_platform(), host_python()), Indexes(f"{site.url}/simple"))
     assert release.ref.file_name == site.wheel.name
     assert len(caplog.messages) == 2
 

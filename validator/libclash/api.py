@@ -10,11 +10,16 @@ if TYPE_CHECKING:
     from libclash.results.triage import Triage
 
 
-def check(targets: Targets = (), *, bounds: bool = False, **options: Unpack[Options]) -> Report:
+def check(targets: Targets = (), *, bounds: bool = False, baseline: Targets = (), **options: Unpack[Options]) -> Report:
     """Predict what each import order loads. The options are those of `libclash check`."""
     from libclash.analysis.check import check as run
-    from libclash.inputs import combine
+    from libclash.inputs import combine, words_of
 
+    earlier = words_of("baseline", baseline)
+    if earlier:
+        from libclash.releases.baseline import check_against
+
+        return check_against(earlier, *combine(targets, **options), bounds=_flag("bounds", bounds))
     return run(*combine(targets, **options), bounds=_flag("bounds", bounds))
 
 

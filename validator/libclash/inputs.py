@@ -29,8 +29,11 @@ class Options(TypedDict, total=False):
     deps: bool | None
     channels: Words
     index_url: str | None
-    platform: str | None
-    python: str | None
+    platform: Words | None
+    python: Words | None
+    extras: Words
+    groups: Words
+    environment: str | None
     orders: str | Iterable[Words]
     building: bool
     system: str | None
@@ -89,6 +92,11 @@ def combine(targets: Targets = (), near: Path | None = None, **given: Unpack[Opt
     def words(name: str) -> tuple[str, ...]:
         return words_of(name, given.get(name)) or getattr(stored, name)
 
+    def choices(name: str) -> list[str]:
+        """An empty string, as from a variable that is not set, chooses nothing."""
+        chosen = [word for word in words_of(name, given.get(name)) if word]
+        return chosen or [word for word in getattr(stored, name) if word]
+
     def switch(name: str) -> bool:
         choice = checked(name, given.get(name), bool)
         return getattr(stored, name) if choice is None else choice
@@ -98,8 +106,6 @@ def combine(targets: Targets = (), near: Path | None = None, **given: Unpack[Opt
         system = SystemChoice(text("system") or "") if text("system") else None
     except ValueError as error:
         raise UsageError(str(error)) from error
-    platform = text("platform")
-    python = text("python")
     request = Request(
         tuple(path_of("a target", target) for target in items_of("targets", targets)),
         pip=words("pip"),
@@ -107,8 +113,11 @@ def combine(targets: Targets = (), near: Path | None = None, **given: Unpack[Opt
         deps=switch("deps"),
         channels=words("channels"),
         index_url=text("index_url"),
-        platform=parse_platform(platform) if platform else None,
-        python=parse_python(python) if python else None,
+        platforms=tuple(dict.fromkeys(map(parse_platform, choices("platform")))),
+        pythons=tuple(dict.fromkeys(map(parse_python, choices("python")))),
+        extras=words("extras"),
+        groups=words("groups"),
+        environment=text("environment"),
         orders=_orders(given.get("orders")) or _orders(stored.orders),
         building=bool(checked("building", given.get("building"), bool)),
         system=system,

@@ -3,12 +3,13 @@
 import enum
 import urllib.parse
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from libclash.platforms import Platform
 from libclash.pythons import Interpreter
 from libclash.results import Skipped
+from libclash.terms import Terms
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class InstallSet:
     """What they bring along. A fault in one of these counts when it affects an import order."""
     skipped: tuple[Skipped, ...] = ()
     """What was asked for but is not in the set, with the reason."""
+    terms: Terms = field(default_factory=Terms, compare=False)
 
     def replacing(self, replacements: Mapping[PackageRef, PackageRef]) -> "InstallSet":
         """Return the same set with some packages in other builds or versions."""

@@ -12,6 +12,7 @@ from libclash.analysis.session import Session
 from libclash.errors import FetchError, UnsolvableError, UsageError
 from libclash.install_set import InstallSet, PackageKind, PackageRef
 from libclash.knowledge import conda_forge
+from libclash.projects import kinds
 from libclash.request import Request
 from libclash.results import Finding, Severity, Skipped
 from libclash.rules.scene import Judgement
@@ -35,6 +36,8 @@ class _Probe:
 
 def with_bounds(analyses: Sequence[Analysis], request: Request, session: Session) -> list[Analysis]:
     """Return the analyses, each with the findings about its named packages' pins."""
+    if kinds.project_files(request.targets):
+        raise UsageError("--bounds tests the pins of a package, and not of a project file. Give its wheel.")
     if not any(_named_packages(analysis) for analysis in analyses):
         raise UsageError("--bounds needs a wheel or a conda package: a file, --pip or --conda")
     extended = []
@@ -203,7 +206,7 @@ class _Search:
         given = set(holders.expand(self._request.targets))
         sources = self._analysis.assembly.named
         files = tuple(source.path for source in sources if source.path in given and source.name != self._pin.name)
-        request = replace(self._request, targets=files, platform=self._target.platform, python=self._target.python)
+        request = replace(self._request, targets=files).only(self._target.platform, self._target.python)
         try:
             solved = self._session.install_sets(self._pin.holding(request, version))[0]
         except UnsolvableError:

@@ -18,13 +18,16 @@ from libclash.sources.prefix import Prefix
 
 def check(request: Request, settings: Settings, *, graph: bool = False, bounds: bool = False) -> Report:
     """With `graph`, the report also holds every load and the bundled runtimes. `bounds` is `--bounds`."""
-    if bounds:
-        from libclash.analysis.bounds import with_bounds  # Slow to import.
+    return report(analyse(request, Session(settings), bounds=bounds), settings, graph=graph)
 
-        request = replace(request, deps=True)
-        session = Session(settings)
-        return report(with_bounds(session.judge_all(request), request, session), settings, graph=graph)
-    return report(Session(settings).judge_all(request), settings, graph=graph)
+
+def analyse(request: Request, session: Session, *, bounds: bool = False) -> list[Analysis]:
+    if not bounds:
+        return session.judge_all(request)
+    from libclash.analysis.bounds import with_bounds  # Slow to import.
+
+    request = replace(request, deps=True)
+    return with_bounds(session.judge_all(request), request, session)
 
 
 def report(analyses: Sequence[Analysis], settings: Settings, *, graph: bool = False) -> Report:

@@ -15,6 +15,7 @@ from libclash.resolve import releases
 from libclash.resolve.releases import Release
 from libclash.sources import conda_specs
 from libclash.sources.package import Package
+from libclash.terms import Indexes
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class CondaPin(Pin):
 
 class PipPin(Pin):
     def _releases(self, target: Target, request: Request) -> list[Release]:
-        return releases.pip_releases(self.name, target, request.index_url)
+        return releases.pip_releases(self.name, target, Indexes(request.index_url))
 
     @property
     def _specifier(self) -> SpecifierSet:

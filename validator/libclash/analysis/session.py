@@ -1,13 +1,14 @@
 """The Session, through which every command judges its sets of packages."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 
 from libclash import progress
-from libclash.analysis import policy
+from libclash.analysis import policy, provenance
 from libclash.analysis.analysis import Analysis, require_modules
 from libclash.analysis.assembly import Assembly
-from libclash.errors import UsageError
+from libclash.errors import FetchError, TargetError, UsageError
 from libclash.imports.modules import Modules
 from libclash.imports.reuse import EventMemory
 from libclash.install_set import InstallSet
@@ -15,10 +16,11 @@ from libclash.loaders.base import Machine, SymbolMemo
 from libclash.loaders.orders import Survey
 from libclash.loaders.system import System
 from libclash.platforms import host_platform
+from libclash.projects import kinds
 from libclash.request import Imports, Request, SystemChoice
 from libclash.resolve import sets
 from libclash.resolve.reader import PackageReader
-from libclash.results import Skipped
+from libclash.results import Skipped, UnjudgedGroup
 from libclash.rules import RULES
 from libclash.rules.scene import Scene
 from libclash.settings import Settings
@@ -41,20 +43,41 @@ class Session:
         self._symbols: SymbolMemo = {}
 
     def judge_all(self, *requests: Request) -> list[Analysis]:
-        """Judge every set that the requests name."""
-        work = [(install_set, request) for request in requests for install_set in self.install_sets(request)]
-        analyses = []
-        with (
-            progress.task("Judging the sets of packages", len(work)) if len(work) > 1 else progress.silent() as advance
-        ):
-            for install_set, request in work:
-                analyses.append(self.judge(install_set, request))
-                advance(1)
+        """Judge every set that the requests name. A group that cannot be solved or fetched is listed as skipped."""
+        analyses = [analysis for request in requests for analysis in self.judge_each(request)]
         require_modules(analyses)
         return analyses
 
+    def judge_each(self, request: Request) -> list[Analysis]:
+        """As `judge_all`, but an order may name a module that none of these sets has."""
+        work = self.pending_sets(request)
+        analyses = []
+        errors = {}
+        with (
+            progress.task("Judging the sets of packages", len(work)) if len(work) > 1 else progress.silent() as advance
+        ):
+            for pending in work:
+                try:
+                    analyses.append(self.judge(pending.solve(), request))
+                except FetchError as error:
+                    errors[pending.target.group] = error
+                advance(1)
+        if not analyses:
+            raise _joined(list(errors.values()))
+        _require_packages(analyses)
+        unjudged = [UnjudgedGroup(f"the packages for {group}", str(error), group) for group, error in errors.items()]
+        return [_with_skipped(analysis, unjudged) for analysis in analyses] if unjudged else analyses
+
+    def pending_sets(self, request: Request) -> list[sets.PendingSet]:
+        if not kinds.project_files(request.targets):
+            return sets.pending_sets(request, self.reader)
+        from libclash.projects import project_sets  # Slow to import.
+
+        return project_sets.pending_sets(request, self.reader)
+
     def install_sets(self, request: Request) -> list[InstallSet]:
-        return list(sets.install_sets(request, self.reader))
+        """Return every set, solved. It is an error if one cannot be."""
+        return [pending.solve() for pending in self.pending_sets(request)]
 
     def assemble(self, install_set: InstallSet) -> Assembly:
         """Read a set's packages, fetching those whose facts are not in the cache."""
@@ -99,7 +122,9 @@ class Session:
         processes = list(dict.fromkeys([*orders, *survey.leftovers()]))
         natives = {path: native for package in survey.judged for path, native in survey.natives(package).items()}
         scene = Scene(request, prefix, system, modules, processes, natives, machine)
-        judgements = tuple(judgement for rule in RULES.values() for judgement in rule(scene))
+        judgements = tuple(
+            provenance.traced(judgement, assembly, scene) for rule in RULES.values() for judgement in rule(scene)
+        )
         if natives and not orders and not request.orders:
             # With no module to import, the one order is the process that loads the libraries together.
             orders = processes[-1:]
@@ -110,6 +135,25 @@ class Session:
         for process in orders:
             skipped += process.unresolved
         return Analysis(assembly, scene, tuple(orders), judgements, tuple(dict.fromkeys(skipped)), absent)
+
+
+def _joined(errors: list[FetchError]) -> FetchError:
+    return type(errors[0])("\n".join(dict.fromkeys(map(str, errors))))
+
+
+def _require_packages(analyses: list[Analysis]) -> None:
+    """Refuse a project that has nothing to judge on any platform: a pass would be a claim about nothing."""
+    terms = analyses[0].assembly.install_set.terms
+    if terms.tool and not any(analysis.scene.prefix.packages for analysis in analyses):
+        reasons = (f"Not checked: {item.what}: {item.why}" for analysis in analyses for item in analysis.skipped)
+        raise TargetError("\n".join(["the project requires no package that can be judged.", *dict.fromkeys(reasons)]))
+
+
+def _with_skipped(analysis: Analysis, more: list[UnjudgedGroup]) -> Analysis:
+    """The set lists them too, for whoever judges it again."""
+    install_set = analysis.assembly.install_set
+    assembly = replace(analysis.assembly, install_set=replace(install_set, skipped=(*install_set.skipped, *more)))
+    return replace(analysis, assembly=assembly, skipped=(*analysis.skipped, *more))
 
 
 def _absent_modules(orders: tuple[Imports, ...], modules: Modules) -> dict[Imports, str]:

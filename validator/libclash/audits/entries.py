@@ -1,5 +1,6 @@
 """What an audit is asked to judge: one entry for each spec and platform."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,7 +35,11 @@ class Entry:
     def request(self, shared: Request, spec: str | None = None) -> Request:
         """Return the request for this package alone."""
         specs = (spec or self.spec,)
-        alone = replace(shared, pip=(), conda=(), platform=self.platform, python=self.python)
+        alone = replace(
+            shared,
+            pip=(),
+            conda=(),
+        ).only(self.platform, self.python)
         return replace(alone, pip=specs) if self.kind is PackageKind.PIP else replace(alone, conda=specs)
 
 
@@ -43,14 +48,14 @@ def entries_of(request: Request, lists: Sequence[Path]) -> list[Entry]:
     usual_kind = PackageKind.CONDA if request.channels else PackageKind.PIP
     for path in lists:
         specs += _listed(path, usual_kind)
-    platform = request.platform or host_platform()
     entries = []
-    for kind, spec in specs:
+    for (kind, spec), single in itertools.product(specs, request.each()):
+        platform = single.platform or host_platform()
         if kind is PackageKind.CONDA and spec == EVERYTHING:
             names = conda.package_names(request.channels, platform)
-            entries += [Entry(kind, name, name, platform, request.python, is_newest_build=True) for name in names]
+            entries += [Entry(kind, name, name, platform, single.python, is_newest_build=True) for name in names]
         else:
-            entries.append(Entry(kind, spec, _name_in(kind, spec), platform, request.python))
+            entries.append(Entry(kind, spec, _name_in(kind, spec), platform, single.python))
     if not entries:
         raise UsageError("there is nothing to audit. Name packages with --pip, --conda or --list")
     return list({entry.key: entry for entry in entries}.values())

@@ -36,6 +36,14 @@ def build(recipe_dir: Path, request: Request, settings: Settings, options: Build
 
 def compile_packages(recipe_dir: Path, request: Request, options: BuildOptions) -> Built:
     """Build as `build` does, and return the packages without checking them."""
+    builds = [_compile_one(recipe_dir, single, options) for single in request.each()]
+    artifacts = dict.fromkeys(artifact for built in builds for artifact in built.artifacts)
+    skipped = dict.fromkeys(item for built in builds for item in built.skipped)
+    needs = dict.fromkeys(spec for built in builds for spec in built.needs)
+    return Built(tuple(artifacts), tuple(skipped), tuple(needs))
+
+
+def _compile_one(recipe_dir: Path, request: Request, options: BuildOptions) -> Built:
     found = project.find(recipe_dir)
     usual_kind = Kind.CONDA if found.prefers_conda else Kind.WHEEL
     kind = Kind(options.kind or usual_kind)

@@ -77,11 +77,15 @@ _SELECTION = (
     click.option("--index-url", metavar="URL", help="The Python package index."),
     click.option(
         "--platform",
+        multiple=True,
         metavar="NAME",
         shell_complete=_complete_platform,
-        help="osx-arm64, linux-64, win-64, ... [the targets', or this machine's].",
+        help="osx-arm64, linux-64, win-64, ... Repeatable [the targets', or this machine's].",
     ),
-    click.option("--python", metavar="X.Y", help="The Python version [the targets', or this one]."),
+    click.option("--python", multiple=True, metavar="X.Y", help="Repeatable [the targets' Python, or this one]."),
+    click.option("--extra", "extras", multiple=True, metavar="NAME", help="Include an extra of a project file."),
+    click.option("--group", "groups", multiple=True, metavar="NAME", help="Include one of its dependency groups."),
+    click.option("--environment", metavar="NAME", help="The environment of a pixi project [default]."),
     click.option("--order", "orders", multiple=True, metavar="A,B.C", help="Modules to import, left to right."),
     click.option("--building", is_flag=True, help="Judge the files of the prefix that conda-meta does not list."),
     click.option("--system", type=choice("host", "tag"), help="Whose system libraries to assume."),
@@ -99,7 +103,7 @@ _REPORTING = (
 )
 _SHARED = (
     *("targets", "pip", "conda", "deps", "channels", "index_url", "platform", "python", "orders", "building"),
-    *("system", "fail_on", "ignore", "strict", "config"),
+    *("extras", "groups", "environment", "system", "fail_on", "ignore", "strict", "config"),
 )
 
 

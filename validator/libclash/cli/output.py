@@ -9,6 +9,7 @@ from rich.text import Text
 
 from libclash import reports
 from libclash.cli.options import Output
+from libclash.errors import LibclashError
 from libclash.files import replacing
 from libclash.redaction import redact
 from libclash.reports import terminal, text
@@ -29,6 +30,8 @@ def finish(report: Report, output: Output) -> NoReturn:
     else:
         sys.stdout.write(reports.render(report, output.format))
     sys.stdout.flush()
+    if report.unjudged_groups:
+        raise LibclashError(f"could not judge {', '.join(report.unjudged_groups)}. The report says why.")
     sys.exit(0 if report.passed else 1)
 
 

@@ -1,6 +1,5 @@
 """The locks that list conda packages by URL: `pixi.lock`, `conda-lock.yml` and `@EXPLICIT` lists."""
 
-import hashlib
 import os
 import re
 import tempfile
@@ -11,30 +10,27 @@ from typing import Any
 import msgspec
 from packaging.utils import canonicalize_name
 
-from libclash import cache
-from libclash.archives.facts import sha256_of
-from libclash.errors import FetchError, TargetError, UnsolvableError
+from libclash.errors import TargetError, UnsolvableError
 from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.platforms import PLATFORMS, Platform
 from libclash.projects import direct_references
 from libclash.projects.document import Document, error_at
-from libclash.projects.model import FROM_VCS, LOCAL_FOLDER, Lock, Locked, Tool, Unbuilt
+from libclash.projects.model import FROM_VCS, LOCAL_FOLDER, Lock, Locked, Unbuilt
 from libclash.pythons import Interpreter
 from libclash.request import Request
-from libclash.resolve import credentials, download
+from libclash.resolve import credentials
 from libclash.results import Location
 from libclash.sources.conda import interpreter_of
+from libclash.terms import Tool
 
 _NEWEST_CONDA_LOCK = 1
 _CONDA_FILE = re.compile(r"(.+)-([^-]+)-([^-]+)\.(?:conda|tar\.bz2)")
-_SHA256_BY_MD5 = cache.Table("sha256", str, made_by=())
 
 
 @dataclass(frozen=True)
 class _Entry:
     ref: PackageRef
     location: Location
-    md5: str | None = None
 
 
 class _LockOfUrls(Lock):
@@ -50,12 +46,12 @@ class _LockOfUrls(Lock):
         self, kind: PackageKind, name: str, reference: str, location: Location, sha256: str | None, md5: str | None
     ) -> _Entry | Unbuilt:
         url = credentials.remember(direct_references.as_url(reference, self.document.folder))
-        ref = PackageRef(kind, name, url, sha256=sha256.lower() if sha256 else None)
+        ref = PackageRef(kind, name, url, sha256=sha256.lower() if sha256 else None, md5=None if sha256 else md5)
         conda_file = _CONDA_FILE.fullmatch(ref.file_name)
         if kind is PackageKind.CONDA and conda_file:
-            return _Entry(replace(ref, name=conda_file[1], version=conda_file[2], build=conda_file[3]), location, md5)
+            return _Entry(replace(ref, name=conda_file[1], version=conda_file[2], build=conda_file[3]), location)
         if kind is PackageKind.PIP and direct_references.is_wheel(url):
-            return _Entry(replace(ref, name=canonicalize_name(name), version=ref.file_name.split("-")[1]), location, md5)
+            return _Entry(replace(ref, name=canonicalize_name(name), version=ref.file_name.split("-")[1]), location)
         return Unbuilt(name, direct_references.why_unbuilt(url))
 
     def _on(self, platform: Platform) -> list[_Entry | Unbuilt] | None:
@@ -75,40 +71,12 @@ class _LockOfUrls(Lock):
         if python not in (None, target.python):
             raise UnsolvableError(f"{self.path} locks Python {python} for {target.platform}, and not {target.python}")
         files = [entry for entry in entries if isinstance(entry, _Entry)]
-        unknown = [entry.ref for entry in files if _needs_its_bytes(entry)]
-        paths = dict(zip(unknown, download.download(unknown), strict=True))
         conda_urls = (entry.ref.location for entry in files if entry.ref.kind is PackageKind.CONDA)
         return Locked(
-            {_with_sha256(entry, paths.get(entry.ref)): entry.location for entry in files},
+            {entry.ref: entry.location for entry in files},
             [entry for entry in entries if isinstance(entry, Unbuilt)],
             channels=self._channels or tuple(dict.fromkeys(url.rsplit("/", 2)[0] for url in conda_urls)),
         )
-
-
-def _needs_its_bytes(entry: _Entry) -> bool:
-    if entry.ref.sha256 or not entry.md5:
-        return False
-    return not entry.ref.is_remote or _SHA256_BY_MD5.load(f"{entry.ref.location} {entry.md5}") is None
-
-
-def _with_sha256(entry: _Entry, path: Path | None) -> PackageRef:
-    """Facts are kept by SHA-256. For a file that is locked by its MD5, check that, and remember which file it was."""
-    if entry.ref.sha256 or not entry.md5:
-        return entry.ref
-    key = f"{entry.ref.location} {entry.md5}"
-    if path is None:
-        return replace(entry.ref, sha256=_SHA256_BY_MD5.load(key))
-    with path.open("rb") as stream:
-        md5 = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
-    if md5 != entry.md5.lower():
-        raise FetchError(f"{entry.ref.file_name} does not have the hash that {entry.location.file} records for it")
-    sha256 = sha256_of(path)
-    _SHA256_BY_MD5.store(key, sha256)
-    ref = replace(entry.ref, sha256=sha256)
-    if ref.is_remote:
-        download.place_in_cache(ref).parent.mkdir(exist_ok=True)
-        path.replace(download.place_in_cache(ref))
-    return ref
 
 
 class ExplicitList(_LockOfUrls):
@@ -182,7 +150,9 @@ class CondaLock(_LockOfUrls):
             if canonicalize_name(package.category) in chosen:
                 kind = PackageKind.PIP if package.manager == "pip" else PackageKind.CONDA
                 url = os.path.expandvars(package.url).partition("#")[0]
-                entry = self._entry(kind, package.name, url, location, package.hash.get("sha256"), package.hash.get("md5"))
+                entry = self._entry(
+                    kind, package.name, url, location, package.hash.get("sha256"), package.hash.get("md5")
+                )
                 self._entries.setdefault(package.platform, []).append(entry)
 
 

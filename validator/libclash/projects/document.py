@@ -44,7 +44,8 @@ class Document:
     @functools.cached_property
     def yaml(self) -> Any:
         """Every scalar is a string, so that the version 1.10 stays what it is."""
-        from ruamel.yaml import YAML, YAMLError  # Slow to import.
+        from ruamel.yaml import YAML  # Slow to import.
+        from ruamel.yaml.error import YAMLError
 
         try:
             return YAML(typ="base").load(self.text)

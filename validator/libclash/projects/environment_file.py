@@ -8,10 +8,11 @@ import msgspec
 
 from libclash.platforms import OS, Platform
 from libclash.projects.document import Document, error_at
-from libclash.projects.model import Manifest, Needs, Tool, conda_need
+from libclash.projects.model import Manifest, Needs, conda_need
 from libclash.projects.requirements_file import RequirementLines
 from libclash.request import Request
 from libclash.results import Location
+from libclash.terms import Tool
 
 _SELECTOR = re.compile(r"#\s*\[([^\]]+)\]\s*$")
 _MAMBA_SELECTOR = re.compile(r"sel\((.*)\)")

@@ -1,7 +1,6 @@
 """What the readers of project files give: a manifest's needs, or a lock's files."""
 
 import abc
-import enum
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,22 +16,11 @@ from libclash.platforms import PLATFORMS, Platform
 from libclash.projects.document import Document, error_at
 from libclash.pythons import Interpreter
 from libclash.request import Request
-from libclash.resolve.indexes import Indexes
 from libclash.results import Location, Skipped
 from libclash.sources.python_metadata import marker_environment
-
+from libclash.terms import Indexes, Tool
 
 _MOST_CONDITIONS = 16
-
-
-class Tool(enum.Enum):
-    """What installs a project. It decides how a pin is written."""
-
-    PIP = enum.auto()
-    UV = enum.auto()
-    POETRY = enum.auto()
-    CONDA = enum.auto()
-    PIXI = enum.auto()
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,28 @@ from libclash.platforms import OS, Platform
 from libclash.projects import direct_references
 from libclash.projects.document import Document
 from libclash.projects.environment_file import channel_locations
-from libclash.projects.model import FROM_VCS, LOCAL_FOLDER, Manifest, Needs, PipNeed, Tool, Unbuilt, conda_need, parse_requirement
+from libclash.projects.model import (
+    FROM_VCS,
+    LOCAL_FOLDER,
+    Manifest,
+    Needs,
+    PipNeed,
+    Unbuilt,
+    conda_need,
+    parse_requirement,
+)
 from libclash.projects.pyproject import Member, ProjectWalk, add_requirement
 from libclash.request import Request
 from libclash.results import Location
+from libclash.terms import Tool
 
 DEFAULT = "default"
 _Specs = dict[str, str | dict[str, Any]]
-_VIRTUAL_PACKAGES = {"cuda": "__cuda", "macos": "__osx", "linux": "__linux", "libc": "__glibc"}
+_VIRTUAL_PACKAGES = {
+    OS.LINUX: {"cuda": "__cuda", "linux": "__linux", "libc": "__glibc"},
+    OS.MACOS: {"macos": "__osx"},
+    OS.WINDOWS: {"cuda": "__cuda"},
+}
 
 
 class _PypiOptions(msgspec.Struct, rename="kebab"):
@@ -92,7 +106,7 @@ class PixiProject(Manifest):
     def needs(self, platform: Platform) -> Needs:
         needs = Needs(channels=self._channels())
         for feature in (self._workspace, *self._features.values()):
-            self._add_options(needs, feature)
+            self._add_options(needs, feature, platform)
         for name, feature in self._features.items():
             for package, (spec, location) in self._entries(name, feature, platform, "dependencies").items():
                 if isinstance(spec, dict) and ("path" in spec or "git" in spec):
@@ -116,7 +130,9 @@ class PixiProject(Manifest):
             else:
                 walk.add_needs(member, [*member.requirements(name), *member.group(name)], None)
         if member.project.requires_python:
-            needs.conda.append(conda_need(f"python {member.project.requires_python}", self.document.find("requires-python")))
+            needs.conda.append(
+                conda_need(f"python {member.project.requires_python}", self.document.find("requires-python"))
+            )
 
     def _channels(self) -> tuple[str, ...]:
         entries = [entry for feature in (*self._features.values(), self._workspace) for entry in feature.channels]
@@ -124,11 +140,11 @@ class PixiProject(Manifest):
         tables.sort(key=lambda table: -self.document.shaped(table.get("priority", 0), int))
         return channel_locations(list(dict.fromkeys(str(table.get("channel")) for table in tables)), self.document)
 
-    def _add_options(self, needs: Needs, feature: _Feature) -> None:
+    def _add_options(self, needs: Needs, feature: _Feature, platform: Platform) -> None:
         for key, value in feature.system_requirements.items():
-            if key in _VIRTUAL_PACKAGES:
+            if key in _VIRTUAL_PACKAGES[platform.os]:
                 version = value.get("version", "0") if isinstance(value, dict) else value
-                needs.virtual_packages[_VIRTUAL_PACKAGES[key]] = str(version)
+                needs.virtual_packages[_VIRTUAL_PACKAGES[platform.os][key]] = str(version)
         options = feature.pypi_options or _PypiOptions()
         folder = self.document.folder
         if options.index_url:

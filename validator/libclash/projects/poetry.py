@@ -1,21 +1,20 @@
 """Poetry's own tables in `pyproject.toml`. poetry-core turns its notation into standard requirements."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 import msgspec
-from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from libclash.platforms import Platform
 from libclash.projects import direct_references
 from libclash.projects.document import Document, error_at
-from libclash.projects.model import Manifest, Needs, PipNeed, Tool, parse_requirement
+from libclash.projects.model import Manifest, Needs, PipNeed, parse_requirement
 from libclash.projects.pyproject import Member, ProjectWalk, add_requirement
 from libclash.request import Request
 from libclash.results import Location
+from libclash.terms import Tool
 
 Constraint = str | dict[str, Any]
 Dependencies = dict[str, str | dict[str, Any] | list[dict[str, Any]]]
@@ -68,7 +67,9 @@ def need_of(name: str, constraint: Constraint, location: Location) -> PipNeed:
     try:
         # With no version and no source, it gives the extras and the marker.
         conditions = {key: table[key] for key in ("extras", "markers", "python", "platform") if key in table}
-        requirement = parse_requirement(Factory.create_dependency(name, conditions | {"version": "*"}).to_pep_508(), location)
+        requirement = parse_requirement(
+            Factory.create_dependency(name, conditions | {"version": "*"}).to_pep_508(), location
+        )
         requirement.url = f"git+{table['git']}" if "git" in table else table.get("url") or table.get("path")
         if not requirement.url:
             requirement.specifier = specifier_of(table.get("version", "*"))

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 from packaging.requirements import Requirement
-from packaging.version import Version
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from libclash import cache
 from libclash.errors import FetchError, TargetError
@@ -15,12 +15,12 @@ from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.platforms import dotted, leading_version
 from libclash.projects import direct_references, poetry, wheel_locks
 from libclash.projects.document import Document, error_at
-from libclash.projects.model import FROM_VCS, LOCAL_FOLDER, Lock, Locked, PipNeed, Tool, Unbuilt, applies
+from libclash.projects.model import FROM_VCS, LOCAL_FOLDER, Lock, Locked, PipNeed, Unbuilt, applies
 from libclash.request import Request
 from libclash.resolve import releases
-from libclash.resolve.indexes import Indexes
 from libclash.results import Location
 from libclash.sources.python_metadata import NEWEST_PATCH, marker_environment
+from libclash.terms import Indexes, Tool
 from libclash.threads import map_by_size
 
 _NEWEST_FORMAT = 2
@@ -111,7 +111,9 @@ class PoetryLock(Lock):
         from poetry.core.version.markers import parse_marker  # Slow to import.
 
         try:
-            return bool(parse_marker(marker).validate({**marker_environment(target), "extra": set(self.request.extras)}))
+            return bool(
+                parse_marker(marker).validate({**marker_environment(target), "extra": set(self.request.extras)})
+            )
         except ValueError:
             raise error_at(location, f"'{marker}' is not a marker") from None
 

@@ -19,8 +19,9 @@ from libclash.errors import TargetError
 from libclash.platforms import Platform
 from libclash.projects import direct_references
 from libclash.projects.document import Document
-from libclash.projects.model import FROM_VCS, LOCAL_FOLDER, Manifest, Needs, PipNeed, Tool, Unbuilt, both, parse_requirement
+from libclash.projects.model import FROM_VCS, LOCAL_FOLDER, Manifest, Needs, PipNeed, Unbuilt, both, parse_requirement
 from libclash.request import Request
+from libclash.terms import Tool
 
 
 class _Project(msgspec.Struct, rename="kebab"):
@@ -90,7 +91,7 @@ class Member:
         self._tables = document.shaped(document.toml, _Tables)
         self.project = self._tables.project
         self.uv = self._tables.tool.uv
-        self.name = canonicalize_name(self.project.name)
+        self.name: str = canonicalize_name(self.project.name)
 
     @property
     def extras(self) -> list[str]:
@@ -101,7 +102,7 @@ class Member:
         return [*self._tables.dependency_groups, *(["dev"] if self.uv.dev_dependencies else [])]
 
     @property
-    def _dynamic(self) -> dict[str, Any]:
+    def _dynamic(self) -> dict[str, dict[str, Any]]:
         return self.document.shaped(self._tables.tool.setuptools.get("dynamic", {}), dict[str, dict[str, Any]])
 
     @property
@@ -279,7 +280,7 @@ class ProjectWalk:
         if source.index:
             named = {index.name: index for index in (*self._root.uv.index, *owner.uv.index)}
             if source.index not in named:
-                raise TargetError(f"{owner.document.path}: {need.name} is to come from '{source.index}', no index of it")
+                raise TargetError(f"{owner.document.path} has no index '{source.index}', which {need.name} is to use")
             if named[source.index].format != "flat":
                 url = direct_references.as_url(named[source.index].url, folder)
                 self._needs.pip.append(replace(_changed(need, marker), index=url))

@@ -18,11 +18,12 @@ from libclash.errors import TargetError
 from libclash.platforms import Platform
 from libclash.projects import direct_references
 from libclash.projects.document import Document, error_at
-from libclash.projects.model import Manifest, Needs, PipNeed, Tool, parse_requirement
+from libclash.projects.model import Manifest, Needs, PipNeed, parse_requirement
 from libclash.projects.pyproject import add_requirement, add_source_tree
 from libclash.request import Request
 from libclash.resolve import releases
 from libclash.results import Location
+from libclash.terms import Tool
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _FIRST_OPTION = re.compile(r"(^|\s)--?[A-Za-z]")

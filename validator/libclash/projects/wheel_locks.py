@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging import pylock
-from packaging.markers import InvalidMarker, Marker
+from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
 from libclash.errors import TargetError, UnsolvableError
@@ -17,7 +17,7 @@ from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.platforms import Platform, leading_version
 from libclash.projects import direct_references
 from libclash.projects.document import Document
-from libclash.projects.model import FROM_VCS, LOCAL_FOLDER, ONLY_SDIST, Lock, Locked, Tool, Unbuilt, applies
+from libclash.projects.model import FROM_VCS, LOCAL_FOLDER, ONLY_SDIST, Lock, Locked, Unbuilt, applies
 from libclash.pythons import Interpreter
 from libclash.request import Request
 from libclash.resolve import credentials
@@ -25,9 +25,11 @@ from libclash.resolve.uv_command import explain_failure, run_uv
 from libclash.resolve.wheel_choice import best_wheel
 from libclash.results import Location
 from libclash.sources import wheel_tags
+from libclash.terms import Tool
 
 _NEWEST_PYLOCK = 1
 _NEWEST_UV_LOCK = 1
+_ROOT_PROJECT = re.compile(r'\nname = "(.*)"\n(?:version = .*\n)?source = \{ (?:virtual|editable) = "\." \}')
 
 
 def choose(
@@ -44,7 +46,7 @@ def choose(
 
 class Pylock(Lock):
     tool = Tool.PIP
-    manifest_names = ("pyproject.toml", "requirements.in", "requirements.txt")
+    manifest_names: tuple[str, ...] = ("pyproject.toml", "requirements.in", "requirements.txt")
 
     def __init__(self, document: Document, request: Request) -> None:
         super().__init__(document, request)
@@ -140,11 +142,16 @@ class UvLock(Pylock):
         arguments += [f"--group={group}" for group in self.request.groups]
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "uv.lock").write_text(self.document.text, encoding="utf-8")
-            Path(folder, "pyproject.toml").write_text("[tool.uv.workspace]\n", encoding="utf-8")
+            Path(folder, "pyproject.toml").write_text(self._stand_in_project(), encoding="utf-8")
             done = run_uv([*arguments, "--project", folder])
         if done.returncode:
             raise TargetError(f"cannot read {self.path}: {explain_failure(done)}")
         return tomllib.loads(done.stdout)
+
+    def _stand_in_project(self) -> str:
+        """uv wants a pyproject.toml beside the lock, and with --frozen takes only the project's name from it."""
+        root = _ROOT_PROJECT.search(self.document.text)
+        return f'[project]\nname = "{root[1]}"\nversion = "0"\n' if root else "[tool.uv.workspace]\n"
 
     def _locate(self) -> list[Location]:
         by_version = {}

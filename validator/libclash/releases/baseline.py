@@ -8,13 +8,16 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from libclash.analysis import check, policy
 from libclash.analysis.session import Session
 from libclash.errors import LibclashError, UsageError
 from libclash.files import decode_text
+from libclash.projects import kinds
 from libclash.releases import known, release, shipped, stored
 from libclash.releases.release import Batch
 from libclash.request import Request
 from libclash.results import Change, Comparison, Outcome, Report, ShippedBinary, Skipped, Verdict
+from libclash.settings import Settings
 from libclash.sources import holders, targets
 from libclash.sources.package import Source
 
@@ -29,6 +32,8 @@ class Given:
     sources: tuple[Source, ...]
     specs: dict[str, str]
     """Package name -> spec."""
+    projects: tuple[Path, ...] = ()
+    """Project files as they were before."""
 
     @property
     def names(self) -> set[str]:
@@ -48,6 +53,7 @@ def read(values: Iterable[str]) -> Given:
     reports = []
     sources = []
     specs = {}
+    projects = []
     for value in values:
         if not value:
             raise UsageError("--baseline is empty. Give the last release's packages or its report.")
@@ -58,11 +64,15 @@ def read(values: Iterable[str]) -> Given:
         for path in holders.expand([Path(value)]):
             if _is_report(path):
                 reports.append(_read_report(path))
+            elif kinds.kind_of(path):
+                projects.append(path)
             else:
                 sources.append(targets.open_target(path))
     if reports and (sources or specs):
         raise UsageError("--baseline takes packages or reports, not both")
-    return Given(tuple(reports), tuple(sources), specs)
+    if projects and (reports or sources or specs):
+        raise UsageError("--baseline takes project files, or packages, or reports, and no mix of them")
+    return Given(tuple(reports), tuple(sources), specs, tuple(projects))
 
 
 def _read_report(path: Path) -> Report:
@@ -85,6 +95,8 @@ def establish(given: Given, batches: Sequence[Batch], session: Session) -> Basel
     """Judge the last release in the place of this one, beside the same partners."""
     if given.reports:
         return Baseline(_merged(given.reports))
+    if given.projects:
+        return _of_projects(given, batches, session)
     current = {canonicalize_name(source.name) for batch in batches for source in batch.named}
     if not given.names & current:
         raise UsageError(
@@ -109,6 +121,42 @@ def establish(given: Given, batches: Sequence[Batch], session: Session) -> Basel
     )
 
 
+def _of_projects(given: Given, batches: Sequence[Batch], session: Session) -> Baseline:
+    """Judge the earlier project files in the place of these. A group that they cannot serve has no baseline."""
+    requests = []
+    for batch in batches:
+        current = kinds.project_files(batch.request.targets)
+        if not current:
+            raise UsageError(f"the baseline {given.projects[0]} is a project file, and no target is one")
+        others = [path for path in holders.expand(batch.request.targets) if path not in current]
+        judged = [analysis.assembly.layout for analysis in batch.analyses]
+        # The earlier file may lie elsewhere, without the files beside it that say which platforms are meant.
+        platforms = tuple(dict.fromkeys(layout.platform for layout in judged))
+        requests.append(replace(batch.request, targets=(*given.projects, *others), platforms=platforms))
+    try:
+        earlier = release.examine(requests, session)
+    except LibclashError as error:
+        raise type(error)(f"in the baseline: {error}") from error
+    report = release.report(earlier, session.settings)
+    return Baseline(replace(report, binaries=shipped.binaries(earlier, everything=True)), earlier)
+
+
+def check_against(
+    values: Iterable[str], request: Request, settings: Settings, *, graph: bool = False, bounds: bool = False
+) -> Report:
+    """`check --baseline`: only what is new fails."""
+    given = read(values)
+    session = Session(settings)
+    batches = [Batch(request, check.analyse(request, session, bounds=bounds))]
+    report = release.report(batches, settings, graph=graph)
+    before = establish(given, batches, session).report.findings or ()
+    findings = report.findings or ()
+    comparison = Comparison(known.known(findings, before), known.resolved(findings, before, _groups(report)))
+    report = replace(report, baseline=comparison)
+    new = [finding for finding in findings if not report.is_known(finding)]
+    return replace(report, passed=policy.passes(new, report.skipped, settings))
+
+
 def _requests(given: Given, batch: Batch) -> Iterator[Request]:
     """Yield the batch's request with the baseline's packages in the place of this release's."""
     named = {str(canonicalize_name(source.name)): source for source in batch.named}
@@ -124,7 +172,7 @@ def _requests(given: Given, batch: Batch) -> Iterator[Request]:
     )
     if specs:  # A spec does not tell the platform and Python, as the file that it replaces did.
         for layout in (analysis.assembly.layout for analysis in batch.analyses):
-            yield replace(request, platform=layout.platform, python=layout.python)
+            yield request.only(layout.platform, layout.python)
     elif paths:
         yield request
 

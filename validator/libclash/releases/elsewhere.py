@@ -6,6 +6,7 @@ from dataclasses import replace
 from libclash.analysis.session import Session
 from libclash.errors import FetchError
 from libclash.platforms import Platform, host_platform
+from libclash.projects import kinds
 from libclash.releases import release
 from libclash.releases.release import Batch
 from libclash.request import Request
@@ -30,14 +31,17 @@ def predicted(batches: Sequence[Batch], session: Session) -> tuple[list[Batch], 
 def _foreign_rows(batch: Batch, settings: Settings) -> Iterator[tuple[str, Request]]:
     built_for = dict.fromkeys(analysis.assembly.layout.platform for analysis in batch.analyses)
     files = batch.given
-    for name, row in matrix.expand(batch.request, settings.smoke).items():
+    projects = kinds.project_files(batch.request.targets)
+    expanded = matrix.expand(batch.request, settings.smoke)
+    rows = [(name, single) for name, request in expanded.items() for single in request.each()]
+    for name, row in rows:
         for platform in [row.platform] if row.platform else built_for:
             suitable = [source for source in files if source.suits_platform(platform)]
             has_a_build = any(row.python is None or source.suits_python(row.python) for source in suitable)
             if platform != host_platform() and (has_a_build or not files):
                 python = row.python
                 paths = [source.path for source in suitable if python is None or source.suits_python(python)]
-                yield name, replace(row, targets=tuple(dict.fromkeys(paths)), platform=platform)
+                yield name, replace(row, targets=(*dict.fromkeys(paths), *projects), platforms=(platform,))
 
 
 def unexpected(skipped: Sequence[Skipped], platforms: set[Platform]) -> list[Skipped]:

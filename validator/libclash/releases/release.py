@@ -12,9 +12,10 @@ from libclash.analysis.analysis import Analysis, require_modules
 from libclash.analysis.session import Session
 from libclash.errors import FetchError
 from libclash.platforms import Platform
+from libclash.projects import kinds
 from libclash.request import Request
 from libclash.resolve import conda, pip
-from libclash.results import Report, Skipped
+from libclash.results import Report, Skipped, UnjudgedGroup
 from libclash.settings import Settings
 from libclash.sources import holders, targets
 from libclash.sources.package import Source
@@ -59,17 +60,22 @@ def examine(requests: Iterable[Request], session: Session) -> list[Batch]:
 
 
 def _examine(request: Request, session: Session) -> Batch:
-    try:
+    if request.deps or kinds.project_files(request.targets):
         return _analysed(replace(request, deps=True), session)
+    try:
+        batch = _analysed(replace(request, deps=True), session)
+        reasons = [item.why for item in batch.analyses[0].skipped if isinstance(item, UnjudgedGroup)]
+        if not reasons:
+            return batch
     except FetchError as error:
-        if request.deps:
-            raise
-        # If a partner was the cause, this fails too. The targets can still be judged without their own requirements.
-        return replace(_analysed(request, session), skipped=(Skipped("the requirements of the targets", str(error)),))
+        reasons = [str(error)]
+    # If a partner was the cause, this fails too. The targets can still be judged without their own requirements.
+    skipped = Skipped("the requirements of the targets", "\n".join(reasons))
+    return replace(_analysed(request, session), skipped=(skipped,))
 
 
 def _analysed(request: Request, session: Session) -> Batch:
-    return Batch(request, [session.judge(install_set, request) for install_set in session.install_sets(request)])
+    return Batch(request, session.judge_each(request))
 
 
 def report(batches: Sequence[Batch], settings: Settings, *, graph: bool = False) -> Report:

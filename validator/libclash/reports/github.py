@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from libclash.reports import markdown, wording
+from libclash.reports import groups, markdown, wording
 from libclash.reports.anchors import Anchors
 from libclash.reports.terminal import one_line, printable
 from libclash.results import Location, RepairStatus, Report, Severity
@@ -65,9 +65,10 @@ def _escaped(text: str) -> str:
 
 def _annotations(report: Report) -> Iterator[_Annotation]:
     anchors = Anchors()
-    for finding in wording.findings(report):
+    for shared in groups.shared_findings(report):
+        finding = shared.finding
         known = report.is_known(finding)
-        title = f"{finding.rule} on {finding.group}" if finding.group else finding.rule
+        title = f"{finding.rule} on {shared.where}" if finding.group else finding.rule
         title += wording.baseline_mark(known)
         level = "notice" if known else _LEVELS[finding.severity]
         yield _Annotation(level, title, wording.finding_text(finding), anchors.of(finding))

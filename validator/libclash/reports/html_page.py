@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from libclash.reports import audit_page, load_graph, wording
+from libclash.reports import audit_page, groups, load_graph, wording
 from libclash.reports.terminal import printable
 from libclash.results import Order, Report, Verdict
 
@@ -51,6 +51,8 @@ def render(report: Report) -> str:
         report=report,
         wording=wording,
         grids=[_grid(report, group) for group in dict.fromkeys(order.group for order in report.orders or ())],
+        verdict_grid=groups.grid(report),
+        shared_findings=groups.shared_findings(report),
         details=details,
         anchors={(detail.order.group, detail.order.imports): detail.anchor for detail in reversed(details)},
         box_size=(load_graph.BOX_WIDTH, load_graph.BOX_HEIGHT),

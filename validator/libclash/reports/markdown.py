@@ -7,7 +7,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from libclash.reports import wording
+from libclash.reports import groups, wording
 from libclash.reports.terminal import one_line, printable
 from libclash.results import Report, Verdict
 
@@ -24,7 +24,19 @@ _MENTION = re.compile(r"@(?!(?:rpath|loader_path|executable_path)(?![\w-]))(?=\w
 
 def render(report: Report, most_bytes: int = STEP_SUMMARY_BYTES) -> str:
     """Entries are dropped whole and from the end, so the verdict stays and no fence is left open."""
-    sections = (_verdict, _judged, _culprits, _findings, _repairs, _runs, _skipped, _orders, _changes, _artifacts)
+    sections = (
+        _verdict,
+        _grid,
+        _judged,
+        _culprits,
+        _findings,
+        _repairs,
+        _runs,
+        _skipped,
+        _orders,
+        _changes,
+        _artifacts,
+    )
     entries = [entry for section in sections for entry in section(report)]
     room = most_bytes - len(_CUT) - len(str(len(entries)))
     for position, entry in enumerate(entries):
@@ -79,6 +91,15 @@ def _verdict(report: Report) -> Iterator[str]:
     yield f"{heading}\n{tally}\n" if tally else heading
 
 
+def _grid(report: Report) -> Iterator[str]:
+    rows = groups.grid(report)
+    if rows:
+        (_, *pythons), *body = rows
+        lines = [["Platform", *map(_span, pythons)], ["---"] * len(rows[0])]
+        lines += [[_span(platform), *verdicts] for platform, *verdicts in body]
+        yield "\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
 def _judged(report: Report) -> Iterator[str]:
     return (f"\n{_span(sentence)}\n" for sentence in wording.judged_lines(report)[:_MOST_JUDGED_LINES])
 
@@ -89,8 +110,9 @@ def _culprits(report: Report) -> Iterator[str]:
 
 
 def _findings(report: Report) -> Iterator[str]:
-    for finding in wording.findings(report):
-        group = f" on {_span(finding.group)}" if finding.group else ""
+    for shared in groups.shared_findings(report):
+        finding = shared.finding
+        group = f" on {_span(shared.where)}" if finding.group else ""
         known = wording.baseline_mark(report.is_known(finding))
         title = f"\n### {finding.severity.capitalize()}: {_span(finding.rule)}{group}{known}\n"
         yield title + _fence(_wrapped(wording.finding_text(finding)))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from libclash.reports import json_report, wording
+from libclash.reports import groups, json_report, wording
 from libclash.reports.anchors import Anchors
 from libclash.reports.terminal import printable
 from libclash.results import Location, RepairStatus, Report
@@ -65,12 +65,14 @@ def _fitting(results: list[Json]) -> Iterator[Json]:
 
 def _results(report: Report) -> Iterator[Json]:
     anchors = Anchors()
-    for finding in wording.findings(report):
+    for shared in groups.shared_findings(report):
+        finding = shared.finding
         place = anchors.of(finding) or finding.location or Location(next(iter(finding.files), "."), 1)
         text = wording.finding_text(finding)
         if finding.group:
-            text = f"{finding.group}: {text}"
+            text = f"{shared.where}: {text}"
         properties = {"id": finding.id, "group": finding.group, "files": finding.files, "packages": finding.packages}
+        properties["groups"] = tuple(shared.groups)
         result = _result(finding.rule, finding.severity, text, place, f"{finding.id} {finding.group}")
         yield result | {"properties": properties} | _baseline_state(report, known=report.is_known(finding))
     for run, known in wording.failed_runs(report):

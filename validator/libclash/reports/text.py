@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from libclash.reports import terminal, text_audit, text_runs, text_tree, wording
+from libclash.reports import groups, terminal, text_audit, text_runs, text_tree, wording
 from libclash.reports.terminal import indented, one_line, plain, status
-from libclash.results import Finding, Report, Severity, Verdict
+from libclash.results import Report, Severity, Verdict
 
 _MOST_CHANGES = 15
 Lines = Iterator[RenderableType]
@@ -30,7 +30,7 @@ def show(report: Report, console: Console, *, verbose: bool = False) -> None:
     if report.audit is not None:
         predictions = [text_audit.lines(report, verbose)]
     sections = [_repairs(report), *predictions, text_runs.lines(report), _changes(report), _artifacts(report)]
-    for section in (*sections, _skipped(report)):
+    for section in (*sections, _skipped(report), _grid(report)):
         lines = list(section)
         for line in lines:
             console.print(line)
@@ -41,21 +41,23 @@ def show(report: Report, console: Console, *, verbose: bool = False) -> None:
     console.print(_summary(report, verbose))
 
 
-def _shown_findings(report: Report, verbose: bool) -> list[Finding]:
+def _shown_findings(report: Report, verbose: bool) -> list[groups.SharedFinding]:
     shows_notes = verbose or report.fail_on is Severity.NOTE
-    return [finding for finding in wording.findings(report) if shows_notes or finding.severity is not Severity.NOTE]
+    return [
+        entry for entry in groups.shared_findings(report) if shows_notes or entry.finding.severity is not Severity.NOTE
+    ]
 
 
 def _findings(report: Report, verbose: bool) -> Lines:
-    groups = {order.group for order in report.orders or ()} | {finding.group for finding in report.findings or ()}
-    has_several_groups = len(groups - {""}) > 1
-    for index, finding in enumerate(_shown_findings(report, verbose)):
+    has_several_groups = bool(groups.verdicts(report))
+    for index, shared in enumerate(_shown_findings(report, verbose)):
+        finding = shared.finding
         summary, _, detail = finding.message.partition("\n")
         if index:
             yield ""
         title = finding.rule
         if has_several_groups and finding.group:
-            title += f" [{finding.group}]"
+            title += f" [{shared.where}]"
         title += wording.baseline_mark(report.is_known(finding))
         yield Text.assemble(status(finding.severity), " ", plain(title, "bold"), ": ", plain(summary))
         if detail:
@@ -105,6 +107,15 @@ def _skipped(report: Report) -> Lines:
         yield Text.assemble(status("skipped"), " ", plain(f"{item.what}: {item.why}".replace("\n", "\n  ")))
 
 
+def _grid(report: Report) -> Lines:
+    rows = [list(map(one_line, row)) for row in groups.grid(report)]
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    for row in rows:
+        line = Text.assemble(*map(status, row, widths))
+        line.rstrip()
+        yield line
+
+
 def _changes(report: Report) -> Lines:
     if report.baseline is None:
         return
@@ -130,7 +141,7 @@ def _summary(report: Report, verbose: bool) -> Text:
     tally = wording.tally(report)
     if tally:
         line.append(f": {tally}")
-    hides_notes = len(_shown_findings(report, verbose)) < len(report.findings or ())
+    hides_notes = len(_shown_findings(report, verbose)) < len(groups.shared_findings(report))
     if hides_notes and report.command not in ("tree", "audit"):
         line.append(" (-v shows notes)", "dim")
     return line

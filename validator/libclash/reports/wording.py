@@ -57,6 +57,8 @@ def failing_findings(report: Report) -> list[Finding]:
 def _strict_reason(report: Report) -> list[str]:
     """Return the reason for a failure that no finding, run or repair explains."""
     is_refused = any(repair.status is RepairStatus.REFUSED for repair in report.repairs or ())
+    if report.unjudged_groups:
+        return [f"{counted(len(report.unjudged_groups), 'group')} could not be judged"]
     if report.passed or is_refused or any(not is_known for _, is_known in failed_runs(report)) or not report.skipped:
         return []
     return ["--strict allows nothing to go unchecked"] if report.strict else ["not all could run"]
@@ -66,7 +68,12 @@ def _finding_counts(report: Report) -> list[str]:
     if report.findings is None:
         return []
     prefix = "new " if report.baseline else ""
-    counts = collections.Counter(finding.severity for finding in _new_findings(report))
+    # A finding that holds on several groups is shown once, and so counts once.
+    by_group = collections.Counter((finding.id, finding.severity, finding.group) for finding in _new_findings(report))
+    most: dict[tuple[str, Severity], int] = {}
+    for (identity, severity, _), count in by_group.items():
+        most[identity, severity] = max(count, most.get((identity, severity), 0))
+    counts = collections.Counter(severity for (_, severity), count in most.items() for _ in range(count))
     parts = [counted(counts[severity], prefix + severity) for severity in reversed(Severity) if counts[severity]]
     if not parts:
         parts.append(f"no {prefix}findings")

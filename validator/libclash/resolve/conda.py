@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -18,6 +18,7 @@ from libclash.pythons import Interpreter
 from libclash.resolve import credentials, repodata
 from libclash.resolve.groups import Group, what_it_is_for
 from libclash.sources.conda import interpreter_of
+from libclash.terms import Terms
 
 DEFAULT_CHANNEL = "conda-forge"
 _MOST_PATCH_RELEASES = 40
@@ -55,22 +56,29 @@ def admit_python(specs: Sequence[str], python: Interpreter) -> bool:
     return True
 
 
-def solve_with_python(specs: Sequence[str], channels: Sequence[str], group: Group) -> Solution:
+def solve_with_python(
+    specs: Sequence[str], terms: Terms, group: Group, preferred: Sequence[rattler.RepoDataRecord] = ()
+) -> Solution:
     """Solve for a group, and return the Python that the solve chose with the packages.
 
     A group's default Python is tried first. If the specs exclude it, any that the group's targets suit will do.
     """
     platform = group.target.platform
     pins = python_pins(group.target.python)
+
+    def solve_within(constraints: Sequence[str]) -> list[rattler.RepoDataRecord]:
+        constraints = [*constraints, *terms.conda_constraints]
+        return solve(specs, terms.channels, platform, constraints, preferred=preferred, system=terms.virtual_packages)
+
     records = None
     if group.python_is_fixed:
-        records = solve(specs, channels, platform, constraints=pins)
+        records = solve_within(pins)
     elif admit_python(specs, group.target.python):
         with contextlib.suppress(UnsolvableError):
-            records = solve(specs, channels, platform, constraints=pins)
+            records = solve_within(pins)
     if records is None:
         floors = [source.pythons[0].oldest.version for source in group.sources if source.pythons]
-        records = solve(specs, channels, platform, constraints=[f"python >={dotted(floor)}" for floor in floors])
+        records = solve_within([f"python >={dotted(floor)}" for floor in floors])
     refs = [ref_of(record) for record in records]
     python = python_among(refs) or group.target.python
     for source in group.sources:
@@ -101,19 +109,31 @@ def python_among(refs: Sequence[PackageRef]) -> Interpreter | None:
 
 
 def solve(
-    specs: Sequence[str], channels: Sequence[str], platform: Platform, constraints: Sequence[str] = ()
+    specs: Sequence[str],
+    channels: Sequence[str],
+    platform: Platform,
+    constraints: Sequence[str] = (),
+    *,
+    preferred: Sequence[rattler.RepoDataRecord] = (),
+    system: Mapping[str, str] | None = None,
 ) -> list[rattler.RepoDataRecord]:
-    """`constraints` must hold for the packages that are in the solution, but bring none in."""
+    """`constraints` must hold for the packages that are in the solution, but bring none in.
+
+    The `preferred` builds are kept where the specs allow. `system` has versions of virtual packages, such as `__cuda`.
+    """
     specs = list(dict.fromkeys(specs))
     parsed_specs = [parse_spec(spec) for spec in specs]
     parsed_constraints = [parse_spec(spec) for spec in constraints]
-    channels = channels or [DEFAULT_CHANNEL]
+    # rattler looks for `bioconda::samtools` only among the channels that it is given.
+    named_channels = [spec.partition("::")[0].strip() for spec in specs if "::" in spec]
+    channels = list(dict.fromkeys([*(channels or [DEFAULT_CHANNEL]), *named_channels]))
     question = functools.partial(
         rattler.solve,
         [_channel_location(channel, platform) for channel in channels],
         parsed_specs,
         platforms=_subdirs(platform),
-        virtual_packages=_virtual_packages(platform),
+        virtual_packages=_virtual_packages(platform, system or {}),
+        locked_packages=preferred,
         constraints=parsed_constraints,
     )
     with progress.task(f"Solving {', '.join(specs[:4])} for {platform}"):
@@ -129,16 +149,16 @@ def solve(
 def records_of(name: str, channels: Sequence[str], platform: Platform) -> list[rattler.RepoDataRecord]:
     """Return a package's builds, oldest first. As in a solve, the first channel that has the package hides the rest."""
     for channel in channels or [DEFAULT_CHANNEL]:
-        records = _records_in(channel, name, platform)
+        records = records_in(channel, [name], platform)
         if records:
             return sorted(records, key=lambda record: (record.version, record.build_number, record.file_name))
     return []
 
 
-def _records_in(channel: str, name: str, platform: Platform) -> list[rattler.RepoDataRecord]:
+def records_in(channel: str, names: Sequence[str], platform: Platform) -> list[rattler.RepoDataRecord]:
     location = _channel_location(channel, platform)
     subdirs = _subdirs(platform)
-    by_subdir = repodata.ask([channel], lambda gateway: gateway.query([location], subdirs, [name], recursive=False))
+    by_subdir = repodata.ask([channel], lambda gateway: gateway.query([location], subdirs, names, recursive=False))
     return [record for records in by_subdir for record in records]
 
 
@@ -165,14 +185,36 @@ def package_names(channels: Sequence[str], platform: Platform) -> list[str]:
     return sorted({name.normalized for name in names})
 
 
-def _virtual_packages(platform: Platform) -> list[rattler.GenericVirtualPackage]:
+def _virtual_packages(platform: Platform, stated: Mapping[str, str]) -> list[rattler.GenericVirtualPackage]:
+    detected = []
+    versions = dict(stated)
     if platform == host_platform():
-        return [package.into_generic() for package in rattler.VirtualPackage.detect()]
+        detected = [package.into_generic() for package in rattler.VirtualPackage.detect()]
+    else:
+        versions = _VIRTUAL_PACKAGES[platform.os] | versions
     build: Any = getattr(rattler, "BuildString", str)("0")  # Older releases take a plain string.
     return [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
-        for name, version in _VIRTUAL_PACKAGES[platform.os].items()
+        *(package for package in detected if package.name.normalized not in stated),
+        *(
+            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
+            for name, version in versions.items()
+        ),
     ]
+
+
+def records_for(
+    builds: Collection[tuple[str, str, str]], channels: Sequence[str], platform: Platform
+) -> list[rattler.RepoDataRecord]:
+    """Return what the channels have of these builds, each given by its name, version and build string."""
+    found: dict[str, rattler.RepoDataRecord] = {}
+    for channel in channels or [DEFAULT_CHANNEL]:
+        missing = [name for name, _, _ in builds if name not in found]
+        for record in records_in(channel, missing, platform) if missing else ():
+            name = record.name.normalized
+            is_preferred_format = name not in found or record.file_name.endswith(".conda")
+            if is_preferred_format and (name, str(record.version), str(record.build)) in builds:
+                found[name] = record
+    return list(found.values())
 
 
 def ref_of(record: rattler.RepoDataRecord) -> PackageRef:

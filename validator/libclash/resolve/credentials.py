@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _secret_urls: dict[str, str] = {}
 """The URL of each index or channel that was given with a secret in it, by the same URL without."""
+_index_names: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ def remember(url: str) -> str:
     if plain != url:
         _secret_urls[plain.rstrip("/")] = url.rstrip("/")
     return plain
+
+
+def remember_name(url: str, name: str) -> None:
+    """Keep the name that a project gives an index, since variables named after it may hold its login."""
+    _index_names[url] = name
 
 
 def get(session: "requests.Session", url: str, headers: dict[str, str], **options: Any) -> "requests.Response":
@@ -69,6 +75,7 @@ def _origin(url: str) -> tuple[str, str]:
 def _login_of_an_index(url: str) -> tuple[str, str] | None:
     """An index often keeps its files beside its pages, so its login holds for its whole host."""
     indexes = [uv_settings.Index(secret) for secret in _secret_urls.values()] + uv_settings.uv_indexes()
+    indexes += [uv_settings.Index(index_url, name) for index_url, name in _index_names.items()]
     same_host = [index for index in indexes if _origin(index.url) == _origin(url)]
     # An index that the URL lies under goes first.
     same_host.sort(key=lambda index: not url.startswith(redact(index.url)))

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,19 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from libclash import progress
+from libclash.archives.facts import sha256_of
 from libclash.errors import FetchError, UnsolvableError, UsageError
 from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.platforms import OS, Platform, host_os_version, host_platform
+from libclash.resolve import download, uv_inputs
 from libclash.resolve.uv_command import explain_failure, run_uv
 from libclash.resolve.wheel_choice import best_wheel
 from libclash.results import Skipped
 from libclash.sources.python_metadata import marker_environment
+from libclash.terms import Terms
 
 _NEEDS_A_BUILD = re.compile(r"Wheels are (?:required|available) for `([^`]+)`")
+_IS_FOR_OTHERS = re.compile(r"Wheels are available for `([^`]+)`")
 _MOST_ROUNDS = 40
 _MOST_OLDER_RELEASES = 5
 _NEWEST_GLIBC = (2, 39)
@@ -38,17 +42,23 @@ def spec_name(text: str) -> str:
 
 
 def resolve(
-    specs: Sequence[str], present: Collection[str], target: Target, index_url: str | None, *, named: Collection[str]
+    specs: Sequence[str],
+    present: Collection[str],
+    target: Target,
+    terms: Terms,
+    *,
+    named: Collection[str],
+    preferred: Mapping[str, str] | None = None,
 ) -> tuple[list[PackageRef], list[Skipped]]:
     """Return the wheels to add to the distributions that are `present`, and the requirements that have no wheel.
 
-    It is an error if one that is `named` has none.
+    It is an error if one that is `named` has none. The `preferred` versions are kept where the requirements allow.
     """
     with (
         tempfile.TemporaryDirectory() as folder,
         progress.task(f"Resolving {', '.join(specs[:4])} for {target.platform}"),
     ):
-        resolution = _Resolution(specs, present, named, target, index_url, Path(folder))
+        resolution = _Resolution(specs, present, named, target, terms, preferred or {}, Path(folder))
         wheels = resolution.run()
     why = f"it has no wheel for {target.platform if target.python.is_usual else target.group}"
     return wheels, [Skipped(f"the requirement {name}", why) for name in sorted(resolution.without_wheel)]
@@ -63,14 +73,17 @@ class _Resolution:
         present: Collection[str],
         named: Collection[str],
         target: Target,
-        index_url: str | None,
+        terms: Terms,
+        preferred: Mapping[str, str],
         folder: Path,
     ) -> None:
         self._specs = specs
         self._present = present
         self._named = named
         self._target = target
-        self._index_url = index_url
+        self._terms = terms
+        self._required = set(map(spec_name, terms.pip))
+        self._preferred = preferred
         self._folder = folder
         self._lock_file = folder / "pylock.toml"
         self._unfit_releases: dict[str, list[str]] = {}
@@ -102,12 +115,17 @@ class _Resolution:
             arguments.append("--universal")
             specs = [_only_for(spec, environment) for spec in specs]
         unfit = [f"{name}!={version}" for name, versions in self._unfit_releases.items() for version in versions]
-        arguments += ["--constraints", self._write("constraints.txt", unfit)]
+        arguments += ["--constraints", self._write("constraints.txt", [*self._terms.pip_constraints, *unfit])]
+        if self._terms.pip_overrides:
+            arguments += ["--overrides", self._write("overrides.txt", self._terms.pip_overrides)]
         arguments += ["--excludes", self._write("excludes.txt", sorted({*self._present, *self.without_wheel}))]
         # Each of these overrides a setting of the user's, which could write their file or leave packages out.
         arguments += ["--output-file", str(self._lock_file), "--format=pylock.toml", "--no-build", "--deps"]
-        self._lock_file.unlink(missing_ok=True)
-        return run_uv(["pip", "compile", self._write("requirements.in", specs), *arguments], self._index_url)
+        # uv keeps the versions that it finds in its output file.
+        self._write(self._lock_file.name, uv_inputs.preferences(self._preferred))
+        indexes = self._terms.indexes
+        arguments += uv_inputs.for_requirements(specs, indexes, self._folder)
+        return run_uv(["pip", "compile", *arguments], indexes.default, uv_inputs.variables(indexes))
 
     def _write(self, file_name: str, lines: Sequence[str]) -> str:
         path = self._folder / file_name
@@ -117,6 +135,8 @@ class _Resolution:
     def _drop_what_blocks(self, done: subprocess.CompletedProcess[str]) -> None:
         blocking: set[str] = set(map(canonicalize_name, _NEEDS_A_BUILD.findall(done.stderr)))
         blocking |= {name for name in self._unfit_releases if f"{name}!=" in done.stderr or f"{name}<" in done.stderr}
+        # A project may require an sdist. But what has only wheels for other platforms cannot be installed at all.
+        blocking -= set(map(canonicalize_name, _IS_FOR_OTHERS.findall(done.stderr))) & self._required
         blocking -= {*self._present, *self.without_wheel, *self._named}
         if blocking:
             self.without_wheel |= blocking
@@ -135,13 +155,25 @@ class _Resolution:
         for package in packages:
             if not _uv_can_name(self._target) and not _applies(package, environment):
                 continue
-            wheel = best_wheel(wheels_in_pylock(package, self._folder), self._target)
+            wheel = best_wheel(self._permitted(package), self._target)
             if wheel is None:
                 self._rule_out(package["name"], package.get("version"))
                 is_complete = False
             else:
                 chosen.append(wheel)
         return chosen if is_complete else None
+
+    def _permitted(self, package: dict[str, Any]) -> list[PackageRef]:
+        """Return a package's wheels, or those among them whose hash the user has listed."""
+        wheels = wheels_in_pylock(package, self._folder)
+        hashes = self._terms.hashes.get(package["name"])
+        if not hashes or not best_wheel(wheels, self._target):
+            return wheels
+        fitting = [wheel for wheel in wheels if best_wheel([wheel], self._target)]
+        permitted = [wheel for wheel in fitting if _sha256_of(wheel) in hashes]
+        if not permitted:
+            raise self._error(f"{fitting[0].file_name} has none of the hashes that are listed for it", FetchError)
+        return permitted
 
     def _rule_out(self, name: str, version: str | None) -> None:
         unfit = self._unfit_releases.setdefault(name, [])
@@ -151,6 +183,10 @@ class _Resolution:
             raise self._error(f"{name} has no wheel for it")
         else:
             self.without_wheel.add(name)
+
+
+def _sha256_of(wheel: PackageRef) -> str:
+    return wheel.sha256 or sha256_of(download.download_one(wheel))
 
 
 def _applies(package: dict[str, Any], environment: dict[str, str]) -> bool:

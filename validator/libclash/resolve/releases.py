@@ -1,8 +1,9 @@
 """The releases that an index or a channel has of one package."""
 
+import sys
 import tempfile
 import urllib.parse
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from pathlib import Path
@@ -20,6 +21,7 @@ from libclash.resolve.uv_command import explain_failure, run_uv
 from libclash.resolve.wheel_choice import best_wheel
 from libclash.sources.conda import pythons_of
 from libclash.sources.python_metadata import marker_environment
+from libclash.terms import Indexes
 
 
 @dataclass(frozen=True)
@@ -45,18 +47,17 @@ def conda_releases(name: str, target: Target, channels: Sequence[str] = ()) -> l
     return releases
 
 
-def pip_releases(name: str, target: Target, index_url: str | None = None) -> list[Release]:
+def pip_releases(name: str, target: Target, indexes: Indexes) -> list[Release]:
     """Return the wheel that an installer would take of each version that has one for the target, oldest first."""
     python = marker_environment(target)["python_full_version"]
     wheels: dict[Version, dict[PackageRef, bool]] = {}
-    for link in _project_links(canonicalize_name(name), index_url):
+    for link in _project_links(canonicalize_name(name), indexes):
         url, _, fragment = link.url.partition("#")
-        file_name = urllib.parse.unquote(urllib.parse.urlsplit(url).path.rpartition("/")[2])
         try:
-            project, version, _, _ = parse_wheel_filename(file_name)
+            project, version, _, _ = parse_wheel_filename(link.file_name)
         except InvalidWheelFilename:
             continue
-        if _admits(link.requires_python, python):
+        if project == canonicalize_name(name) and _admits(link.requires_python, python):
             hashes = dict(urllib.parse.parse_qsl(fragment))
             ref = PackageRef(
                 PackageKind.PIP, project, url, str(version), sha256=hashes.get("sha256"), md5=hashes.get("md5")
@@ -71,6 +72,19 @@ def pip_releases(name: str, target: Target, index_url: str | None = None) -> lis
     return releases
 
 
+def url_of_file(name: str, file_name: str, indexes: Indexes) -> str | None:
+    links = _project_links(canonicalize_name(name), indexes)
+    return next((link.url.partition("#")[0] for link in links if link.file_name == file_name), None)
+
+
+def read_text(url: str) -> str:
+    """Return a text file from the web, such as a list of constraints."""
+    page = network.retrying(f"read {url}", lambda patience: _fetch_page(credentials.remember(url), patience))
+    if page is None:
+        raise FetchError(f"{url} does not exist")
+    return page.text
+
+
 def _admits(requires_python: str, python: str) -> bool:
     try:
         return python in SpecifierSet(requires_python)
@@ -83,6 +97,10 @@ class _FileLink(NamedTuple):
     requires_python: str
     is_yanked: bool
 
+    @property
+    def file_name(self) -> str:
+        return urllib.parse.unquote(urllib.parse.urlsplit(self.url).path.rpartition("/")[2])
+
 
 class _ProjectPage(HTMLParser):
     """A project's page in the simple repository API (PEP 503 and 592)."""
@@ -90,6 +108,7 @@ class _ProjectPage(HTMLParser):
     def __init__(self, url: str, text: str) -> None:
         super().__init__()
         self._url = url
+        self.text = text
         self.links: list[_FileLink] = []
         self.feed(text)
 
@@ -100,34 +119,46 @@ class _ProjectPage(HTMLParser):
             self.links.append(_FileLink(url, values.get("data-requires-python") or "", "data-yanked" in values))
 
 
-def _project_links(name: str, index_url: str | None) -> list[_FileLink]:
-    """As uv does, take the first index that has the project."""
-    for index in _indexes(index_url):
-        page = _read_page(f"{credentials.remember(index).rstrip('/')}/{name}/")
-        if page and page.links:
-            return page.links
-    return []
+def _project_links(name: str, indexes: Indexes) -> list[_FileLink]:
+    if name in indexes.by_package:
+        return _links_at(f"{indexes.by_package[name].rstrip('/')}/{name}/")
+    usual_indexes, usual_lists = ([], []) if indexes.no_index else _usual_places(indexes.default)
+    links = [link for place in (*indexes.find_links, *usual_lists) for link in _links_at(place)]
+    for index in () if indexes.no_index else (*indexes.extra, *usual_indexes):
+        listed = _links_at(f"{index.rstrip('/')}/{name}/")
+        links += listed
+        if listed and not indexes.merged:
+            break
+    return links
 
 
-def _indexes(index_url: str | None) -> Iterator[str]:
-    """Ask uv, so that its settings count here as they do in a solve. Its default index comes last."""
+def _usual_places(index_url: str | None) -> tuple[list[str], list[str]]:
+    """Return the indexes, with the default last, and the lists of wheels. uv is asked, so that its settings count."""
     with tempfile.TemporaryDirectory() as folder:
         nothing = Path(folder, "requirements.in")
         nothing.touch()
-        listed = Path(folder, "requirements.txt")
-        done = run_uv(["pip", "compile", str(nothing), "--emit-index-url", "--output-file", str(listed)], index_url)
+        arguments = ["--emit-index-url", "--emit-find-links", "--output-file", str(Path(folder, "requirements.txt"))]
+        done = run_uv(["pip", "compile", str(nothing), "--python", sys.executable, *arguments], index_url)
     if done.returncode:
         raise FetchError(f"cannot tell which package index to use: {explain_failure(done)}")
-    for option in ("--extra-index-url ", "--index-url "):
-        yield from (line.removeprefix(option) for line in done.stdout.splitlines() if line.startswith(option))
+
+    def values(option: str) -> list[str]:
+        return [line.removeprefix(option) for line in done.stdout.splitlines() if line.startswith(option)]
+
+    return [*values("--extra-index-url "), *values("--index-url ")], values("--find-links ")
 
 
-def _read_page(url: str) -> _ProjectPage | None:
-    folder = PackageRef(PackageKind.PIP, "", url).local_path
-    if folder is not None:
-        page = folder.resolve() / "index.html"
-        return _ProjectPage(page.as_uri(), page.read_text("utf-8", "replace")) if page.is_file() else None
-    return network.retrying("list releases", lambda patience: _fetch_page(url, patience))
+def _links_at(url: str) -> list[_FileLink]:
+    url = credentials.remember(url)
+    path = PackageRef(PackageKind.PIP, "", url).local_path
+    if path is None:
+        page = network.retrying("list releases", lambda patience: _fetch_page(url, patience))
+        return page.links if page else []
+    path = path.resolve()
+    page_file = path / "index.html" if path.is_dir() else path
+    if page_file.is_file():
+        return _ProjectPage(page_file.as_uri(), page_file.read_text("utf-8", "replace")).links
+    return [_FileLink(wheel.as_uri(), "", is_yanked=False) for wheel in sorted(path.glob("*.whl"))]
 
 
 def _fetch_page(url: str, patience: network.Patience) -> _ProjectPage | None:

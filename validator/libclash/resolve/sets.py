@@ -1,21 +1,25 @@
 """A Request -> its InstallSets: the targets in groups, each with what --conda, --pip and --deps add."""
 
+import functools
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from libclash.errors import UsageError
-from libclash.install_set import InstallSet, PackageKind, PackageRef
+from libclash.errors import UnsolvableError, UsageError
+from libclash.install_set import InstallSet, PackageKind, PackageRef, Target
+from libclash.platforms import host_platform
+from libclash.pythons import host_python
 from libclash.request import Request
 from libclash.resolve import groups, nothing
 from libclash.resolve.groups import Group
 from libclash.resolve.reader import PackageReader
 from libclash.results import Skipped
-from libclash.sources import holders
+from libclash.sources import holders, python_metadata
 from libclash.sources.overlay import layout_of
 from libclash.sources.package import Form, Package, Source
+from libclash.terms import Indexes, Terms
 
 
 def active_environment(*, building: bool) -> Path:
@@ -28,19 +32,52 @@ def active_environment(*, building: bool) -> Path:
     return Path(sys.prefix)
 
 
-def install_sets(request: Request, reader: PackageReader) -> Iterator[InstallSet]:
+@dataclass(frozen=True)
+class PendingSet:
+    """A set before it is solved, so that one which cannot be solved does not stop the others."""
+
+    target: Target
+    """As far as it is known: a conda solve may choose another Python."""
+    solve: Callable[[], InstallSet]
+
+
+def pending_sets(request: Request, reader: PackageReader) -> list[PendingSet]:
+    if request.extras or request.groups or request.environment:
+        raise UsageError("--extra, --group and --environment need a project file among the targets")
     sources, empty = nothing.without_empty(_open_targets(request, reader), request)
-    found = _within_conda_specs(groups.partition(sources, request.platform, request.python), request)
+    found: list[Group] = []
+    unmatched = []
+    for single in request.each():
+        try:
+            found += _within_conda_specs(groups.partition(sources, single.platform, single.python), single)
+        except UsageError as error:
+            target = Target(single.platform or host_platform(), single.python or host_python())
+            unmatched.append((target, error))
+    if not found:
+        raise unmatched[0][1]
     used = {source for group in found for source in group.sources}
     unused = [Skipped(str(source.path), groups.what_it_is_for(source)) for source in sources if source not in used]
-    for group in found:
+
+    def solve(group: Group) -> InstallSet:
         refs = tuple(source.ref for source in group.sources)
-        install_set = InstallSet(group.target, refs, skipped=(*empty, *unused, *group.skipped))
+        terms = Terms(conda=list(request.conda), indexes=Indexes(request.index_url), channels=request.channels)
+        install_set = InstallSet(group.target, refs, skipped=(*empty, *unused, *group.skipped), terms=terms)
         if request.pip or request.conda or request.deps:
             # conda's packages come first, and pip adds only what they do not provide.
             install_set = _with_conda(install_set, request, group, reader)
             install_set = _with_pip(install_set, request, reader)
-        yield install_set
+            terms.pip = list(python_metadata.requirements(request.pip, install_set.target))
+        return install_set
+
+    pending = [PendingSet(group.target, functools.partial(solve, group)) for group in dict.fromkeys(found)]
+    return pending + [impossible(target, str(error)) for target, error in unmatched]
+
+
+def impossible(target: Target, why: str) -> PendingSet:
+    def refuse() -> InstallSet:
+        raise UnsolvableError(why)
+
+    return PendingSet(target, refuse)
 
 
 def _open_targets(request: Request, reader: PackageReader) -> list[Source]:
@@ -64,7 +101,7 @@ def _within_conda_specs(found: list[Group], request: Request) -> list[Group]:
     return list(filter(is_possible, found)) or found
 
 
-def _packages(install_set: InstallSet, reader: PackageReader) -> list[Package]:
+def packages_of(install_set: InstallSet, reader: PackageReader) -> list[Package]:
     named = reader.open_all(install_set.named)
     dependencies = reader.open_all(install_set.dependencies)
     layout = layout_of(install_set.target, [*named, *dependencies])
@@ -86,21 +123,21 @@ def _with_conda(install_set: InstallSet, request: Request, group: Group, reader:
         return install_set
     from libclash.resolve import conda
 
-    given = _packages(install_set, reader)
+    given = packages_of(install_set, reader)
     named = {conda.spec_name(spec) for spec in request.conda}
     present = {package.name for package in given if package.is_conda} - named
     specs = list(request.conda)
     if request.deps:
         required = (spec for package in given if package.form is Form.CONDA for spec in package.requires)
         specs += [spec for spec in required if conda.spec_name(spec) not in present]
-    if request.needs_python or request.pip or any(map(_needs_python, given)):
+    if request.needs_python or request.pip or any(map(needs_python, given)):
         specs.append("python")
-    solution = conda.solve_with_python(specs, request.channels, group)
+    solution = conda.solve_with_python(specs, install_set.terms, group)
     refs = [ref for ref in solution.refs if ref.name not in present]
     return _extended(replace(install_set, target=solution.target), refs, named)
 
 
-def _needs_python(package: Package) -> bool:
+def needs_python(package: Package) -> bool:
     if package.form is Form.WHEEL or "python" in package.requirement_names:
         return True
     return any("site-packages/" in path for path in package.files)
@@ -110,7 +147,7 @@ def _with_pip(install_set: InstallSet, request: Request, reader: PackageReader) 
     has_wheels = any(ref.kind is PackageKind.PIP for ref in install_set.named)
     if not request.pip and not (request.deps and has_wheels):
         return install_set
-    packages = _packages(install_set, reader)
+    packages = packages_of(install_set, reader)
     specs = list(request.pip)
     if request.deps:
         specs += [spec for package in packages if package.form is Form.WHEEL for spec in package.requires]
@@ -120,5 +157,5 @@ def _with_pip(install_set: InstallSet, request: Request, reader: PackageReader) 
 
     named = {pip.spec_name(spec) for spec in request.pip}
     present = {name for package in packages for name in package.distributions} - named
-    refs, skipped = pip.resolve(specs, present, install_set.target, request.index_url, named=named)
+    refs, skipped = pip.resolve(specs, present, install_set.target, install_set.terms, named=named)
     return _extended(replace(install_set, skipped=(*install_set.skipped, *skipped)), refs, named)

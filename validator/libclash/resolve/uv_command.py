@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import uv
 
@@ -20,12 +20,15 @@ _FAILED_REQUEST = re.compile(r"Transient .*?(https?://[^\s`;]+)")
 _WAIT = re.compile(r"(?:Sleeping|retrying after) ([\d.]+)s")
 
 
-def run_uv(arguments: Sequence[str], index_url: str | None = None) -> subprocess.CompletedProcess[str]:
+def run_uv(
+    arguments: Sequence[str], index_url: str | None = None, variables: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
     defaults = {"UV_CACHE_DIR": str(cache.directory("uv")), "MACOSX_DEPLOYMENT_TARGET": _NEWEST_MACOS}
     defaults |= network.uv_variables()
     environment = defaults | {name: value for name, value in os.environ.items() if name not in _ASKING_FOR_BUILDS}
     if uv_settings.asks_for_builds():
         environment = _with_only_the_indexes(environment)
+    environment |= variables or {}
     default_index = uv_settings.default_index(index_url)
     if default_index:
         credentials.remember(default_index)

@@ -13,6 +13,7 @@ from libclash.results.findings import (
     Severity,
     Skipped,
     Subject,
+    UnjudgedGroup,
     Verdict,
 )
 from libclash.results.repairs import Repair, RepairStatus
@@ -44,5 +45,6 @@ __all__ = [
     "ShippedBinary",
     "Skipped",
     "Subject",
+    "UnjudgedGroup",
     "Verdict",
 ]

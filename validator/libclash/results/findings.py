@@ -41,6 +41,13 @@ class ForeignRuns(Skipped):
 
 
 @dataclass(frozen=True)
+class UnjudgedGroup(Skipped):
+    """A platform and Python whose packages could not be solved or fetched. The command then exits with 2."""
+
+    group: str
+
+
+@dataclass(frozen=True)
 class Subject:
     """Something that the user asked to have judged: a package, an environment or loose files."""
 

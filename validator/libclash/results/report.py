@@ -7,7 +7,16 @@ from typing import Any
 
 from libclash.results.audits import Audited, AuditSummary
 from libclash.results.baseline import Comparison, FindingKey, ShippedBinary
-from libclash.results.findings import BundledRuntime, Finding, JudgedPackage, Order, Severity, Skipped, Subject
+from libclash.results.findings import (
+    BundledRuntime,
+    Finding,
+    JudgedPackage,
+    Order,
+    Severity,
+    Skipped,
+    Subject,
+    UnjudgedGroup,
+)
 from libclash.results.repairs import Repair
 from libclash.results.runs import Run
 
@@ -36,6 +45,15 @@ class Report:
     subjects: tuple[Subject, ...] | None = None
     fail_on: Severity | None = None
     strict: bool | None = None
+
+    def __post_init__(self) -> None:
+        # Whatever the command, no pass can speak for a group that was not judged.
+        if self.unjudged_groups:
+            object.__setattr__(self, "passed", False)
+
+    @property
+    def unjudged_groups(self) -> list[str]:
+        return [item.group for item in self.skipped if isinstance(item, UnjudgedGroup)]
 
     def is_known(self, finding: Finding) -> bool:
         """Whether the baseline has this finding too."""

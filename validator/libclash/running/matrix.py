@@ -39,8 +39,8 @@ def _rows(name: str, entry: EnvironmentSettings, request: Request) -> Iterator[t
             pip=(*request.pip, *entry.pip),
             conda=(*request.conda, *entry.conda, *_switch_specs(blas, openmp)),
             channels=entry.channels or request.channels,
-            platform=parse_platform(entry.platform) if entry.platform else request.platform,
-            python=python or request.python,
+            platforms=(parse_platform(entry.platform),) if entry.platform else request.platforms,
+            pythons=(python,) if python else request.pythons,
         )
         yield "/".join(filter(None, (name, python.label if python else "", blas, openmp))), row
 

@@ -1,6 +1,7 @@
 """A request -> the environments that this machine can run, made, with the predictions for them."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from libclash.analysis import check
@@ -9,9 +10,13 @@ from libclash.analysis.assembly import Assembly
 from libclash.analysis.session import Session
 from libclash.envs import install, make
 from libclash.errors import FetchError, LibclashError
+from libclash.install_set import Target
 from libclash.platforms import OS, Platform, dotted, host_os_version, host_platform
+from libclash.projects import kinds
+from libclash.pythons import host_python
 from libclash.request import Imports, Request
-from libclash.results import ForeignRuns, Skipped, Verdict
+from libclash.resolve.sets import PendingSet
+from libclash.results import ForeignRuns, Skipped, UnjudgedGroup, Verdict
 from libclash.running import matrix
 from libclash.sources.conda import CondaPackage
 from libclash.sources.environment import Environment
@@ -45,7 +50,7 @@ def prepare(request: Request, session: Session) -> Subjects:
     analyses: list[Analysis] = []
     for name, row in (rows or {"": request}).items():
         try:
-            assemblies = _runnable(name, replace(row, needs_python=True), session, subjects.skipped)
+            assemblies = _all_runnable(name, replace(row, needs_python=True), session, subjects.skipped)
         except FetchError as error:
             if not rows:
                 raise
@@ -88,6 +93,34 @@ def _with_common_orders(analyses: list[Analysis], session: Session) -> Iterator[
             yield session.judge(analysis.assembly.install_set, replace(analysis.scene.request, orders=possible))
 
 
+def _all_runnable(name: str, request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:
+    """Return the sets that can run here. A group that cannot be solved or fetched does not stop the others."""
+    attempts: list[tuple[str, Callable[[], list[Assembly]]]] = []
+    if kinds.project_files(request.targets):
+        for pending in session.pending_sets(request):
+            if pending.target.platform == host_platform():
+                attempts.append((pending.target.group, functools.partial(_of_project, pending, session)))
+            else:
+                skipped.append(_foreign(_title(name, pending.target.group), pending.target.platform))
+    else:
+        for single in request.each():
+            group = Target(single.platform or host_platform(), single.python or host_python()).group
+            attempts.append((group, functools.partial(_runnable, name, single, session, skipped)))
+    assemblies = []
+    for group, attempt in attempts:
+        try:
+            assemblies += attempt()
+        except FetchError as error:
+            if len(attempts) == 1:
+                raise
+            skipped.append(UnjudgedGroup(_title(name, group), str(error), group))
+    return assemblies
+
+
+def _of_project(pending: PendingSet, session: Session) -> list[Assembly]:
+    return [session.assemble(pending.solve())]
+
+
 def _runnable(name: str, request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:
     """Return the sets that can run here. The targets are looked at first, so that nothing is fetched for others."""
 
@@ -102,7 +135,7 @@ def _runnable(name: str, request: Request, session: Session, skipped: list[Skipp
         return _assemblies(request, session)
     local = replace(request, pip=(), conda=(), deps=False)
     usable = []
-    for assembly in _assemblies(replace(local, python=None, platform=None) if name else local, session):
+    for assembly in _assemblies(local.only(None, None) if name else local, session):
         if assembly.layout.platform != host_platform():
             skipped.append(_foreign(_title(name, assembly.layout.group), assembly.layout.platform))
             continue
@@ -116,7 +149,7 @@ def _runnable(name: str, request: Request, session: Session, skipped: list[Skipp
     sources = {source.path: source for assembly in usable for source in assembly.named if make.is_usable(source)}
     if name and request.python and not any(source.suits_python(request.python) for source in sources.values()):
         return skip(request.python.label, "no target is built for this Python")
-    return _with_requirements(replace(request, targets=tuple(sources), platform=host_platform()), session, skipped)
+    return _with_requirements(replace(request, targets=tuple(sources), platforms=(host_platform(),)), session, skipped)
 
 
 def _with_requirements(request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:

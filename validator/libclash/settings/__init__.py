@@ -26,8 +26,11 @@ class Settings:
     deps: bool = False
     channels: tuple[str, ...] = ()
     index_url: str | None = None
-    platform: str | None = None
-    python: str | None = None
+    platform: tuple[str, ...] = ()
+    python: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    environment: str | None = None
     orders: tuple[str, ...] = ()
     system: SystemChoice | None = None
     outside_libraries: tuple[str, ...] = ()

@@ -1,0 +1,59 @@
+"""How the packages of a finding came into the set: by which line of a project file, and whether by a solve."""
+
+import collections
+from dataclasses import replace
+
+from packaging.utils import canonicalize_name
+
+from libclash.analysis.assembly import Assembly
+from libclash.results import Finding, Location, Severity
+from libclash.rules.scene import Judgement, Scene
+from libclash.sources import holders
+from libclash.terms import Terms
+
+
+def traced(judgement: Judgement, assembly: Assembly, scene: Scene) -> Judgement:
+    """Return the judgement with the project's line as its location, and with `solve` among its remedies."""
+    finding = judgement.finding
+    location = _bringing_line(finding, assembly.install_set.terms, scene)
+    if location:
+        message = finding.message
+        if finding.location:
+            message += f"\nSee {finding.location.file}:{finding.location.line}"
+        finding = replace(finding, location=location, message=message)
+    if finding.severity is not Severity.NOTE and _has_fetched_package(finding, assembly, scene):
+        command = f"libclash solve {scene.request.arguments()}"
+        if finding.severity is Severity.WARNING:
+            command += " --fail-on warning"
+        finding = replace(finding, remedy=f"{finding.remedy}\nTo find versions without it: {command}")
+    return replace(judgement, finding=finding)
+
+
+def _bringing_line(finding: Finding, terms: Terms, scene: Scene) -> Location | None:
+    """Return the line that names one of the finding's packages, or else the nearest package that requires one."""
+    if not terms.locations:
+        return None
+    packages = {canonicalize_name(package.name): package for package in scene.prefix.packages}
+    names = [name for name in map(canonicalize_name, finding.packages) if name in packages]
+    # What the project asks for goes before what only came along.
+    pending = collections.deque(sorted(names, key=lambda name: not packages[name].judged))
+    while pending:
+        name = pending.popleft()
+        if name in terms.locations:
+            return terms.locations[name]
+        users = [user for user in packages if user not in names and name in packages[user].requirement_names]
+        names += users
+        pending += users
+    # It may have come through an extra, which a package's plain requirements do not show.
+    with_extras = (spec.partition("[")[0] for spec in terms.pip if "[" in spec)
+    fallback = next(iter(terms.locations.values()))
+    return terms.locations.get(canonicalize_name(next(with_extras, "")), Location(fallback.file, 1))
+
+
+def _has_fetched_package(finding: Finding, assembly: Assembly, scene: Scene) -> bool:
+    request = scene.request
+    if request.building or not (assembly.install_set.terms.tool or request.pip or request.conda or request.deps):
+        return False
+    given = set(holders.expand(request.targets))
+    sources = (*assembly.named, *assembly.dependencies)
+    return any(source.name in finding.packages and source.path not in given for source in sources)
