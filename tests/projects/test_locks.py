@@ -67,7 +67,7 @@ def test_pylock_from_pip_is_for_the_machine_that_made_it(index):
 
 def test_a_hash_that_does_not_match(uv_lock):
     uv_lock.write_text(re.sub(r"(shape-2.0-py3-none-many.*sha256:)\w{8}", r"\g<1>00000000", uv_lock.read_text()))
-    with pytest.raises(libclash.LibclashError, match="shape-2.0.* does not have the hash"):
+    with pytest.raises(libclash.LibclashError, match=r"shape-2.0.* does not have the hash"):
         libclash.check(uv_lock, **ON_LINUX)
 
 

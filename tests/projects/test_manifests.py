@@ -98,7 +98,7 @@ def test_pyproject_with_extras_groups_and_members(index):
     ]
     report = libclash.check("pyproject.toml", extras="all", groups="dev", **ON_LINUX)
     assert versions(report).keys() == {"pure", "user", "shape", "optional", "tool"}
-    with pytest.raises(libclash.LibclashError, match="no extra 'mroe'. Did you mean 'more'"):
+    with pytest.raises(libclash.LibclashError, match=r"no extra 'mroe'\. Did you mean 'more'"):
         libclash.check("pyproject.toml", extras="mroe")
 
 
@@ -106,7 +106,8 @@ def test_a_package_that_is_tied_to_an_index(index):
     (index.folder / "private").mkdir()
     (index.folder / "simple/tool").rename(index.folder / "private/tool")
     private = index.url.replace("simple", "private")
-    more = f'[tool.uv.sources]\ntool = {{index = "own"}}\n[[tool.uv.index]]\nname = "own"\nurl = "{private}"\nexplicit = true'
+    more = '[tool.uv.sources]\ntool = {index = "own"}\n'
+    more += f'[[tool.uv.index]]\nname = "own"\nurl = "{private}"\nexplicit = true'
     uv_project(index, "pure", "tool", more=more)
     os.chdir("..")  # From here uv itself sees nothing of the project.
     assert versions(libclash.check("project/pyproject.toml", **ON_LINUX)).keys() == {"pure", "tool"}

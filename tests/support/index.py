@@ -40,7 +40,7 @@ class Index:
     def sdist(self, name, version="1.0"):
         """Building it leaves the file `built` in the index's folder."""
         files = {
-            f"{name}-{version}/PKG-INFO": f"Metadata-Version: 2.2\nName: {name}\nVersion: {version}\nRequires-Dist: pure\n",
+            f"{name}-{version}/PKG-INFO": f"Metadata-Version: 2.2\nName: {name}\nVersion: {version}\n",
             f"{name}-{version}/setup.py": f"open({str(self.folder / 'built')!r}, 'w')",
         }
         return self.add(packages.tarball(self.folder / "files" / f"{name}-{version}.tar.gz", files), name)

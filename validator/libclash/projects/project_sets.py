@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -24,6 +25,9 @@ from libclash.sources import conda_specs, holders
 from libclash.sources.overlay import layout_of
 from libclash.sources.package import Layout, Package, Source
 from libclash.terms import Terms
+
+_PACKAGE_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?")
+"""An entry such as `-e .` may have only its path to be called by."""
 
 
 def pending_sets(request: Request, reader: PackageReader) -> list[sets.PendingSet]:
@@ -108,7 +112,7 @@ class _Assembler:
             indexes=indexes,
             channels=request.channels or locked.channels or needs.channels,
             virtual_packages=needs.virtual_packages,
-            unbuilt=unbuilt,
+            unbuilt={name for name in unbuilt if _PACKAGE_NAME.fullmatch(name)},
             unmovable=locked.unmovable | {need.name for need in pip_needs if need.requirement.url},
             tool=(manifest or self._project.file).tool,
             manifest=manifest.path if manifest else None,
