@@ -63,9 +63,15 @@ def _fitting(results: list[Json]) -> Iterator[Json]:
         yield result
 
 
+def _alerts(report: Report) -> Iterator[groups.SharedFinding]:
+    """A line gets one alert for all groups. A finding with no line of its own is tracked in each group apart."""
+    yield from (shared for shared in groups.shared_findings(report) if shared.finding.location)
+    yield from (groups.SharedFinding(each, [each.group]) for each in wording.findings(report) if not each.location)
+
+
 def _results(report: Report) -> Iterator[Json]:
     anchors = Anchors()
-    for shared in groups.shared_findings(report):
+    for shared in _alerts(report):
         finding = shared.finding
         place = anchors.of(finding) or finding.location or Location(next(iter(finding.files), "."), 1)
         text = wording.finding_text(finding)
