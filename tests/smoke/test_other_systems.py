@@ -12,7 +12,7 @@ from libclash.pythons import host_python
 from libclash.running import debugger, traces
 from libclash.running.processes import Supervisor, fatal_signal
 from libclash.running.runner import Runner
-from libclash.running.script import Script, Step
+from libclash.running.script import Script, ScriptStep
 from libclash.sources.package import Layout
 from support import native, real
 
@@ -48,7 +48,9 @@ def test_without_a_trace_the_child_lists_its_libraries(tmp_path, monkeypatch):
     first, second = (native.elf(tmp_path / f"lib{name}.so", "int f(void) { return 0; }") for name in "ba")
     code = f"import ctypes, os; ctypes.CDLL({str(first)!r}); ctypes.CDLL({str(second)!r})"
     environment = make(Layout.usual(host_platform(), host_python(), conda=False), ())
-    attempt = Runner(environment, 60, Supervisor()).attempt(Script((), (Step("load", code), Step("die", "os.abort()"))))
+    attempt = Runner(environment, 60, Supervisor()).attempt(
+        Script((), (ScriptStep("load", code), ScriptStep("die", "os.abort()")))
+    )
     assert attempt.signal == "SIGABRT"
     assert attempt.loaded[-2:] == (str(first), str(second))
 

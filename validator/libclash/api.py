@@ -87,15 +87,15 @@ def gate(
     **options: Unpack[Options],
 ) -> Report:
     """Build, check and smoke-test a release, as `libclash gate` does. This runs package code."""
-    from libclash.build.options import BuildOptions, Kind
+    from libclash.build.options import BuildKind, BuildOptions
     from libclash.build.project import is_buildable
     from libclash.errors import UsageError
     from libclash.inputs import checked, combine, items_of, path_of, words_of
     from libclash.releases import gate as stages
     from libclash.running.smoke import SmokeOptions
 
-    if checked("kind", kind, str) not in (None, *Kind):
-        raise UsageError(f"kind must be one of {', '.join(Kind)}, not {kind!r}")
+    if checked("kind", kind, str) not in (None, *BuildKind):
+        raise UsageError(f"kind must be one of {', '.join(BuildKind)}, not {kind!r}")
     paths = [path_of("a target", target) for target in items_of("targets", targets)]
     variants = tuple(path_of("a variant file", file) for file in items_of("variant_files", variant_files))
     chosen = stages.GateOptions(

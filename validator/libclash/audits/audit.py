@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from libclash import reports
 from libclash.analysis import policy
 from libclash.audits.entries import entries_of
-from libclash.audits.folder import AuditFolder, Outcome
+from libclash.audits.folder import AuditFolder, EntryOutcome
 from libclash.audits.tasks import Brief
 from libclash.errors import FetchError, UsageError
 from libclash.files import replacing
@@ -93,7 +93,7 @@ def _client(options: AuditOptions, entry_count: int) -> Iterator["distributed.Cl
 
 
 def _report(
-    outcomes: Sequence[Outcome], before: dict[str, AuditStatus], judged_again: int, settings: Settings
+    outcomes: Sequence[EntryOutcome], before: dict[str, AuditStatus], judged_again: int, settings: Settings
 ) -> Report:
     positions: dict[Finding, int] = {}
     findings_of = [
@@ -120,7 +120,7 @@ def _report(
     )
 
 
-def _culprits(outcomes: Sequence[Outcome]) -> tuple[Culprit, ...]:
+def _culprits(outcomes: Sequence[EntryOutcome]) -> tuple[Culprit, ...]:
     broken: dict[tuple[str, str], list[int]] = {}
     for position, outcome in enumerate(outcomes):
         for name_and_version in outcome.culprits:

@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 _FACTS_LIMIT = 50 << 30
 
 
-class Outcome(msgspec.Struct):
+class EntryOutcome(msgspec.Struct):
     """The result for one entry."""
 
     key: str
@@ -51,7 +51,7 @@ class AuditFolder:
         self.path = path
         self._results = path / "results.jsonl"
         self._statuses = path / "statuses.json"
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, EntryOutcome] = {}
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
@@ -74,7 +74,7 @@ class AuditFolder:
             # The last line of a run that was killed may be cut short. Its package is then judged again.
             with contextlib.suppress(msgspec.DecodeError, UnicodeError):
                 self._require_known_format(line)
-                outcome = msgspec.json.decode(line, type=Outcome)
+                outcome = msgspec.json.decode(line, type=EntryOutcome)
                 self.outcomes[outcome.key] = outcome
 
     def _require_known_format(self, document: bytes) -> None:
@@ -86,7 +86,7 @@ class AuditFolder:
         with replacing(self._results) as scratch:
             scratch.write_bytes(msgspec.json.Encoder().encode_lines(self.outcomes.values()))
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: EntryOutcome) -> None:
         self._log.write(msgspec.json.encode(outcome) + b"\n")
         self.outcomes[outcome.key] = outcome
 

@@ -17,7 +17,7 @@ import msgspec
 from libclash import cache, progress
 from libclash.audits import tasks
 from libclash.audits.entries import Entry
-from libclash.audits.folder import AuditFolder, Outcome, identity_of
+from libclash.audits.folder import AuditFolder, EntryOutcome, identity_of
 from libclash.audits.tasks import Brief, Setback, Solved
 from libclash.install_set import PackageRef, Target
 from libclash.pythons import host_python
@@ -79,7 +79,7 @@ class Pipeline:
         for entry, result in zip(entries, results, strict=True):
             if isinstance(result, Setback):
                 group = Target(entry.platform, entry.python or host_python()).group
-                self._finish(Outcome(entry.key, Audited(group, entry.name, "", AuditStatus.UNCHECKED, result.why)))
+                self._finish(EntryOutcome(entry.key, Audited(group, entry.name, "", AuditStatus.UNCHECKED, result.why)))
             elif self._is_unchanged(result):
                 self._count_done()
             else:
@@ -127,8 +127,8 @@ class Pipeline:
             self._folder.keep_facts(ref, result)
         self._hold(identity_of(ref), self._reading.pop(identity_of(ref)))
 
-    def _on_judged(self, solved: Solved, result: Outcome | Setback) -> None:
-        if isinstance(result, Outcome):
+    def _on_judged(self, solved: Solved, result: EntryOutcome | Setback) -> None:
+        if isinstance(result, EntryOutcome):
             self._finish(msgspec.structs.replace(result, set_key=self._set_key(solved)))
             return
         if isinstance(result, _LostWorker | tasks.UnusableFacts) and solved.entry.key not in self._retried:
@@ -139,7 +139,7 @@ class Pipeline:
             return
         subject = solved.install_set.named[0]
         audited = Audited(solved.install_set.target.group, subject.name, subject.version, AuditStatus.UNCHECKED, "")
-        self._finish(Outcome(solved.entry.key, replace(audited, why=result.why)))
+        self._finish(EntryOutcome(solved.entry.key, replace(audited, why=result.why)))
 
     def _drop_facts(self, solved: Solved, *, from_folder: bool) -> None:
         for ref in _refs(solved):
@@ -147,7 +147,7 @@ class Pipeline:
             if from_folder:
                 self._folder.forget_facts(ref)
 
-    def _finish(self, outcome: Outcome) -> None:
+    def _finish(self, outcome: EntryOutcome) -> None:
         self._folder.add(outcome)
         self.judged_again += 1
         self._count_done()

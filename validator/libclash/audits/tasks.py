@@ -15,7 +15,7 @@ from libclash.analysis import check
 from libclash.analysis.analysis import Analysis
 from libclash.analysis.session import Session
 from libclash.audits.entries import Entry
-from libclash.audits.folder import Outcome
+from libclash.audits.folder import EntryOutcome
 from libclash.errors import FetchError, LibclashError, TargetError
 from libclash.install_set import InstallSet, PackageRef, Target
 from libclash.request import Request
@@ -161,12 +161,12 @@ def hold(packed: bytes) -> bytes:
     return packed
 
 
-def judge(brief: Brief, solved: Solved, *facts: bytes | Setback) -> Outcome | Setback:
+def judge(brief: Brief, solved: Solved, *facts: bytes | Setback) -> EntryOutcome | Setback:
     """`facts` are those of the set's named packages, and then of its dependencies."""
     return _attempt(brief, lambda: _judge(brief, solved, facts))
 
 
-def _judge(brief: Brief, solved: Solved, facts: Sequence[bytes | Setback]) -> Outcome | Setback:
+def _judge(brief: Brief, solved: Solved, facts: Sequence[bytes | Setback]) -> EntryOutcome | Setback:
     if _this_thread.sets_judged >= _SETS_PER_SESSION:
         _new_session(brief)
     _this_thread.sets_judged += 1
@@ -185,7 +185,7 @@ def _judge(brief: Brief, solved: Solved, facts: Sequence[bytes | Setback]) -> Ou
     return _outcome(solved, analyses[0], check.report(analyses, brief.settings), brief.settings)
 
 
-def _outcome(solved: Solved, analysis: Analysis, report: Report, settings: Settings) -> Outcome:
+def _outcome(solved: Solved, analysis: Analysis, report: Report, settings: Settings) -> EntryOutcome:
     subject = solved.install_set.named[0]
     findings = report.findings or ()
     failing = [finding for finding in findings if finding.severity.rank >= settings.fail_on.rank]
@@ -201,7 +201,7 @@ def _outcome(solved: Solved, analysis: Analysis, report: Report, settings: Setti
         why = f"not checked: {gaps}" if gaps else ""
     versions = {package.name: package.version for package in analysis.scene.prefix.packages}
     blamed = dict.fromkeys(_culprit(finding, subject.name) for finding in failing)
-    return Outcome(
+    return EntryOutcome(
         solved.entry.key,
         Audited(solved.install_set.target.group, subject.name, subject.version, status, why),
         findings=findings,

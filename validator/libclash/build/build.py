@@ -8,14 +8,14 @@ from libclash.analysis import check, policy
 from libclash.analysis.session import Session
 from libclash.build import conda_packages, project, recipe_source, variant_files, wheels
 from libclash.build.log import BuildError, Log
-from libclash.build.options import BuildOptions, Built, Kind
+from libclash.build.options import BuildKind, BuildOptions, Built
 from libclash.build.project import is_buildable
 from libclash.errors import LibclashError, UsageError
 from libclash.request import Request
 from libclash.results import Report
 from libclash.settings import Settings
 
-__all__ = ["BuildError", "BuildOptions", "Kind", "build", "compile_packages", "is_buildable"]
+__all__ = ["BuildError", "BuildKind", "BuildOptions", "build", "compile_packages", "is_buildable"]
 
 
 def build(recipe_dir: Path, request: Request, settings: Settings, options: BuildOptions) -> Report:
@@ -45,15 +45,15 @@ def compile_packages(recipe_dir: Path, request: Request, options: BuildOptions) 
 
 def _compile_one(recipe_dir: Path, request: Request, options: BuildOptions) -> Built:
     found = project.find(recipe_dir)
-    usual_kind = Kind.CONDA if found.prefers_conda else Kind.WHEEL
-    kind = Kind(options.kind or usual_kind)
+    usual_kind = BuildKind.CONDA if found.prefers_conda else BuildKind.WHEEL
+    kind = BuildKind(options.kind or usual_kind)
     _validate(found, kind, request, options)
     options.output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="libclash-", ignore_cleanup_errors=True) as scratch:
         return _compile(found, kind, request, options, Log(options.log), Path(scratch).resolve())
 
 
-def _validate(found: project.Project, kind: Kind, request: Request, options: BuildOptions) -> None:
+def _validate(found: project.BuildProject, kind: BuildKind, request: Request, options: BuildOptions) -> None:
     """Raise for whatever can be known to be wrong before minutes are spent on the build."""
     if request.building:
         raise UsageError("--building is for a recipe's build script, and not for `libclash build`")
@@ -62,7 +62,7 @@ def _validate(found: project.Project, kind: Kind, request: Request, options: Bui
     for path in (*request.targets, *options.variant_files):
         if not path.exists() and "*" not in path.name:
             raise UsageError(f"{path} does not exist")
-    if kind is Kind.WHEEL:
+    if kind is BuildKind.WHEEL:
         if options.variant_files and found.is_python:
             raise UsageError("-m is for conda recipes. A wheel takes --platform and --python.")
         wheels.validate(request, options)
@@ -76,10 +76,10 @@ def _validate(found: project.Project, kind: Kind, request: Request, options: Bui
 
 
 def _compile(
-    found: project.Project, kind: Kind, request: Request, options: BuildOptions, log: Log, scratch: Path
+    found: project.BuildProject, kind: BuildKind, request: Request, options: BuildOptions, log: Log, scratch: Path
 ) -> Built:
     source = found.folder
-    if found.recipe and kind is Kind.CONDA:
+    if found.recipe and kind is BuildKind.CONDA:
         return conda_packages.build(found.recipe, request, options, log, scratch)
     if found.recipe and not found.is_python:
         source = recipe_source.fetch(found.recipe, request, options, log, scratch)

@@ -56,7 +56,9 @@ def point_at_prefix(file: Path, platform: Platform, python: Interpreter, scratch
     for path, native in package.natives():
         names = [dependency.name for part in native.slices for dependency in part.dependencies]
         asked = {name: runtimes.family_by_name(name) for name in names}
-        openmp = {name: family for name, family in asked.items() if family and family.kind is runtimes.Kind.OPENMP}
+        openmp = {
+            name: family for name, family in asked.items() if family and family.kind is runtimes.RuntimeKind.OPENMP
+        }
         if not openmp:
             continue
         needs |= {family.conda_package for family in openmp.values()}

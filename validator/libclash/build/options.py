@@ -7,7 +7,7 @@ from pathlib import Path
 from libclash.results import Skipped
 
 
-class Kind(enum.StrEnum):
+class BuildKind(enum.StrEnum):
     WHEEL = "wheel"
     CONDA = "conda"
 
@@ -15,7 +15,7 @@ class Kind(enum.StrEnum):
 @dataclass(frozen=True)
 class BuildOptions:
     output: Path
-    kind: Kind | str | None = None
+    kind: BuildKind | str | None = None
     """None means conda packages for a recipe, and a wheel for a project."""
     variant_files: tuple[Path, ...] = ()
     llvm_openmp: bool = False

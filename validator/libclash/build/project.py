@@ -13,7 +13,7 @@ _RECIPE_FOLDERS = ("recipe", "conda.recipe", "conda-recipe")
 
 
 @dataclass(frozen=True)
-class Project:
+class BuildProject:
     folder: Path
     recipe: Path | None
     """The recipe's file, in the folder or in the usual subfolder."""
@@ -36,15 +36,15 @@ def is_python_project(folder: Path) -> bool:
     return "build-system" in tables or "project" in tables
 
 
-def _inspect(path: Path) -> Project | None:
+def _inspect(path: Path) -> BuildProject | None:
     path = path.resolve()
     if path.is_file() and path.name in (META_YAML, RECIPE_YAML):
-        return Project(path.parent, path, is_python_project(path.parent))
+        return BuildProject(path.parent, path, is_python_project(path.parent))
     folder = path
     if path.is_file() and path.name in ("pyproject.toml", "setup.py"):
         folder = path.parent
     candidates = (folder / inner / name for inner in ("", *_RECIPE_FOLDERS) for name in (RECIPE_YAML, META_YAML))
-    project = Project(folder, next(filter(Path.is_file, candidates), None), is_python_project(folder))
+    project = BuildProject(folder, next(filter(Path.is_file, candidates), None), is_python_project(folder))
     return project if project.recipe or project.is_python else None
 
 
@@ -53,7 +53,7 @@ def is_buildable(path: Path) -> bool:
     return _inspect(path) is not None
 
 
-def find(path: Path) -> Project:
+def find(path: Path) -> BuildProject:
     if not path.exists():
         raise UsageError(f"{path} does not exist")
     project = _inspect(path)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from libclash.cli.options import Job, job_options
+from libclash.cli.options import Invocation, job_options
 
 
 @click.command()
@@ -35,7 +35,7 @@ from libclash.cli.options import Job, job_options
 )
 @job_options()
 def audit(
-    job: Job,
+    job: Invocation,
     output: Path,
     lists: tuple[Path, ...],
     bounds: bool,

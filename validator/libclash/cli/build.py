@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from libclash.cli.options import Job, job_options, kind_option, variant_file_option
+from libclash.cli.options import Invocation, job_options, kind_option, variant_file_option
 
 
 @click.command()
@@ -22,7 +22,7 @@ from libclash.cli.options import Job, job_options, kind_option, variant_file_opt
 @click.option("--exclude-openmp", is_flag=True, help="Leave the OpenMP runtime out of a wheel, for a conda prefix.")
 @job_options(settings_near="recipe_dir")
 def build(
-    job: Job,
+    job: Invocation,
     recipe_dir: Path,
     output: Path,
     kind: str | None,

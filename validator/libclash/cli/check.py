@@ -2,7 +2,7 @@
 
 import click
 
-from libclash.cli.options import Job, job_options
+from libclash.cli.options import Invocation, job_options
 
 
 @click.command()
@@ -14,7 +14,7 @@ from libclash.cli.options import Job, job_options
     help="An earlier JSON report, or the project file as it was. Only new findings fail.",
 )
 @job_options()
-def check(job: Job, bounds: bool, baseline: tuple[str, ...]) -> None:
+def check(job: Invocation, bounds: bool, baseline: tuple[str, ...]) -> None:
     """Predict what each import order loads, and report the clashes.
 
     A TARGET is a project's manifest or lock file, a wheel, a conda package, an environment, a directory, an archive

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from libclash.cli.options import Job, job_options
+from libclash.cli.options import Invocation, job_options
 
 
 @click.command()
@@ -16,7 +16,7 @@ from libclash.cli.options import Job, job_options
 @click.option("--keep", multiple=True, metavar="PACKAGE", help="The package whose copy of a library stays.")
 @job_options()
 def fix(
-    job: Job,
+    job: Invocation,
     output: Path | None,
     dry_run: bool,
     in_place: bool,

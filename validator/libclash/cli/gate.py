@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from libclash.cli.options import Command, Job, job_options, kind_option, variant_file_option
+from libclash.cli.options import Command, Invocation, job_options, kind_option, variant_file_option
 
 
 def _naming_the_recipe(command: Command) -> Command:
@@ -44,7 +44,7 @@ def _naming_the_recipe(command: Command) -> Command:
 @_naming_the_recipe
 @job_options(settings_near="recipe")
 def gate(
-    job: Job,
+    job: Invocation,
     baseline: tuple[str, ...],
     output: Path,
     kind: str | None,

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from libclash.cli.hook_comment import comment
-from libclash.cli.options import Job, job_options
+from libclash.cli.options import Invocation, job_options
 
 _FEEDSTOCK = click.argument("feedstock", default=".", type=click.Path(path_type=Path))
 
@@ -25,7 +25,7 @@ def hook() -> None:
 )
 @click.option("--deps", "fetch", is_flag=True, help="Fetch the requirements of the built packages from conda-forge.")
 @job_options(selection=False, settings_near="feedstock")
-def run(job: Job, feedstock: Path, artifacts: tuple[Path, ...], fetch: bool) -> None:
+def run(job: Invocation, feedstock: Path, artifacts: tuple[Path, ...], fetch: bool) -> None:
     """Report risky patterns in a recipe under each variant, and check its built packages.
 
     The feedstock is only read: templates are sandboxed, and no recipe code runs.

@@ -30,7 +30,7 @@ class Output(NamedTuple):
         return "html" in self.formats
 
 
-class Job(NamedTuple):
+class Invocation(NamedTuple):
     request: "Request"
     settings: "Settings"
     output: Output
@@ -108,7 +108,7 @@ _SHARED = (
 
 
 def job_options(*, selection: bool = True, settings_near: str | None = None) -> Callable[[Command], Command]:
-    """Add the shared options, and pass them to the command as one Job, merged with the settings.
+    """Add the shared options, and pass them to the command as one Invocation, merged with the settings.
 
     `settings_near` names a path parameter from which to look for settings, in place of the working directory.
     """
@@ -120,7 +120,7 @@ def job_options(*, selection: bool = True, settings_near: str | None = None) -> 
 
             shared = {name: given.pop(name) for name in _SHARED if name in given}
             request, settings = combine(near=given.get(settings_near or ""), **shared)
-            command(Job(request, settings, Output(format_name, reports, verbose)), **given)
+            command(Invocation(request, settings, Output(format_name, reports, verbose)), **given)
 
         decorated: Command = with_job
         for option in reversed((*_SELECTION, *_REPORTING) if selection else _REPORTING):

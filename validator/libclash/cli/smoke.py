@@ -4,7 +4,7 @@ import signal
 
 import click
 
-from libclash.cli.options import Job, job_options
+from libclash.cli.options import Invocation, job_options
 
 
 @click.command()
@@ -15,7 +15,7 @@ from libclash.cli.options import Job, job_options
 @click.option("-j", "--jobs", type=int, metavar="N", help="How many runs at once [one a core, at most 8].")
 @job_options()
 def smoke(
-    job: Job, run: str | None, kernels: bool, timeout: float | None, repeat: int | None, jobs: int | None
+    job: Invocation, run: str | None, kernels: bool, timeout: float | None, repeat: int | None, jobs: int | None
 ) -> None:
     """Run the import orders for real, each in a fresh process."""
     from libclash.analysis.session import Session

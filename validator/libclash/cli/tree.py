@@ -2,13 +2,13 @@
 
 import click
 
-from libclash.cli.options import Job, job_options
+from libclash.cli.options import Invocation, job_options
 
 
 @click.command()
 @click.option("--library", metavar="NAME", help="Show only the chains that lead to libraries with this in their name.")
 @job_options()
-def tree(job: Job, library: str | None) -> None:
+def tree(job: Invocation, library: str | None) -> None:
     """Show what each import order loads, and why that copy."""
     from libclash.analysis.tree import tree as run
     from libclash.cli.output import finish

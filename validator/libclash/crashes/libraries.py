@@ -99,7 +99,7 @@ def _is_system_module(module: str) -> bool:
 @functools.lru_cache(maxsize=4096)
 def openmp_family(name: str) -> runtimes.Family | None:
     family = runtimes.family_by_name(name.replace("\\", "/").replace("libgomp_64", "libgomp"))
-    return family if family and family.kind is runtimes.Kind.OPENMP else None
+    return family if family and family.kind is runtimes.RuntimeKind.OPENMP else None
 
 
 def is_openmp(frame: Frame) -> bool:

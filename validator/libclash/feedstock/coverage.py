@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from libclash.feedstock import hook_lines
 from libclash.platforms import PLATFORMS
 from libclash.recipes.reading import Feedstock
-from libclash.recipes.recipe import Output
+from libclash.recipes.recipe import RecipeOutput
 
 
 class CheckState(enum.Enum):
@@ -25,7 +25,7 @@ class CheckState(enum.Enum):
         return self in (CheckState.RUNS, CheckState.ABSENT, CheckState.NO_REQUIREMENT)
 
 
-def state_of(output: Output) -> CheckState:
+def state_of(output: RecipeOutput) -> CheckState:
     if output.script is None or output.noarch:
         return CheckState.NOT_NEEDED
     if output.variant.platform not in PLATFORMS:
@@ -39,7 +39,7 @@ def state_of(output: Output) -> CheckState:
     return CheckState.RUNS if has_requirement(output) else CheckState.NO_REQUIREMENT
 
 
-def has_requirement(output: Output) -> bool:
+def has_requirement(output: RecipeOutput) -> bool:
     return not output.needs("build").keys().isdisjoint({hook_lines.REQUIREMENT, "libclash"})
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from libclash.platforms import leading_version
-from libclash.recipes.recipe import Output, package_of
+from libclash.recipes.recipe import RecipeOutput, package_of
 from libclash.recipes.scripts import Line
 from libclash.results import Finding, Location, Severity
 
@@ -28,7 +28,7 @@ _SETS_OVERRIDE = re.compile(r"""KMP_DUPLICATE_LIB_OK["']?\]?\s*[=,]\s*["']?(?:t|
 
 @dataclass(frozen=True)
 class Hit:
-    output: Output
+    output: RecipeOutput
     location: Location
     summary: str
     subject: str = ""
@@ -37,13 +37,13 @@ class Hit:
 
 @dataclass(frozen=True)
 class RecipeRule:
-    find: Callable[[Sequence[Output]], Iterator[Hit]]
+    find: Callable[[Sequence[RecipeOutput]], Iterator[Hit]]
     severity: Severity
     why: str
     remedy: str
 
 
-def _prebuilt_wheel(outputs: Sequence[Output]) -> Iterator[Hit]:
+def _prebuilt_wheel(outputs: Sequence[RecipeOutput]) -> Iterator[Hit]:
     for output in outputs:
         sources = () if output.repack else output.sources
         for line in (*output.commands, *sources):
@@ -53,7 +53,7 @@ def _prebuilt_wheel(outputs: Sequence[Output]) -> Iterator[Hit]:
                 yield Hit(output, line.location, "A compiled wheel is downloaded, not built.", line.location.file)
 
 
-def _unbundling(output: Output) -> Iterator[Line]:
+def _unbundling(output: RecipeOutput) -> Iterator[Line]:
     """Yield the commands that remove a bundled library, or link the environment's into its place."""
     in_site = False
     for line in output.commands:
@@ -68,7 +68,7 @@ def _unbundling(output: Output) -> Iterator[Line]:
             yield line
 
 
-def _partial_unbundling(outputs: Sequence[Output]) -> Iterator[Hit]:
+def _partial_unbundling(outputs: Sequence[RecipeOutput]) -> Iterator[Hit]:
     steps = [(output, list(_unbundling(output))) for output in outputs]
     done = {(output.name, output.variant.uses_batch, line): None for output, lines in steps for line in lines}
     without_the_step = [output for output, lines in steps if not lines and output.commands]
@@ -80,28 +80,28 @@ def _partial_unbundling(outputs: Sequence[Output]) -> Iterator[Hit]:
                 break
 
 
-def _untested_platform(outputs: Sequence[Output]) -> Iterator[Hit]:
+def _untested_platform(outputs: Sequence[RecipeOutput]) -> Iterator[Hit]:
     for output in outputs:
         if output.variant.untested and output.commands and not output.noarch and not output.checks_itself:
             platform = output.variant.platform
             yield Hit(output, output.variant.untested, f"{platform} is cross-built and ships untested.", platform)
 
 
-def _swallowed_test_failure(outputs: Sequence[Output]) -> Iterator[Hit]:
+def _swallowed_test_failure(outputs: Sequence[RecipeOutput]) -> Iterator[Hit]:
     for output in outputs:
         for line in output.tests:
             if _SWALLOWED.search(line.text) and _RUNS_CODE.search(line.text.partition("||")[0]):
                 yield Hit(output, line.location, f"A test of {output.name} cannot fail.", output.name)
 
 
-def _duplicate_lib_ok(outputs: Sequence[Output]) -> Iterator[Hit]:
+def _duplicate_lib_ok(outputs: Sequence[RecipeOutput]) -> Iterator[Hit]:
     for output in outputs:
         for line in (*output.commands, *output.environment, *output.tests):
             if _SETS_OVERRIDE.search(line.text):
                 yield Hit(output, line.location, "KMP_DUPLICATE_LIB_OK is set.", line.location.file)
 
 
-def _openmp_not_in_host(outputs: Sequence[Output]) -> Iterator[Hit]:
+def _openmp_not_in_host(outputs: Sequence[RecipeOutput]) -> Iterator[Hit]:
     misplaced = []
     for output in outputs:
         if not (output.noarch or output.repack) and not output.needs("host").keys() & _OPENMP:
@@ -114,7 +114,7 @@ def _openmp_not_in_host(outputs: Sequence[Output]) -> Iterator[Hit]:
         yield Hit(output, line.location, f"{subject} in `build` but not in `host`.")
 
 
-def _two_openmp_providers(outputs: Sequence[Output]) -> Iterator[Hit]:
+def _two_openmp_providers(outputs: Sequence[RecipeOutput]) -> Iterator[Hit]:
     for output in outputs:
         needs = output.needs("build", "host", "run")
         values = output.variant.values
@@ -133,7 +133,7 @@ def _two_openmp_providers(outputs: Sequence[Output]) -> Iterator[Hit]:
             yield Hit(output, llvm.location, f"llvm-openmp is required beside {other}.")
 
 
-def _unpinned_openblas(outputs: Sequence[Output]) -> Iterator[Hit]:
+def _unpinned_openblas(outputs: Sequence[RecipeOutput]) -> Iterator[Hit]:
     settled = {
         output.variant.label
         for output in outputs
@@ -150,7 +150,7 @@ def _unpinned_openblas(outputs: Sequence[Output]) -> Iterator[Hit]:
                 yield Hit(output, blas[0].location, summary)
 
 
-def _tested_in_two_orders(outputs: Sequence[Output]) -> set[str]:
+def _tested_in_two_orders(outputs: Sequence[RecipeOutput]) -> set[str]:
     """The modules that some test imports before another module, and some test after it."""
     pairs: set[tuple[str, str]] = set()
     for text in {line.text for output in outputs for line in output.tests}:
@@ -159,7 +159,7 @@ def _tested_in_two_orders(outputs: Sequence[Output]) -> set[str]:
     return {first for first, second in pairs if first != second and (second, first) in pairs}
 
 
-def _single_import_order(outputs: Sequence[Output]) -> Iterator[Hit]:
+def _single_import_order(outputs: Sequence[RecipeOutput]) -> Iterator[Hit]:
     thorough = _tested_in_two_orders(outputs)
     smoked = any(re.search(r"libclash\s+(smoke|gate)\b", line.text) for output in outputs for line in output.tests)
     if smoked:
@@ -235,7 +235,7 @@ RULES = {
 }
 
 
-def findings(outputs: Sequence[Output]) -> Iterator[Finding]:
+def findings(outputs: Sequence[RecipeOutput]) -> Iterator[Finding]:
     for name, rule in RULES.items():
         by_subject: dict[str, list[Hit]] = {}
         for hit in rule.find(outputs):

@@ -7,7 +7,7 @@ from libclash.feedstock import editing, hook_lines
 from libclash.feedstock.editing import Draft, ListItem
 from libclash.recipes import templates
 from libclash.recipes.folder import Folder, RecipeError
-from libclash.recipes.recipe import KeyLines, Output, Script
+from libclash.recipes.recipe import KeyLines, RecipeOutput, RecipeScript
 from libclash.results import Location
 
 _SUCCESSFUL_EXIT = re.compile(r"exit(\s+/b)?(\s+0)?\s*(#.*)?$", re.IGNORECASE)
@@ -17,7 +17,7 @@ _AFTER_REQUIREMENTS = re.compile(r"(tests?|app|outputs|about|extra)\s*:")
 
 
 class Editor:
-    def __init__(self, folder: Folder, outputs: Sequence[Output]) -> None:
+    def __init__(self, folder: Folder, outputs: Sequence[RecipeOutput]) -> None:
         self._folder = folder
         self._outputs = outputs
         self._selectors = not folder.is_v1
@@ -35,7 +35,7 @@ class Editor:
             self._drafts[name] = Draft(name, self._folder.data(name))
         return self._drafts[name]
 
-    def add_check(self, script: Script, users: Sequence[Output]) -> None:
+    def add_check(self, script: RecipeScript, users: Sequence[RecipeOutput]) -> None:
         if script.file:
             self._add_to_file(script.file, users)
             return
@@ -46,7 +46,7 @@ class Editor:
             items += [ListItem(line, "win") for line in hook_lines.batch()]
         self._draft(self._folder.recipe).append_items(script.line, items, selectors=self._selectors)
 
-    def _add_to_file(self, file: str, users: Sequence[Output]) -> None:
+    def _add_to_file(self, file: str, users: Sequence[RecipeOutput]) -> None:
         draft = self._draft(file)
         lines = self._check_for(file, users)
         # An exit that is not indented ends the script.
@@ -62,7 +62,7 @@ class Editor:
             if is_before_check and (_SUCCESSFUL_EXIT.match(command.text) or _EXEC.match(command.text)):
                 self.early_exits.append(command.location)
 
-    def _check_for(self, file: str, users: Sequence[Output]) -> list[str]:
+    def _check_for(self, file: str, users: Sequence[RecipeOutput]) -> list[str]:
         names = sorted({user.name for user in users})
         # Another output may run this file too, and go on to mend what it installed.
         is_shared = any(_runs(output, file) for output in self._outputs if output.name not in names)
@@ -72,7 +72,7 @@ class Editor:
             return [keep_failure, f"REM {hook_lines.PURPOSE}", *checks]
         return [f"# {hook_lines.PURPOSE}", *hook_lines.shell(only_for, not_on_windows=self._is_wrapped(users))]
 
-    def _is_wrapped(self, users: Sequence[Output]) -> bool:
+    def _is_wrapped(self, users: Sequence[RecipeOutput]) -> bool:
         """Whether Windows may reach these outputs' shell script from a batch file, which has a check of its own."""
         if any(user.variant.uses_batch for user in users):
             return False
@@ -106,7 +106,7 @@ class Editor:
         return [editing.selected(" " * column + "build:", selector), *item]
 
 
-def _runs(output: Output, file: str) -> bool:
+def _runs(output: RecipeOutput, file: str) -> bool:
     return any(command.location.file == file for command in output.commands)
 
 

@@ -17,7 +17,7 @@ from libclash.files import decode_text
 from libclash.recipes import reading, variants
 from libclash.recipes.folder import Folder, RecipeError, locate
 from libclash.recipes.reading import Feedstock
-from libclash.recipes.recipe import Output, Script
+from libclash.recipes.recipe import RecipeOutput, RecipeScript
 from libclash.results import Location, Skipped
 
 _BY_HAND = "Nothing was changed. Add the requirement and the check by hand, as docs/hook.md shows"
@@ -96,7 +96,7 @@ def plan(path: Path) -> HookPlan:
     )
 
 
-def _outputs_to_check(feedstock: Feedstock) -> list[Output]:
+def _outputs_to_check(feedstock: Feedstock) -> list[RecipeOutput]:
     outputs = [output for output in feedstock.outputs if coverage.state_of(output).can_be_installed]
     if outputs:
         return outputs
@@ -108,9 +108,9 @@ def _outputs_to_check(feedstock: Feedstock) -> list[Output]:
     raise RecipeError(f"{recipe} has no build script that makes a package for a platform, so nothing to check")
 
 
-def _edit(feedstock: Feedstock, outputs: Sequence[Output]) -> Editor:
+def _edit(feedstock: Feedstock, outputs: Sequence[RecipeOutput]) -> Editor:
     editor = Editor(feedstock.folder, feedstock.outputs)
-    users: dict[Script, list[Output]] = {}
+    users: dict[RecipeScript, list[RecipeOutput]] = {}
     for output in outputs:
         if output.script and not output.checks_itself:
             users.setdefault(output.script, []).append(output)
@@ -135,13 +135,13 @@ def _proven(before: Feedstock, changes: dict[str, bytes]) -> Feedstock:
     return after
 
 
-def _is_sound(old: Output, new: Output) -> bool:
+def _is_sound(old: RecipeOutput, new: RecipeOutput) -> bool:
     if _essence(old) != _essence(new) or len(new.commands) < len(old.commands):
         return False
     return coverage.state_of(old) is not CheckState.ABSENT or coverage.state_of(new) is CheckState.RUNS
 
 
-def _essence(output: Output) -> object:
+def _essence(output: RecipeOutput) -> object:
     """Return all that the edits must leave alone."""
     requirements = [
         (section, line.text)

@@ -15,7 +15,7 @@ from libclash.binaries import c_api
 from libclash.binaries.model import Binary
 from libclash.imports import hollow
 from libclash.imports.events import Import, Raise
-from libclash.imports.finder import Finder, Kind, Module
+from libclash.imports.finder import Finder, Module, ModuleKind
 from libclash.imports.usage import sources_mentioning
 from libclash.knowledge import python_api
 from libclash.knowledge.runtimes import stem
@@ -83,12 +83,12 @@ class Absence:
         if lack is None:
             return None
         earlier = [module for module in imported if self._prefix.owners.get(module.path) is owner]
-        extensions = [module for module in earlier if module.kind is Kind.EXTENSION and module != importer]
+        extensions = [module for module in earlier if module.kind is ModuleKind.EXTENSION and module != importer]
         was_a_file = bool(other_builds) or self._finder.is_stub_of_a_lost_extension(name)
         if not was_a_file and any(self._may_register(module, owner) for module in extensions):
             return None
         maybe_attribute = statement.maybe_attribute and not was_a_file
-        sources = [module for module in earlier if module.kind is Kind.SOURCE]
+        sources = [module for module in earlier if module.kind is ModuleKind.SOURCE]
         if any(self._may_make(module, name, maybe_attribute) for module in sources):
             return None
         return Missing(lack, name, importer.path, statement.line, other_builds)
@@ -104,12 +104,12 @@ class Absence:
         if not package_name:
             return self._finder.search_path
         package = self._finder.find(package_name)
-        if package is None or not package.folders or package.kind is Kind.EXTENSION:
+        if package is None or not package.folders or package.kind is ModuleKind.EXTENSION:
             return None
         if name.partition(".")[0] != importer.name.partition(".")[0]:
             return None
         owners = self._prefix.owners
-        if package.kind is Kind.NAMESPACE:
+        if package.kind is ModuleKind.NAMESPACE:
             # Other projects share a namespace. Below a regular package, it is only a folder without __init__.py.
             top = self._finder.find(name.partition(".")[0])
             is_own = top is not None and owners.get(top.path) is owners.get(importer.path)

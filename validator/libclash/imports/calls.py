@@ -21,8 +21,8 @@ from libclash.imports.values import (
     Instance,
     Method,
     ModuleValue,
+    NameScope,
     RaisedError,
-    Scope,
     force,
     items,
     truth,
@@ -53,12 +53,12 @@ class Calls(Expressions):
         self._repeats = Repeats()
 
     @abc.abstractmethod
-    def run_body(self, body: list[ast.stmt], scope: Scope) -> Any: ...
+    def run_body(self, body: list[ast.stmt], scope: NameScope) -> Any: ...
 
     @abc.abstractmethod
-    def import_by_name(self, name: str, package: Any, scope: Scope) -> Any: ...
+    def import_by_name(self, name: str, package: Any, scope: NameScope) -> Any: ...
 
-    def call(self, node: ast.Call, scope: Scope) -> Any:
+    def call(self, node: ast.Call, scope: NameScope) -> Any:
         function = self.value(node.func, scope)
         args = self.spread(node.args, scope, lazily=True)
         keywords = {keyword.arg: self.lazy(keyword.value, scope) for keyword in node.keywords if keyword.arg}
@@ -231,7 +231,7 @@ class Calls(Expressions):
         finally:
             self._depth -= 1
 
-    def _bind(self, signature: ast.arguments, outer: Scope, args: list[Any], keywords: dict[str, Any]) -> Scope:
+    def _bind(self, signature: ast.arguments, outer: NameScope, args: list[Any], keywords: dict[str, Any]) -> NameScope:
         """Return the scope of a call, with each parameter bound to its argument or its default."""
         positional = [argument.arg for argument in (*signature.posonlyargs, *signature.args)]
         keyword_only = [argument.arg for argument in signature.kwonlyargs]
@@ -244,7 +244,7 @@ class Calls(Expressions):
             names[signature.vararg.arg] = tuple(args[len(positional) :])
         if signature.kwarg:
             names[signature.kwarg.arg] = UNKNOWN
-        return Scope(outer.module, names, outer)
+        return NameScope(outer.module, names, outer)
 
 
 def _called_name(function: Any, node: ast.Call) -> str:

@@ -6,7 +6,7 @@ from libclash import paths
 from libclash.binaries import c_api
 from libclash.binaries.model import Binary
 from libclash.imports.events import Attempt, Event, Import
-from libclash.imports.finder import Finder, Kind, Module
+from libclash.imports.finder import Finder, Module, ModuleKind
 from libclash.knowledge import python_api
 
 MayBind = Callable[[str, str], bool]
@@ -42,7 +42,7 @@ def _likely_import(name: str, module: Module, binary: Binary, finder: Finder) ->
     if other is None or not ("._" in name or _is_own(name, module)):
         return
     # Cython code imports Python modules at its top as any module does, and they may bring extensions.
-    if other.kind is Kind.EXTENSION or (c_api.is_cython(binary) and "._" in name):
+    if other.kind is ModuleKind.EXTENSION or (c_api.is_cython(binary) and "._" in name):
         yield Attempt([Import(name, 0)])
 
 
@@ -50,7 +50,7 @@ def _names_an_own_module(name: str, module: Module, finder: Finder, may_bind: Ma
     """Whether a dotted name that no file answers can only be a module. Most are the names of functions and types."""
     package_name, _, last = name.rpartition(".")
     package = finder.find(package_name) if _is_own(name, module) else None
-    if package is None or not package.folders or package.kind is Kind.EXTENSION or last.startswith("__"):
+    if package is None or not package.folders or package.kind is ModuleKind.EXTENSION or last.startswith("__"):
         return False
     entries = (entry for folder in package.folders for entry in finder.prefix.listdir(folder) or ())
     traces = [entry for entry in entries if entry.partition(".")[0] == last and entry.endswith((".pxd", ".so", ".pyd"))]

@@ -18,9 +18,9 @@ from libclash.imports.values import (
     Instance,
     Method,
     ModuleValue,
+    NameScope,
     Opaque,
     RaisedError,
-    Scope,
     force,
     items,
     truth,
@@ -43,11 +43,11 @@ class World(Protocol):
     @property
     def standard(self) -> StandardLibrary: ...
 
-    def scope_of(self, module: str) -> Scope | None: ...
+    def scope_of(self, module: str) -> NameScope | None: ...
 
     def deferred(self, compute: Callable[[], Any]) -> Deferred: ...
 
-    def may_bind(self, package: str, name: str, asking: Scope | None = None, line: int = 0) -> bool: ...
+    def may_bind(self, package: str, name: str, asking: NameScope | None = None, line: int = 0) -> bool: ...
 
 
 class Expressions(abc.ABC):
@@ -58,7 +58,7 @@ class Expressions(abc.ABC):
         """How many `try` blocks enclose the current statement."""
 
     @abc.abstractmethod
-    def call(self, node: ast.Call, scope: Scope) -> Any: ...
+    def call(self, node: ast.Call, scope: NameScope) -> Any: ...
 
     @abc.abstractmethod
     def apply(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any: ...
@@ -75,10 +75,10 @@ class Expressions(abc.ABC):
     def refill(self) -> None:
         self.steps_left = _STEPS
 
-    def value(self, node: ast.expr, scope: Scope) -> Any:
+    def value(self, node: ast.expr, scope: NameScope) -> Any:
         return force(self.lazy(node, scope))
 
-    def lazy(self, node: ast.expr, scope: Scope) -> Any:
+    def lazy(self, node: ast.expr, scope: NameScope) -> Any:
         """Evaluate, but leave the result Deferred if it is."""
         self.steps_left -= 1
         if self.steps_left < 0:
@@ -110,12 +110,12 @@ class Expressions(abc.ABC):
                 self.assign(target, result, scope)
                 return result
             case ast.ListComp(element, loops) | ast.GeneratorExp(element, loops) | ast.SetComp(element, loops):
-                inner = Scope(scope.module, {}, scope)
+                inner = NameScope(scope.module, {}, scope)
                 results = [self.value(element, inner) if known else UNKNOWN for known in self._iterate(loops, inner)]
                 return results[:LONGEST]
         return self._operation(node, scope)
 
-    def _operation(self, node: ast.expr, scope: Scope) -> Any:
+    def _operation(self, node: ast.expr, scope: NameScope) -> Any:
         match node:
             case ast.BoolOp(operation, operands):
                 return self._short_circuit(operands, scope, decisive=isinstance(operation, ast.Or))
@@ -153,7 +153,7 @@ class Expressions(abc.ABC):
     def _is_not_installed(self, module: str) -> bool:
         return not module.startswith("_") and not self.world.finder.is_importable(module.partition(".")[0])
 
-    def _short_circuit(self, operands: list[ast.expr], scope: Scope, *, decisive: bool) -> Any:
+    def _short_circuit(self, operands: list[ast.expr], scope: NameScope, *, decisive: bool) -> Any:
         """Evaluate `and` or `or`. `decisive` is the truth at which it stops."""
         result = UNKNOWN
         certain = True
@@ -164,7 +164,7 @@ class Expressions(abc.ABC):
             certain &= truth(result) is not None
         return result if certain else UNKNOWN
 
-    def _subscript(self, container: Any, key: ast.expr, scope: Scope) -> Any:
+    def _subscript(self, container: Any, key: ast.expr, scope: NameScope) -> Any:
         if isinstance(container, External) and container.name == "os.environ":
             if self.catching and self.value(key, scope) != "PATH":
                 raise RaisedError("KeyError")
@@ -182,7 +182,7 @@ class Expressions(abc.ABC):
             self.take_first_of_none("IndexError")
         return plain.subscript(container, index)
 
-    def spread(self, nodes: list[ast.expr], scope: Scope, *, lazily: bool = False) -> list[Any]:
+    def spread(self, nodes: list[ast.expr], scope: NameScope, *, lazily: bool = False) -> list[Any]:
         """Evaluate a list of arguments or elements, with each `*iterable` unpacked."""
         values: list[Any] = []
         for node in nodes:
@@ -193,7 +193,7 @@ class Expressions(abc.ABC):
                 values.append(self.lazy(node, scope) if lazily else self.value(node, scope))
         return values[:LONGEST]
 
-    def _iterate(self, loops: list[ast.comprehension], scope: Scope) -> Iterator[bool]:
+    def _iterate(self, loops: list[ast.comprehension], scope: NameScope) -> Iterator[bool]:
         """Bind each combination of a comprehension in turn. Yield False for the part that is unknown."""
         if not loops:
             yield True
@@ -206,7 +206,7 @@ class Expressions(abc.ABC):
             if all(truth(self.value(test, scope)) is not False for test in loops[0].ifs):
                 yield from self._iterate(loops[1:], scope)
 
-    def look_up(self, name: str, scope: Scope) -> Any:
+    def look_up(self, name: str, scope: NameScope) -> Any:
         holder = scope.holder(name)
         if holder:
             return holder.names[name]
@@ -216,7 +216,7 @@ class Expressions(abc.ABC):
             raise RaisedError("NameError")
         return self._starred(name, scope.top, set())
 
-    def _starred(self, name: str, scope: Scope, seen: set[str]) -> Any:
+    def _starred(self, name: str, scope: NameScope, seen: set[str]) -> Any:
         """Look a name up in the modules that a scope imports `*` from."""
         for module in reversed(scope.star_imports):
             if module == "ctypes" and name in _CTYPES_NAMES:
@@ -273,7 +273,7 @@ class Expressions(abc.ABC):
             return self.apply(Method(instance, function), [], {})
         return function if function.has_decorator("staticmethod") else Method(instance, function)
 
-    def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
+    def assign(self, target: ast.expr, value: Any, scope: NameScope) -> None:
         match target:
             case ast.Name(name):
                 scope.bind(name, value)

@@ -21,7 +21,7 @@ _MOST_PTH_LINES = 100
 _DEEPEST_NAME = 64
 
 
-class Kind(enum.Enum):
+class ModuleKind(enum.Enum):
     SOURCE = enum.auto()
     EXTENSION = enum.auto()
     NAMESPACE = enum.auto()
@@ -30,7 +30,7 @@ class Kind(enum.Enum):
 @dataclass(frozen=True)
 class Module:
     name: str
-    kind: Kind
+    kind: ModuleKind
     path: str
     folders: tuple[str, ...] = ()
     """Where its submodules are, if it is a package."""
@@ -159,7 +159,7 @@ class Finder:
             if is_folder:
                 namespace_portions.append(inner)
         if namespace_portions:
-            return Module(name, Kind.NAMESPACE, namespace_portions[0], tuple(namespace_portions))
+            return Module(name, ModuleKind.NAMESPACE, namespace_portions[0], tuple(namespace_portions))
         return None
 
     def _folders_of(self, package: str) -> tuple[str, ...]:
@@ -168,12 +168,12 @@ class Finder:
         parent = self.find(package)
         return parent.folders if parent else ()
 
-    def _file_in(self, folder: str, stem: str) -> tuple[Kind, str] | None:
+    def _file_in(self, folder: str, stem: str) -> tuple[ModuleKind, str] | None:
         extension = self._extensions_in(folder).get(stem)
         if extension and self.prefix.file(extension):
-            return Kind.EXTENSION, extension
+            return ModuleKind.EXTENSION, extension
         source = paths.join(folder, stem + ".py")
-        return (Kind.SOURCE, source) if self.prefix.file(source) else None
+        return (ModuleKind.SOURCE, source) if self.prefix.file(source) else None
 
     def _extensions_in(self, folder: str) -> dict[str, str]:
         """Return the path of each extension module in a folder, by the last part of its name."""

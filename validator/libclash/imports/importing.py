@@ -6,18 +6,18 @@ from typing import Any
 from libclash import paths
 from libclash.imports.calls import Calls
 from libclash.imports.events import Attempt, Import, ImportFile
-from libclash.imports.finder import Kind
-from libclash.imports.values import External, ModuleValue, RaisedError, Scope
+from libclash.imports.finder import ModuleKind
+from libclash.imports.values import External, ModuleValue, NameScope, RaisedError
 
 
 class Importing(Calls):
-    def import_statement(self, node: ast.Import, scope: Scope) -> None:
+    def import_statement(self, node: ast.Import, scope: NameScope) -> None:
         for alias in node.names:
             self._import(Import(alias.name, self.line), scope)
             bound_module = alias.name if alias.asname else alias.name.partition(".")[0]
             scope.bind(alias.asname or bound_module, self._module_value(bound_module))
 
-    def import_from(self, node: ast.ImportFrom, scope: Scope) -> None:
+    def import_from(self, node: ast.ImportFrom, scope: NameScope) -> None:
         name = _absolute(node.module or "", node.level, scope.top.names.get("__package__"))
         self._import(Import(name, self.line), scope)
         module = self._module_value(name)
@@ -32,7 +32,7 @@ class Importing(Calls):
                 self._import(Import(submodule, self.line, maybe_attribute=True), scope)
             scope.bind(alias.asname or alias.name, self._imported_value(module, alias.name))
 
-    def import_by_name(self, name: str, package: Any, scope: Scope) -> Any:
+    def import_by_name(self, name: str, package: Any, scope: NameScope) -> Any:
         relative = name.lstrip(".")
         name = _absolute(relative, len(name) - len(relative), package)
         finder = self.world.finder
@@ -52,14 +52,14 @@ class Importing(Calls):
             if scope and "__getattr__" in scope.names and attribute not in scope.names:
                 self.events.append(Attempt([Import(submodule, self.line)]))
 
-    def _import(self, event: Import, scope: Scope) -> None:
+    def _import(self, event: Import, scope: NameScope) -> None:
         if self.catching:
             self._raise_if_absent(event, scope)
             if self._is_a_back_end(event, scope):
                 self.guarded_load(event, "ImportError")
         self.events.append(event)
 
-    def _raise_if_absent(self, event: Import, scope: Scope) -> None:
+    def _raise_if_absent(self, event: Import, scope: NameScope) -> None:
         finder = self.world.finder
         if finder.is_importable(event.module):
             return
@@ -71,13 +71,13 @@ class Importing(Calls):
             self.setbacks.absent_modules.append(event)
         raise RaisedError("ImportError" if event.maybe_attribute else "ModuleNotFoundError", certain=not self.doubts)
 
-    def _is_a_back_end(self, event: Import, scope: Scope) -> bool:
+    def _is_a_back_end(self, event: Import, scope: NameScope) -> bool:
         """Whether an import is of the package's own native code, or of a part that it picks by name."""
         module = self.world.finder.find(event.module)
         owners = self.world.finder.prefix.owners
         if module is None or owners.get(module.path) is not owners.get(scope.module.path):
             return False
-        return module.kind is Kind.EXTENSION or event.by_name
+        return module.kind is ModuleKind.EXTENSION or event.by_name
 
     def _module_value(self, name: str) -> Any:
         finder = self.world.finder
@@ -91,7 +91,7 @@ class Importing(Calls):
         return self.world.deferred(lambda: self.attribute(module, name))
 
 
-def _is_own(name: str, scope: Scope) -> bool:
+def _is_own(name: str, scope: NameScope) -> bool:
     return name.partition(".")[0] == scope.module.name.partition(".")[0]
 
 

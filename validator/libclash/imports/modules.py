@@ -11,12 +11,12 @@ from libclash import paths
 from libclash.imports import compiled, hollow, outline, rehearsal
 from libclash.imports.absence import Absence
 from libclash.imports.events import Event, Import, Raise, Unresolved, flatten
-from libclash.imports.finder import Finder, Kind, Module
+from libclash.imports.finder import Finder, Module, ModuleKind
 from libclash.imports.reuse import Evaluated, EventMemory
 from libclash.imports.standard import StandardLibrary
 from libclash.imports.statements import Evaluator
 from libclash.imports.usage import Usage
-from libclash.imports.values import UNKNOWN, Deferred, Scope
+from libclash.imports.values import UNKNOWN, Deferred, NameScope
 from libclash.sources.prefix import Prefix
 
 # Evaluating a module evaluates those that it takes values from, at twenty frames or more each. Python counts frames for
@@ -39,7 +39,7 @@ class Modules:
         self._memory = memory
         self._question = question
         self._evaluations = memory.recall(self.finder, question)
-        self._scopes: dict[str, Scope] = {}
+        self._scopes: dict[str, NameScope] = {}
         self._current = Evaluated()
         self._depth = 0
 
@@ -55,7 +55,7 @@ class Modules:
         """What the import lines of .pth files and sitecustomize do before any order."""
         found = []
         for path, lines in self.finder.pth_files():
-            scope = Scope(Module(paths.base_name(path), Kind.SOURCE, path), {})
+            scope = NameScope(Module(paths.base_name(path), ModuleKind.SOURCE, path), {})
             scope.source = "\n".join(line if line.startswith(("import ", "import\t")) else "" for line in lines)
             found.append((scope.module, Evaluator(self).run_module(outline.outline(scope.source), scope)))
         customise = self.finder.find("sitecustomize")
@@ -72,13 +72,13 @@ class Modules:
             name = pending.pop()
             module = None if name in seen else self.finder.find(name)
             seen.add(name)
-            if module and module.kind is Kind.SOURCE:
+            if module and module.kind is ModuleKind.SOURCE:
                 imports = [event.module for event in flatten(self.events(module)) if isinstance(event, Import)]
                 pending += [*reversed(imports), name.rpartition(".")[0]]
 
     def events(self, module: Module) -> list[Event]:
         if module.name not in self._evaluations:
-            if module.kind is Kind.SOURCE:
+            if module.kind is ModuleKind.SOURCE:
                 self.scope_of(module.name)
             else:
                 evaluated = self._evaluations[module.name] = Evaluated()
@@ -87,14 +87,14 @@ class Modules:
                     evaluated.events = list(compiled.imports_of(module, self.finder, self.may_bind))
         return self._evaluations[module.name].events
 
-    def scope_of(self, module: str) -> Scope | None:
+    def scope_of(self, module: str) -> NameScope | None:
         """Return a module's names, evaluating it first if need be. In an import cycle, only some are there yet."""
         self._current.modules_read.add(module)
         found = self.finder.find(module)
         if found is None or module in self._scopes:
             return self._scopes.get(module)
         scope = self._scopes[module] = self._new_scope(found)
-        if found.kind is Kind.SOURCE:
+        if found.kind is ModuleKind.SOURCE:
             is_new = module not in self._evaluations
             evaluated = self._evaluations.setdefault(module, Evaluated())
             with self._noting_in(evaluated):
@@ -114,15 +114,15 @@ class Modules:
 
         return Deferred(compute_for_maker)
 
-    def may_bind(self, package: str, name: str, asking: Scope | None = None, line: int = 0) -> bool:
+    def may_bind(self, package: str, name: str, asking: NameScope | None = None, line: int = 0) -> bool:
         """Whether `from package import name` may find an attribute, judging by the text of its __init__.py.
 
         `asking` and `line` say where the statement is.
         """
         module = self.finder.find(package)
-        if module is None or not module.folders or module.kind is Kind.EXTENSION or name.startswith("__"):
+        if module is None or not module.folders or module.kind is ModuleKind.EXTENSION or name.startswith("__"):
             return True
-        if module.kind is Kind.NAMESPACE:
+        if module.kind is ModuleKind.NAMESPACE:
             return False
         source = self._source(module)
         if asking is None or asking.module.name != package:
@@ -147,7 +147,7 @@ class Modules:
     def offers(self, package: str, name: str) -> bool:
         """Whether a package's __init__.py has a name in quotes, as in `__all__` or a list of lazy submodules."""
         module = self.finder.find(package)
-        if module is None or module.kind is not Kind.SOURCE:
+        if module is None or module.kind is not ModuleKind.SOURCE:
             return False
         return re.search(rf"""["']{re.escape(name)}["']""", self._source(module)) is not None
 
@@ -168,7 +168,7 @@ class Modules:
             self._current = outer
             self.finder.places = outer.places
 
-    def _new_scope(self, module: Module) -> Scope:
+    def _new_scope(self, module: Module) -> NameScope:
         names = {
             "__name__": module.name,
             "__file__": self.prefix.absolute(module.path),
@@ -176,9 +176,9 @@ class Modules:
             "__path__": [self.prefix.absolute(folder) for folder in module.folders],
             "__spec__": UNKNOWN,
         }
-        return Scope(module, names)
+        return NameScope(module, names)
 
-    def _evaluate_nested(self, module: Module, scope: Scope) -> list[Event]:
+    def _evaluate_nested(self, module: Module, scope: NameScope) -> list[Event]:
         if self._depth >= _DEEPEST_EVALUATION:
             return [Unresolved("imports nest too deeply to follow", 1)]
         self._depth += 1
@@ -190,7 +190,7 @@ class Modules:
         finally:
             self._depth -= 1
 
-    def _evaluate(self, module: Module, scope: Scope) -> list[Event]:
+    def _evaluate(self, module: Module, scope: NameScope) -> list[Event]:
         real = self.prefix.file(module.path) or module.path
         if self.prefix.facts(real).size > outline.LARGEST_SOURCE:
             return [Unresolved(f"its source is over {outline.LARGEST_SOURCE >> 20} MiB", 1)]

@@ -9,12 +9,12 @@ from libclash.imports import outline
 from libclash.imports.events import Attempt, Event, Import, OpenLibrary, Raise
 from libclash.imports.expressions import World
 from libclash.imports.statements import Evaluator
-from libclash.imports.values import Scope
+from libclash.imports.values import NameScope
 
 _MOST_ALTERNATIVES = 32
 
 
-def needed_loads(world: World, fresh_scope: Scope) -> list[Event]:
+def needed_loads(world: World, fresh_scope: NameScope) -> list[Event]:
     """Return events that succeed if any one guarded load does, provided that the module cannot do without them all."""
     evaluator = Evaluator(world, rehearsing_failure=True)
     events = evaluator.run_module(outline.outline(fresh_scope.source), fresh_scope)

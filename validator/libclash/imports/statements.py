@@ -13,7 +13,7 @@ from libclash.imports.expressions import OutOfStepsError
 from libclash.imports.importing import Importing
 from libclash.imports.outline import Definition, Statement, Unreadable
 from libclash.imports.standard import Record
-from libclash.imports.values import UNKNOWN, Code, RaisedError, Scope, force, items, last_name, truth
+from libclash.imports.values import UNKNOWN, Code, NameScope, RaisedError, force, items, last_name, truth
 
 _JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
@@ -27,7 +27,7 @@ class _Jump(Exception):
 
 
 class Evaluator(Importing):
-    def run_module(self, statements: Sequence[Statement], scope: Scope) -> list[Event]:
+    def run_module(self, statements: Sequence[Statement], scope: NameScope) -> list[Event]:
         events = self.events
         for statement in statements:
             self.line = statement.lineno
@@ -42,7 +42,7 @@ class Evaluator(Importing):
                 self._run_top_level(statement, scope)
         return events
 
-    def _run_top_level(self, statement: ast.stmt, scope: Scope) -> None:
+    def _run_top_level(self, statement: ast.stmt, scope: NameScope) -> None:
         events = self.events
         try:
             self._statement(statement, scope)
@@ -52,7 +52,7 @@ class Evaluator(Importing):
             if any(isinstance(node, ast.Import | ast.ImportFrom) for node in ast.walk(statement)):
                 events.append(Unresolved("a statement is too long or too deeply nested to follow", self.line))
 
-    def run_body(self, body: list[ast.stmt], scope: Scope) -> Any:
+    def run_body(self, body: list[ast.stmt], scope: NameScope) -> Any:
         events = self.events
         doubts = self.doubts
         outer_body = self.function_body
@@ -67,11 +67,11 @@ class Evaluator(Importing):
             self.doubts = doubts
         return None
 
-    def _block(self, body: list[ast.stmt], scope: Scope) -> None:
+    def _block(self, body: list[ast.stmt], scope: NameScope) -> None:
         for statement in body:
             self._statement(statement, scope)
 
-    def _statement(self, node: ast.stmt, scope: Scope) -> None:
+    def _statement(self, node: ast.stmt, scope: NameScope) -> None:
         match node:
             case ast.ImportFrom():
                 self.import_from(node, scope)
@@ -97,7 +97,7 @@ class Evaluator(Importing):
             case _:
                 self._control(node, scope)
 
-    def _control(self, node: ast.stmt, scope: Scope) -> None:
+    def _control(self, node: ast.stmt, scope: NameScope) -> None:
         match node:
             case ast.If():
                 self._if(node, scope)
@@ -122,7 +122,7 @@ class Evaluator(Importing):
             case ast.While() | ast.Match():
                 self._skip(node, scope)
 
-    def _skip(self, node: ast.stmt, scope: Scope) -> None:
+    def _skip(self, node: ast.stmt, scope: NameScope) -> None:
         """Pass over a statement. What it assigns becomes unknown, and if it may return, so does what follows."""
         for inner in ast.walk(node):
             if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store):
@@ -153,7 +153,7 @@ class Evaluator(Importing):
             if attempt.body:
                 outer.append(attempt)
 
-    def _if(self, node: ast.If, scope: Scope) -> None:
+    def _if(self, node: ast.If, scope: NameScope) -> None:
         is_true = truth(self.value(node.test, scope))
         if is_true is not None:
             self._block(node.body if is_true else node.orelse, scope)
@@ -175,7 +175,7 @@ class Evaluator(Importing):
             if any(isinstance(inner, ast.Return) for inner in ast.walk(node)):
                 self.doubts += 1
 
-    def _for(self, node: ast.For, scope: Scope) -> None:
+    def _for(self, node: ast.For, scope: NameScope) -> None:
         sequence = items(self.value(node.iter, scope))
         if sequence is None:
             with self._uncertain():
@@ -185,7 +185,7 @@ class Evaluator(Importing):
         if ran_to_its_end:
             self._block(node.orelse, scope)
 
-    def _loop(self, node: ast.For, sequence: list[Any], scope: Scope) -> bool:
+    def _loop(self, node: ast.For, sequence: list[Any], scope: NameScope) -> bool:
         """Run a loop's body for each item. Return False if it breaks."""
         for item in sequence:
             self.steps_left -= 1
@@ -199,7 +199,7 @@ class Evaluator(Importing):
                     return False
         return True
 
-    def _with(self, node: ast.With, scope: Scope) -> None:
+    def _with(self, node: ast.With, scope: NameScope) -> None:
         """A `with` is a `try` whose handlers are what `contextlib.suppress` names."""
         suppressed: list[ast.expr] = []
         entered = []
@@ -219,14 +219,14 @@ class Evaluator(Importing):
             for value in entered:
                 self.close(value)
 
-    def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
+    def assign(self, target: ast.expr, value: Any, scope: NameScope) -> None:
         match target:
             case ast.Subscript(ast.Attribute(attr="environ") | ast.Name("environ"), ast.Constant("PATH" | "Path")):
                 self.events += loader_calls.path_events(force(value), scope.module, self.world.finder)
             case _:
                 super().assign(target, value, scope)
 
-    def _try(self, node: ast.Try, scope: Scope) -> None:
+    def _try(self, node: ast.Try, scope: NameScope) -> None:
         on_load_error = handlers.for_load_errors(node)
         survivor = on_load_error if on_load_error and not handlers.ends_by_raising(on_load_error) else None
         attempt = Attempt()
@@ -246,7 +246,7 @@ class Evaluator(Importing):
         with self._uncertain() if survivor and attempt.body else contextlib.nullcontext():
             self._block(node.orelse, scope)
 
-    def _try_body(self, node: ast.Try, scope: Scope, attempt: Attempt, *, survives: bool, explains: bool) -> None:
+    def _try_body(self, node: ast.Try, scope: NameScope, attempt: Attempt, *, survives: bool, explains: bool) -> None:
         """Evaluate the body into `attempt`. It counts as an Attempt only if the module survives its failure."""
         outer = self.events
         self.catching += bool(node.handlers)
@@ -262,7 +262,7 @@ class Evaluator(Importing):
             else:
                 outer += attempt.body
 
-    def _handle(self, handler: ast.ExceptHandler, scope: Scope, *, is_certain: bool) -> None:
+    def _handle(self, handler: ast.ExceptHandler, scope: NameScope, *, is_certain: bool) -> None:
         if handler.name:
             scope.names[handler.name] = Record()  # Nothing is known of the error, but it is not None.
         doubt = 0 if is_certain else 1
@@ -272,7 +272,7 @@ class Evaluator(Importing):
         finally:
             self.doubts -= doubt
 
-    def _plan_fallback(self, attempt: Attempt, handler: ast.ExceptHandler | None, scratch: Scope) -> None:
+    def _plan_fallback(self, attempt: Attempt, handler: ast.ExceptHandler | None, scratch: NameScope) -> None:
         """Whether a load fails is only known per order, so note what the handler would then do."""
         if handler is None or not attempt.body:
             return

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from libclash import paths
 from libclash.imports import hollow
 from libclash.imports.absence import Lack, Missing
-from libclash.imports.finder import Finder, Kind, Module
+from libclash.imports.finder import Finder, Module, ModuleKind
 from libclash.imports.modules import Modules
 from libclash.imports.usage import is_for_users, python_sources
 from libclash.imports.walk import ImportWalk, Opening
@@ -149,7 +149,7 @@ def _is_absent_from_a_folder(name: str, finder: Finder) -> bool:
         name = name.rpartition(".")[0]
         above = finder.find(name)
         if above:
-            return bool(above.folders) and above.kind is not Kind.EXTENSION
+            return bool(above.folders) and above.kind is not ModuleKind.EXTENSION
     return True
 
 

@@ -63,10 +63,10 @@ def force(value: Any) -> Any:
 
 
 @dataclass(eq=False)
-class Scope:
+class NameScope:
     module: Module
     names: dict[str, Any]
-    parent: "Scope | None" = None
+    parent: "NameScope | None" = None
     star_imports: list[str] = field(default_factory=list)
     global_names: set[str] = field(default_factory=set)
     source: str = ""
@@ -76,11 +76,11 @@ class Scope:
         return self.source.split("\n")
 
     @property
-    def top(self) -> "Scope":
+    def top(self) -> "NameScope":
         return self.parent.top if self.parent else self
 
-    def copy(self) -> "Scope":
-        return Scope(self.module, dict(self.names), self.parent, list(self.star_imports), source=self.source)
+    def copy(self) -> "NameScope":
+        return NameScope(self.module, dict(self.names), self.parent, list(self.star_imports), source=self.source)
 
     def unshare(self) -> None:
         """Give a copy containers of its own, so that changing them leaves the original alone."""
@@ -90,9 +90,9 @@ class Scope:
         holder = self.top if name in self.global_names else self
         holder.names[name] = value
 
-    def holder(self, name: str) -> "Scope | None":
+    def holder(self, name: str) -> "NameScope | None":
         """Return the innermost scope that binds a name."""
-        scope: Scope | None = self
+        scope: NameScope | None = self
         while scope and name not in scope.names:
             scope = scope.parent
         return scope
@@ -101,7 +101,7 @@ class Scope:
 class Code(Opaque):
     """A function or class of the packages, parsed on first use."""
 
-    def __init__(self, source: outline.Definition | ast.FunctionDef | ast.ClassDef, scope: Scope) -> None:
+    def __init__(self, source: outline.Definition | ast.FunctionDef | ast.ClassDef, scope: NameScope) -> None:
         self.source = source
         self.scope = scope
         self.is_class = source.is_class if isinstance(source, outline.Definition) else isinstance(source, ast.ClassDef)

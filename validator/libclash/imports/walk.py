@@ -11,7 +11,7 @@ from typing import Protocol
 from libclash.imports import events
 from libclash.imports.absence import Lack, Missing
 from libclash.imports.events import Event
-from libclash.imports.finder import Kind, Module
+from libclash.imports.finder import Module, ModuleKind
 from libclash.imports.modules import Modules
 from libclash.knowledge import load_flags
 from libclash.results import Location, Skipped
@@ -185,7 +185,7 @@ class ImportWalk:
             self.missing.append(missing)
 
     def _enter(self, module: Module, line: int) -> None:
-        if module.kind is Kind.EXTENSION:
+        if module.kind is ModuleKind.EXTENSION:
             self._enter_extension(module, line)
         else:
             self._begin(module)

@@ -4,11 +4,11 @@ import enum
 from dataclasses import dataclass
 
 from libclash.knowledge import runtimes
-from libclash.knowledge.runtimes import Family, Kind
+from libclash.knowledge.runtimes import Family, RuntimeKind
 from libclash.platforms import OS
 
 
-class Outcome(enum.Enum):
+class MeetingOutcome(enum.Enum):
     SEPARATE_BLAS = enum.auto()
     SEPARATE_POOLS = enum.auto()
     COMPETING_POOLS = enum.auto()
@@ -29,21 +29,21 @@ class Meeting:
     """dyld binds thread-control symbols of one copy to the other."""
 
 
-def outcome_of(meeting: Meeting) -> Outcome:
+def outcome_of(meeting: Meeting) -> MeetingOutcome:
     families = meeting.families
-    if any(family.kind is Kind.BLAS for family in families):
-        return Outcome.SEPARATE_BLAS
+    if any(family.kind is RuntimeKind.BLAS for family in families):
+        return MeetingOutcome.SEPARATE_BLAS
     if not all(family.exclusive for family in families):
         if runtimes.MSVC in families or len(families) == 1 or not meeting.both_serve:
-            return Outcome.SEPARATE_POOLS
-        return Outcome.COMPETING_POOLS
+            return MeetingOutcome.SEPARATE_POOLS
+        return MeetingOutcome.COMPETING_POOLS
     if not meeting.both_serve:
-        return Outcome.ONE_NEVER_STARTS
+        return MeetingOutcome.ONE_NEVER_STARTS
     if _detect_each_other(meeting):
-        return Outcome.SECOND_ABORTS
+        return MeetingOutcome.SECOND_ABORTS
     if meeting.has_crossed_threads:
-        return Outcome.CROSSED_THREADS
-    return Outcome.MAY_ABORT
+        return MeetingOutcome.CROSSED_THREADS
+    return MeetingOutcome.MAY_ABORT
 
 
 def _detect_each_other(meeting: Meeting) -> bool:

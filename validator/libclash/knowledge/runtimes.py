@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from libclash.knowledge import systems
 
 
-class Kind(enum.StrEnum):
+class RuntimeKind(enum.StrEnum):
     OPENMP = "OpenMP"
     BLAS = "BLAS"
 
@@ -17,20 +17,22 @@ class Kind(enum.StrEnum):
 class Family:
     key: str
     title: str
-    kind: Kind
+    kind: RuntimeKind
     file_name: re.Pattern[str]
     conda_package: str
     exclusive: bool = False
     """A second exclusive runtime aborts or crashes the process once both have started."""
 
 
-LLVM = Family("llvm", "LLVM OpenMP", Kind.OPENMP, re.compile(r"(lib)?omp(5|140d?)?([-.]|$)"), "llvm-openmp", True)
-INTEL = Family("intel", "Intel OpenMP", Kind.OPENMP, re.compile(r"libiomp5(md)?([-.]|$)"), "intel-openmp", True)
-GNU = Family("gnu", "GNU OpenMP", Kind.OPENMP, re.compile(r"libgomp([-.]|$)"), "libgomp")
-MSVC = Family("msvc", "Microsoft OpenMP", Kind.OPENMP, re.compile(r"vcomp\d+d?([-.]|$)"), "vcomp14")
-OPENBLAS = Family("openblas", "OpenBLAS", Kind.BLAS, re.compile(r"(lib)?(scipy_)?openblas"), "libopenblas")
-MKL = Family("mkl", "MKL", Kind.BLAS, re.compile(r"(lib)?mkl_rt([-.]|$)"), "mkl")
-BLIS = Family("blis", "BLIS", Kind.BLAS, re.compile(r"(lib)?blis([-.]|$)"), "blis")
+LLVM = Family(
+    "llvm", "LLVM OpenMP", RuntimeKind.OPENMP, re.compile(r"(lib)?omp(5|140d?)?([-.]|$)"), "llvm-openmp", True
+)
+INTEL = Family("intel", "Intel OpenMP", RuntimeKind.OPENMP, re.compile(r"libiomp5(md)?([-.]|$)"), "intel-openmp", True)
+GNU = Family("gnu", "GNU OpenMP", RuntimeKind.OPENMP, re.compile(r"libgomp([-.]|$)"), "libgomp")
+MSVC = Family("msvc", "Microsoft OpenMP", RuntimeKind.OPENMP, re.compile(r"vcomp\d+d?([-.]|$)"), "vcomp14")
+OPENBLAS = Family("openblas", "OpenBLAS", RuntimeKind.BLAS, re.compile(r"(lib)?(scipy_)?openblas"), "libopenblas")
+MKL = Family("mkl", "MKL", RuntimeKind.BLAS, re.compile(r"(lib)?mkl_rt([-.]|$)"), "mkl")
+BLIS = Family("blis", "BLIS", RuntimeKind.BLAS, re.compile(r"(lib)?blis([-.]|$)"), "blis")
 FAMILIES = (LLVM, INTEL, GNU, MSVC, OPENBLAS, MKL, BLIS)
 
 # Other packages whose job is to ship a runtime.
@@ -90,7 +92,7 @@ def family_by_content(
         return named if named and named.exclusive and marked.exclusive else marked
     if named is None or is_extension:
         return None
-    if named.kind is Kind.BLAS or any(map(defines, _OPENMP_FORK)):
+    if named.kind is RuntimeKind.BLAS or any(map(defines, _OPENMP_FORK)):
         return named
     return None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from libclash import paths
 from libclash.binaries.model import Binary, Native
-from libclash.imports.finder import Kind
+from libclash.imports.finder import ModuleKind
 from libclash.imports.modules import Modules
 from libclash.knowledge import runtimes
 from libclash.sources.package import Form, Package
@@ -98,7 +98,7 @@ class Inventory:
             module = self._finder.find(name) if part.isidentifier() else None
             if module is None:
                 return None
-            if module.kind is not Kind.NAMESPACE:
+            if module.kind is not ModuleKind.NAMESPACE:
                 return None if self._finder.is_standard(name) else name
         return None
 

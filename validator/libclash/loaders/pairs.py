@@ -111,7 +111,7 @@ def _meeting_points(link: Link) -> Iterator[MeetingPoint]:
     if image is None:
         return
     binary = image.binary
-    if image.runtime and image.runtime.kind is runtimes.Kind.OPENMP:
+    if image.runtime and image.runtime.kind is runtimes.RuntimeKind.OPENMP:
         yield MeetingPoint(Shared.RUNTIME)
     if link.requester or (binary and not binary.is_extension):
         name = binary.name if binary and binary.name else link.request

@@ -8,15 +8,15 @@ from libclash.errors import TargetError
 from libclash.platforms import Platform
 from libclash.recipes import reading
 from libclash.recipes.folder import locate
-from libclash.recipes.recipe import Output
+from libclash.recipes.recipe import RecipeOutput
 
 
 @dataclass(frozen=True)
 class CurrentOutput:
     """The output whose script is running."""
 
-    output: Output
-    sharing: tuple[Output, ...]
+    output: RecipeOutput
+    sharing: tuple[RecipeOutput, ...]
     """It, and the outputs that take their files from its script. Any of them may declare what a file links to."""
 
 

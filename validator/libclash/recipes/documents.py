@@ -26,7 +26,7 @@ class Text(str):
         return self
 
 
-class Table(dict[str, "Node"]):
+class YamlTable(dict[str, "Node"]):
     """A YAML mapping. Its getters give an empty value for a key that is absent or holds something else."""
 
     def __init__(self) -> None:
@@ -36,12 +36,12 @@ class Table(dict[str, "Node"]):
         self[key] = value
         self.lines[key] = line
 
-    def table(self, key: str) -> "Table":
+    def table(self, key: str) -> "YamlTable":
         value = self.get(key)
-        return value if isinstance(value, Table) else Table()
+        return value if isinstance(value, YamlTable) else YamlTable()
 
-    def tables(self, key: str) -> list["Table"]:
-        return [item for item in listed(self.get(key)) if isinstance(item, Table)]
+    def tables(self, key: str) -> list["YamlTable"]:
+        return [item for item in listed(self.get(key)) if isinstance(item, YamlTable)]
 
     def texts(self, key: str) -> list[Text]:
         return [item for item in listed(self.get(key)) if isinstance(item, Text) and item]
@@ -50,7 +50,7 @@ class Table(dict[str, "Node"]):
         return next((str(text) for text in self.texts(key)), "")
 
 
-Node: TypeAlias = Text | Table | list["Node"]
+Node: TypeAlias = Text | YamlTable | list["Node"]
 
 
 def listed(node: Node | None) -> list[Node]:
@@ -64,7 +64,7 @@ def is_true(word: str) -> bool:
     return word.lower() in ("true", "yes", "on")
 
 
-def parse(text: str, name: str, origins: Sequence[int] = ()) -> Table:
+def parse(text: str, name: str, origins: Sequence[int] = ()) -> YamlTable:
     """`origins` gives the line in the file of each line of `text`, where a template lies between them."""
     budget = iter(range(_MOST_NODES))
 
@@ -83,10 +83,10 @@ def parse(text: str, name: str, origins: Sequence[int] = ()) -> Table:
                 first += 1
             lines = [origin(first + index) for index in range(node.value.count("\n") + 1)]
             return Text(node.value).at(lines, quoted=bool(style))
-        table = Table()
+        table = YamlTable()
         for key, value in node.value:
             if key.value == "<<":
-                for base in (item for item in listed(convert(value)) if isinstance(item, Table)):
+                for base in (item for item in listed(convert(value)) if isinstance(item, YamlTable)):
                     for inherited in base.keys() - table.keys():
                         table.put(inherited, base[inherited], base.lines[inherited])
             elif isinstance(key.value, str):
@@ -95,13 +95,13 @@ def parse(text: str, name: str, origins: Sequence[int] = ()) -> Table:
 
     try:
         root = YAML(typ="base").compose(text)
-        document = Table() if root is None else convert(root)
+        document = YamlTable() if root is None else convert(root)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{name}:{origin(mark.line)}" if mark else name
         raise RecipeError(f"{where} is not valid YAML: {getattr(error, 'problem', error)}") from None
     except RecursionError:
         raise RecipeError(f"{name} is nested too deeply") from None
-    if not isinstance(document, Table):
+    if not isinstance(document, YamlTable):
         raise RecipeError(f"{name} is not a YAML mapping")
     return document

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from libclash.recipes import documents, recipe, templates, variants
 from libclash.recipes.folder import Folder, RecipeError
-from libclash.recipes.recipe import Output
+from libclash.recipes.recipe import RecipeOutput
 from libclash.results import Skipped
 
 MOST_SECONDS = 120
@@ -23,7 +23,7 @@ _CHILD = "import sys; sys.path.append(sys.argv[1]); from libclash.recipes.readin
 @dataclass(frozen=True)
 class Feedstock:
     folder: Folder
-    outputs: tuple[Output, ...]
+    outputs: tuple[RecipeOutput, ...]
     """Every output under every variant."""
     skipped: tuple[Skipped, ...]
     jobs: tuple[str, ...]
@@ -67,7 +67,7 @@ def serve() -> None:
 
 def _read_here(folder: Folder, values: Mapping[str, str] | None) -> Feedstock:
     skipped: list[Skipped] = []
-    outputs: list[Output] = []
+    outputs: list[RecipeOutput] = []
     source = folder.text(folder.recipe)
     v1_document = documents.parse(source, folder.recipe) if folder.is_v1 else None
     found = [variants.given(values)] if values else variants.read(folder, skipped)

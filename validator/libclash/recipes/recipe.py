@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from libclash.recipes import documents, scripts, templates
-from libclash.recipes.documents import Table, Text
+from libclash.recipes.documents import Text, YamlTable
 from libclash.recipes.folder import Folder, RecipeError
 from libclash.recipes.scripts import Line
 from libclash.recipes.variants import Variant
@@ -16,7 +16,7 @@ CHECK_IN_SCRIPT = re.compile(r"\blibclash(\.exe)?\"?\s+(check|gate)\b.*--buildin
 
 
 @dataclass(frozen=True)
-class Script:
+class RecipeScript:
     """Where a build script is written."""
 
     file: str | None
@@ -49,7 +49,7 @@ class Linking:
 
 
 @dataclass(frozen=True)
-class Output:
+class RecipeOutput:
     """One package of a recipe under one variant."""
 
     name: str
@@ -61,7 +61,7 @@ class Output:
     requirements: Mapping[str, tuple[Line, ...]]
     """By section: build, host, run and constraints."""
     sources: tuple[Line, ...]
-    script: Script | None
+    script: RecipeScript | None
     commands: tuple[Line, ...]
     environment: tuple[Line, ...]
     imports: tuple[Line, ...]
@@ -88,7 +88,7 @@ def package_of(requirement: Line) -> str:
     return re.split(r"[\s=<>!~\[]", requirement.text.rpartition("::")[2], maxsplit=1)[0].lower()
 
 
-def _linking(section: Table, inherited_build: Table) -> Linking:
+def _linking(section: YamlTable, inherited_build: YamlTable) -> Linking:
     """meta.yaml has these keys under `build`, and recipe.yaml under `requirements` and `dynamic_linking`."""
     build = section.table("build")
     requirements = section.table("requirements")
@@ -111,7 +111,7 @@ def _first_words(*texts: Text) -> tuple[str, ...]:
     return tuple(text.strip().partition(" ")[0] for text in texts)
 
 
-def _is_repack(build: Table) -> bool:
+def _is_repack(build: YamlTable) -> bool:
     return any(table.word("binary_relocation").lower() == "false" for table in (build, build.table("dynamic_linking")))
 
 
@@ -124,7 +124,7 @@ class OutputReader:
         self._skipped = skipped
         self._suffix = ".bat" if variant.uses_batch else ".sh"
 
-    def outputs(self, document: Table) -> Iterator[Output]:
+    def outputs(self, document: YamlTable) -> Iterator[RecipeOutput]:
         if not document.keys() & {"package", "outputs", "recipe"}:
             raise RecipeError(f"{self._folder.recipe} has neither a `package` nor an `outputs` section")
         if documents.is_true(document.table("build").word("skip")):
@@ -136,19 +136,19 @@ class OutputReader:
             if section and not documents.is_true(section.table("build").word("skip")):
                 yield self._output(section, document)
 
-    def _output(self, section: Table, top: Table) -> Output:
+    def _output(self, section: YamlTable, top: YamlTable) -> RecipeOutput:
         named = section.table("package") or section.table("staging") or section
         name = named.word("name") or top.table("recipe").word("name") or "the recipe"
         build = section.table("build")
-        inherited_build = top.table("build") if self._folder.is_v1 else Table()
+        inherited_build = top.table("build") if self._folder.is_v1 else YamlTable()
         requirements = self._requirements(section)
         compiled = any(line.text.startswith(templates.COMPILER) for line in requirements["build"])
-        holder = next((table for table in (section, build, inherited_build) if table.get("script")), Table())
+        holder = next((table for table in (section, build, inherited_build) if table.get("script")), YamlTable())
         script, lines = self._build_script(holder, by_default=section is top or (self._folder.is_v1 and compiled))
         commands = self._commands(lines, name, script)
         tests = [*section.tables("test"), *section.tables("tests")]
         sources = [*top.tables("source"), *section.tables("source")]
-        return Output(
+        return RecipeOutput(
             name=name,
             variant=self._variant,
             location=Location(self._folder.recipe, named.lines.get("name", 1)),
@@ -170,14 +170,14 @@ class OutputReader:
             is_staging="staging" in section or section is top.get("cache"),
         )
 
-    def _requirements(self, section: Table) -> dict[str, tuple[Line, ...]]:
+    def _requirements(self, section: YamlTable) -> dict[str, tuple[Line, ...]]:
         wanted = section.table("requirements")
         requirements = {key: self._lines(wanted.texts(key)) for key in ("build", "host", "run")}
         requirements["run"] += self._lines(section.texts("requirements"))  # An output may give a plain list.
         requirements["constraints"] = self._lines([*wanted.texts("run_constrained"), *wanted.texts("run_constraints")])
         return requirements
 
-    def _script_environment(self, build: Table, holder: Table) -> tuple[Line, ...]:
+    def _script_environment(self, build: YamlTable, holder: YamlTable) -> tuple[Line, ...]:
         env = holder.table("script").table("env")
         assignments = [Text(f"{key}={env[key]}").at([env.lines[key]]) for key in env]
         return self._lines([*build.texts("script_env"), *assignments])
@@ -196,7 +196,7 @@ class OutputReader:
             self._skipped.append(Skipped(f"the script {name}", str(error)))
             return ()
 
-    def _build_script(self, holder: Table, *, by_default: bool) -> tuple[Script | None, tuple[Line, ...]]:
+    def _build_script(self, holder: YamlTable, *, by_default: bool) -> tuple[RecipeScript | None, tuple[Line, ...]]:
         script, lines = self._script(holder)
         if script or not by_default:
             return script, lines
@@ -204,9 +204,9 @@ class OutputReader:
         name = self._folder.beside_recipe(default)
         if not self._folder.has(name):
             return None, ()
-        return Script(name), self._file(name)
+        return RecipeScript(name), self._file(name)
 
-    def _script(self, holder: Table) -> tuple[Script | None, tuple[Line, ...]]:
+    def _script(self, holder: YamlTable) -> tuple[RecipeScript | None, tuple[Line, ...]]:
         """Return the place and the lines of a table's `script`."""
         details = holder.table("script")
         owner = details or holder
@@ -220,12 +220,12 @@ class OutputReader:
         is_shell = details.word("interpreter") in ("", "bash", "cmd", "cmd.exe")
         if name:
             name = self._folder.beside_recipe(name if re.search(r"\.\w+$", name) else name + self._suffix)
-            return Script(name, is_shell=is_shell and name.endswith((".sh", ".bat"))), self._file(name)
+            return RecipeScript(name, is_shell=is_shell and name.endswith((".sh", ".bat"))), self._file(name)
         if not texts:
             return None, ()
-        return Script(None, owner.lines[key], is_shell), self._lines(texts)
+        return RecipeScript(None, owner.lines[key], is_shell), self._lines(texts)
 
-    def _commands(self, lines: tuple[Line, ...], name: str, script: Script | None = None) -> tuple[Line, ...]:
+    def _commands(self, lines: tuple[Line, ...], name: str, script: RecipeScript | None = None) -> tuple[Line, ...]:
         if script and not script.is_shell:
             return tuple(line for line in lines if not line.text.lstrip().startswith("#"))
         values = self._variant.values
@@ -252,7 +252,7 @@ class OutputReader:
             for file in self._folder.names(self._folder.beside_recipe("."), f"**/*activate*{self._suffix}"):
                 yield from self._commands(self._file(file), name)
 
-    def _tests(self, tests: list[Table], name: str, *, is_top: bool) -> Iterator[Line]:
+    def _tests(self, tests: list[YamlTable], name: str, *, is_top: bool) -> Iterator[Line]:
         files = [f"run_test{self._suffix}", "run_test.py"] if is_top and not self._folder.is_v1 else []
         for test in tests:
             yield from self._commands(self._lines(test.texts("commands")), name)
@@ -261,4 +261,4 @@ class OutputReader:
             files += [*test.texts("files"), *test.table("files").texts("recipe")]
         for file in map(self._folder.beside_recipe, dict.fromkeys(files)):
             if file.endswith((self._suffix, ".py")) and self._folder.has(file):
-                yield from self._commands(self._file(file), name, Script(file, is_shell=not file.endswith(".py")))
+                yield from self._commands(self._file(file), name, RecipeScript(file, is_shell=not file.endswith(".py")))

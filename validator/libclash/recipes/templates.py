@@ -13,7 +13,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from packaging.specifiers import SpecifierSet
 
 from libclash.recipes import documents
-from libclash.recipes.documents import Node, Table, Text
+from libclash.recipes.documents import Node, Text, YamlTable
 from libclash.recipes.folder import RecipeError
 
 Names = Mapping[str, Any]
@@ -167,7 +167,7 @@ def select(lines: Iterable[str], names: Names, file: str) -> Iterator[str]:
         yield _SELECTOR.sub("", line.rstrip()).rstrip() if chosen else ""
 
 
-def render_meta(source: str, names: Names, file: str) -> Table:
+def render_meta(source: str, names: Names, file: str) -> YamlTable:
     """Return a `meta.yaml` after its selectors and its Jinja."""
     selected = "\n".join(select(source.split("\n"), names, file))
     try:
@@ -200,13 +200,13 @@ def _with_origins(rendered: str) -> Iterator[_Numbered]:
 
 
 @functools.lru_cache(maxsize=512)
-def _parse(lines: tuple[_Numbered, ...], file: str) -> Table:
+def _parse(lines: tuple[_Numbered, ...], file: str) -> YamlTable:
     return documents.parse("\n".join(text for _, text in lines), file, [origin for origin, _ in lines])
 
 
-def _parse_by_section(lines: Iterable[_Numbered], file: str) -> Table:
+def _parse_by_section(lines: Iterable[_Numbered], file: str) -> YamlTable:
     """Parsing is the slow step, and most sections and outputs are the same under many variants."""
-    whole = Table()
+    whole = YamlTable()
     for section in _sections(lines):
         part = _parse(tuple(section), file)
         for key, value in part.items():
@@ -237,7 +237,7 @@ def _starts_another_output(text: str, section: list[_Numbered]) -> bool:
     return heading.rstrip() == "outputs:" and dash is not None and text.startswith(dash[0])
 
 
-def render_v1(document: Table, given: Names, file: str) -> Table:
+def render_v1(document: YamlTable, given: Names, file: str) -> YamlTable:
     """Return a `recipe.yaml` with its expressions evaluated and its `if` entries settled."""
     names = _typed(given, numbers=False)
 
@@ -263,7 +263,7 @@ def render_v1(document: Table, given: Names, file: str) -> Table:
         if isinstance(test, Text):
             branch = "then" if evaluate(test, bare=True) else "else"
             return convert(node.get(branch, []))
-        table = Table()
+        table = YamlTable()
         for key in node.keys() - {"context", "about", "extra"}:
             table.put(key, convert(node[key]), node.lines[key])
         if "skip" in table:
@@ -278,4 +278,4 @@ def render_v1(document: Table, given: Names, file: str) -> Table:
             result = int(str(result))
         names |= _typed({key: result}, numbers=False)
     rendered = convert(document)
-    return rendered if isinstance(rendered, Table) else Table()
+    return rendered if isinstance(rendered, YamlTable) else YamlTable()

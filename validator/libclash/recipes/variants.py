@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from libclash.recipes import documents, templates
-from libclash.recipes.documents import Table, Text
+from libclash.recipes.documents import Text, YamlTable
 from libclash.recipes.folder import Folder, RecipeError
 from libclash.results import Location, Skipped
 
@@ -53,12 +53,12 @@ class _CiJob:
     label: str
     platform: str
     """As the file's name tells it. The config's own `target_platform` goes first."""
-    config: Table
+    config: YamlTable
 
 
 def read(folder: Folder, skipped: list[Skipped]) -> list[Variant]:
     """Return the variants of every CI job, and add what cannot be read to `skipped`."""
-    forge = documents.parse(folder.text(FORGE_CONFIG), FORGE_CONFIG) if folder.has(FORGE_CONFIG) else Table()
+    forge = documents.parse(folder.text(FORGE_CONFIG), FORGE_CONFIG) if folder.has(FORGE_CONFIG) else YamlTable()
     words = _words_used(folder)
     variants = []
     for job in _ci_jobs(folder, skipped):
@@ -74,7 +74,7 @@ def given(values: Mapping[str, str]) -> Variant:
     return Variant("this build", {**_DEFAULTS, **values}, untested=None)
 
 
-def _variant(job: _CiJob, values: dict[str, str], forge: Table) -> Variant:
+def _variant(job: _CiJob, values: dict[str, str], forge: YamlTable) -> Variant:
     target = values.get("target_platform", job.platform)
     key = target.replace("-", "_")
     builders = forge.table("build_platform")
@@ -86,7 +86,7 @@ def _variant(job: _CiJob, values: dict[str, str], forge: Table) -> Variant:
     return Variant(job.label, _DEFAULTS | values | platforms, untested)
 
 
-def _skips_cross_tests(forge: Table, target: str) -> bool:
+def _skips_cross_tests(forge: YamlTable, target: str) -> bool:
     legacy = "native_and_emulated" if documents.is_true(forge.word("test_on_native_only")) else "all"
     mode = forge.word("test") or legacy
     return mode == "native" or (mode == "native_and_emulated" and not target.startswith("linux"))
@@ -116,7 +116,7 @@ def _platform_in(label: str) -> str:
 
 def _assumed_job(folder: Folder, platform: str) -> _CiJob:
     """Return a job for a recipe that has no `.ci_support`, with the variants that lie beside the recipe."""
-    config = Table()
+    config = YamlTable()
     candidates = map(folder.beside_recipe, ("conda_build_config.yaml", "variants.yaml"))
     file = next(filter(folder.has, candidates), None)
     if file:
@@ -137,7 +137,7 @@ def _words_used(folder: Folder) -> set[str]:
     return words
 
 
-def _combinations(config: Table, words: set[str]) -> Iterator[dict[str, str]]:
+def _combinations(config: YamlTable, words: set[str]) -> Iterator[dict[str, str]]:
     """Yield a value for every key, in each combination. A key that is not among `words` keeps its first value."""
     values = {key: [str(text) for text in config.texts(key)] for key in config if key != "zip_keys"}
     values = {key: choices for key, choices in values.items() if choices}
@@ -152,7 +152,7 @@ def _combinations(config: Table, words: set[str]) -> Iterator[dict[str, str]]:
         yield {key: value for part in parts for key, value in part.items()}
 
 
-def _zipped_keys(config: Table) -> list[list[str]]:
+def _zipped_keys(config: YamlTable) -> list[list[str]]:
     """Return the groups of keys that vary together. A flat list is one group."""
     zipped = config.get("zip_keys")
     if isinstance(zipped, list) and all(isinstance(group, list) for group in zipped):

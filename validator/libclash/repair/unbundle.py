@@ -18,7 +18,7 @@ _LOAD_ORDER = ".load-order-"
 
 def duplicate(case: Case) -> list[Plan]:
     found = [Copy.at(case.scene, path) for path in case.finding.files]
-    found = [copy for copy in found if copy.family and copy.family.kind is runtimes.Kind.OPENMP]
+    found = [copy for copy in found if copy.family and copy.family.kind is runtimes.RuntimeKind.OPENMP]
     _require_shared([copy for copy in found if _is_removable(case, copy)])
     shared = [copy for copy in found if not copy.is_static]
     inside = [copy for copy in shared if copy.package]

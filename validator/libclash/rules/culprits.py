@@ -18,7 +18,7 @@ _MANGLING_START = re.compile(r"_Z(T[VIS])?N?K?\d*")
 
 
 @dataclass(frozen=True)
-class Culprit:
+class CulpritLibrary:
     package: Package
     library: str
     """The path of its library that is not what the user was built against."""
@@ -49,7 +49,7 @@ class Culprit:
         return f"{advice} `libclash check --bounds` finds the versions that work." if self.pin else advice
 
 
-def of_library(scene: Scene, user: Package | None, request: str) -> Culprit | None:
+def of_library(scene: Scene, user: Package | None, request: str) -> CulpritLibrary | None:
     """Return the dependency of a conda package that has the library asked for, but with another version in its name."""
     if user is None or not user.is_conda:
         return None
@@ -71,14 +71,14 @@ def _without_version(name: str) -> str:
     return re.sub(r"[-._]\d+", "", name)
 
 
-def offered_name(scene: Scene, culprit: Culprit) -> str:
+def offered_name(scene: Scene, culprit: CulpritLibrary) -> str:
     """Return the name that the culprit's library answers to."""
     binary = scene.prefix.binary(culprit.library)
     assert binary
     return conda_libraries.link_name(culprit.library, binary)
 
 
-def is_newer(scene: Scene, culprit: Culprit, request: str) -> bool:
+def is_newer(scene: Scene, culprit: CulpritLibrary, request: str) -> bool:
     """Whether the culprit's library has a higher version in its name than the one asked for."""
     return _numbers_in(offered_name(scene, culprit)) > _numbers_in(paths.base_name(request))
 
@@ -87,7 +87,7 @@ def _numbers_in(name: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d{1,9}", name)]
 
 
-def of_symbols(scene: Scene, failure: Failure, *, may_guess: bool = False) -> Culprit | None:
+def of_symbols(scene: Scene, failure: Failure, *, may_guess: bool = False) -> CulpritLibrary | None:
     """Return the other package whose library should define the symbols that are lacking.
 
     An ELF import does not name its library. It is then the linked one whose exports begin most like it, or, with
@@ -137,17 +137,17 @@ def _common_length(first: str, second: str) -> int:
     return next(differences, min(len(first), len(second)))
 
 
-def _culprit(scene: Scene, user: Package, provider: Package, library: str) -> Culprit:
+def _culprit(scene: Scene, user: Package, provider: Package, library: str) -> CulpritLibrary:
     """The blame goes to the requirement as the user wrote it, although the library may be in a part of that."""
     if not user.is_conda:
         names = {provider.name, *provider.distributions}
         pins = (spec for spec in user.requires if canonicalize_name(conda_specs.name_in(spec)) in names)
-        return Culprit(provider, library, user, next(pins, None))
+        return CulpritLibrary(provider, library, user, next(pins, None))
     by_name = conda_libraries.conda_packages(scene.prefix)
     # Of two specs for one package, one gives the version and the other the build.
     specs = sorted(user.future_requires or user.requires, key=lambda spec: ">" not in spec)
     for spec in sorted(specs, key=lambda spec: conda_specs.name_in(spec) != provider.name):
         required = by_name.get(conda_specs.name_in(spec))
         if required and provider in conda_libraries.with_parts(required, by_name):
-            return Culprit(required, library, user, spec)
-    return Culprit(provider, library, user, None)
+            return CulpritLibrary(required, library, user, spec)
+    return CulpritLibrary(provider, library, user, None)

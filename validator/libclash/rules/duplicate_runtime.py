@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from libclash.knowledge import meetings, runtimes
-from libclash.knowledge.meetings import Outcome
-from libclash.knowledge.runtimes import Kind
+from libclash.knowledge.meetings import MeetingOutcome
+from libclash.knowledge.runtimes import RuntimeKind
 from libclash.loaders.process import Cause, Image, Phase, Process
 from libclash.request import Imports
 from libclash.results import Severity, Verdict
@@ -16,27 +16,30 @@ from libclash.rules.scene import Judgement, Scene, listing, spell
 RULE = "duplicate-runtime"
 _VERDICTS = {Severity.ERROR: Verdict.FAILS, Severity.WARNING: Verdict.RISK}
 _PREDICTIONS = {Severity.ERROR: "fails", Severity.WARNING: "is at risk", Severity.NOTE: "loads two"}
-_PLURALS = {Kind.OPENMP: "OpenMP runtimes", Kind.BLAS: "BLAS libraries"}
+_PLURALS = {RuntimeKind.OPENMP: "OpenMP runtimes", RuntimeKind.BLAS: "BLAS libraries"}
 _MEANINGS = {
-    Outcome.SEPARATE_BLAS: (Severity.NOTE, "They work side by side, but each starts its own threads."),
-    Outcome.SEPARATE_POOLS: (Severity.NOTE, "These runtimes work side by side, but each starts its own threads."),
-    Outcome.COMPETING_POOLS: (
+    MeetingOutcome.SEPARATE_BLAS: (Severity.NOTE, "They work side by side, but each starts its own threads."),
+    MeetingOutcome.SEPARATE_POOLS: (
+        Severity.NOTE,
+        "These runtimes work side by side, but each starts its own threads.",
+    ),
+    MeetingOutcome.COMPETING_POOLS: (
         Severity.WARNING,
         "Both serve callers, so their thread pools compete and nested work can hang.",
     ),
-    Outcome.ONE_NEVER_STARTS: (
+    MeetingOutcome.ONE_NEVER_STARTS: (
         Severity.WARNING,
         "Every caller binds to one copy, so the other is mapped but never starts.",
     ),
-    Outcome.SECOND_ABORTS: (
+    MeetingOutcome.SECOND_ABORTS: (
         Severity.ERROR,
         'Both serve callers, so the second to start aborts the process with "OMP: Error #15".',
     ),
-    Outcome.MAY_ABORT: (
+    MeetingOutcome.MAY_ABORT: (
         Severity.WARNING,
         "Both serve callers. Their thread-control symbols do not cross, but they may still abort.",
     ),
-    Outcome.CROSSED_THREADS: (
+    MeetingOutcome.CROSSED_THREADS: (
         Severity.ERROR,
         "dyld binds {crossing} weak thread-control symbols of the second copy to the first, so its workers "
         "sleep through the wrong runtime and the first parallel work segfaults.",
@@ -67,7 +70,7 @@ def is_static(image: Image) -> bool:
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
-    for kind in Kind:
+    for kind in RuntimeKind:
         clashes = [clash for process in scene.processes for clash in _clashes(scene, process, kind)]
         harmful = [clash for clash in clashes if clash.severity is not Severity.NOTE]
         harmless = [clash for clash in clashes if clash.severity is Severity.NOTE]
@@ -75,10 +78,10 @@ def run(scene: Scene) -> Iterator[Judgement]:
             yield _judge(scene, kind, cluster.clashes)
 
 
-def _clashes(scene: Scene, process: Process, kind: Kind) -> Iterator[_Clash]:
+def _clashes(scene: Scene, process: Process, kind: RuntimeKind) -> Iterator[_Clash]:
     copies = [image for image in process.images if image.runtime and image.runtime.kind is kind and not image.missing]
     serving = set()
-    if len(copies) > 1 and kind is Kind.OPENMP:
+    if len(copies) > 1 and kind is RuntimeKind.OPENMP:
         serving = {copy for copy in copies if _serves(process, copy)}
     for first, second in itertools.combinations(copies, 2):
         if scene.are_alternatives(first, second):
@@ -156,7 +159,7 @@ def _clusters(clashes: list[_Clash]) -> list[_Cluster]:
     return clusters
 
 
-def _judge(scene: Scene, kind: Kind, clashes: list[_Clash]) -> Judgement:
+def _judge(scene: Scene, kind: RuntimeKind, clashes: list[_Clash]) -> Judgement:
     worst = max(clashes, key=lambda clash: (clash.severity.rank, -len(clash.process.imports)))
     copies: dict[str, Image] = {}
     for clash in (worst, *clashes):
@@ -180,7 +183,7 @@ def _judge(scene: Scene, kind: Kind, clashes: list[_Clash]) -> Judgement:
     )
 
 
-def _describe_copies(scene: Scene, kind: Kind, copies: dict[str, Image]) -> Iterator[str]:
+def _describe_copies(scene: Scene, kind: RuntimeKind, copies: dict[str, Image]) -> Iterator[str]:
     owners = listing(scene.owner_name(path) if copy.inside else path for path, copy in copies.items())
     count = "Two" if len(copies) == 2 else str(len(copies))
     yield f"{count} {_PLURALS[kind]} meet in one process ({owners})."

@@ -127,9 +127,9 @@ def _touches_a_judged_package(scene: Scene, failure: Failure) -> bool:
 def of_files(scene: Scene, files: Collection[str]) -> Impact:
     """Return the impact of files that the loader would refuse."""
     impact = Impact()
-    meetings = [meeting for path in set(files) for meeting in scene.meetings.get(path, ())]
-    for meeting in sorted(meetings, key=lambda meeting: meeting.number):
-        impact.add(scene, meeting.process, meeting.cause)
+    encounters = [encounter for path in set(files) for encounter in scene.encounters.get(path, ())]
+    for encounter in sorted(encounters, key=lambda encounter: encounter.number):
+        impact.add(scene, encounter.process, encounter.cause)
     return impact
 
 

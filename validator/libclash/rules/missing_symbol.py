@@ -9,7 +9,7 @@ from libclash.loaders.process import Failure, Fault, Image, Phase
 from libclash.results import Severity, Verdict
 from libclash.rules import culprits, file_clobber
 from libclash.rules import impact as impacts
-from libclash.rules.culprits import Culprit
+from libclash.rules.culprits import CulpritLibrary
 from libclash.rules.impact import Impact
 from libclash.rules.scene import Judgement, Scene, counted, listing, symbol_listing
 from libclash.rules.shadowed_library import culprit
@@ -85,7 +85,7 @@ def _judge(scene: Scene, key: _Key, impact: Impact) -> Judgement:
     )
 
 
-def _is_declared(blamed: Culprit | None) -> bool:
+def _is_declared(blamed: CulpritLibrary | None) -> bool:
     """Whether a conda package's declared dependency is to blame."""
     return blamed is not None and blamed.pin is not None and blamed.user.is_conda
 

@@ -34,11 +34,11 @@ class Judgement:
     """The failed loads behind it, for a repair to work from."""
 
 
-class Meeting(NamedTuple):
+class Encounter(NamedTuple):
     """A load that opened a file, or passed over it as unfit."""
 
     number: int
-    """Its place among all meetings, process by process."""
+    """Its place among all encounters, process by process."""
     process: Process
     cause: Cause
 
@@ -69,16 +69,16 @@ class Scene:
         return binaries
 
     @functools.cached_property
-    def meetings(self) -> dict[str, list[Meeting]]:
+    def encounters(self) -> dict[str, list[Encounter]]:
         """By the file's path."""
-        meetings: dict[str, list[Meeting]] = {}
+        encounters: dict[str, list[Encounter]] = {}
         numbers = itertools.count()
         for process in self.processes:
             met = [(image.path, image.cause) for image in (*process.images, *process.dropped)]
             met += [(link.unfit, link.cause) for link in process.links if link.unfit and not link.reused]
             for path, cause in met:
-                meetings.setdefault(path, []).append(Meeting(next(numbers), process, cause))
-        return meetings
+                encounters.setdefault(path, []).append(Encounter(next(numbers), process, cause))
+        return encounters
 
     @functools.cached_property
     def present(self) -> frozenset[str]:

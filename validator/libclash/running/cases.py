@@ -9,16 +9,16 @@ from libclash.request import Imports
 from libclash.results import Skipped, Verdict
 from libclash.running import probes, workloads
 from libclash.running.runner import Runner
-from libclash.running.script import OWN_CODE, Script, Step, thread_count
-from libclash.running.subjects import Subject
+from libclash.running.script import OWN_CODE, Script, ScriptStep, thread_count
+from libclash.running.subjects import SmokeSubject
 from libclash.sources.package import Form
 
-Work = Callable[[Imports], tuple[Step, ...]]
+Work = Callable[[Imports], tuple[ScriptStep, ...]]
 
 
 @dataclass(frozen=True)
-class Case:
-    subject: Subject
+class RunCase:
+    subject: SmokeSubject
     runner: Runner
     script: Script
     work: Work
@@ -28,9 +28,11 @@ class Case:
     device: str | None = None
 
 
-def order_cases(subject: Subject, runner: Runner, code: str | None, own_workloads: dict[str, str]) -> list[Case]:
-    def work(imports: Imports) -> tuple[Step, ...]:
-        return workloads.for_order(imports, own_workloads) if code is None else (Step(OWN_CODE, code),)
+def order_cases(
+    subject: SmokeSubject, runner: Runner, code: str | None, own_workloads: dict[str, str]
+) -> list[RunCase]:
+    def work(imports: Imports) -> tuple[ScriptStep, ...]:
+        return workloads.for_order(imports, own_workloads) if code is None else (ScriptStep(OWN_CODE, code),)
 
     predictions = subject.predictions()
     orders = list(predictions)
@@ -39,12 +41,12 @@ def order_cases(subject: Subject, runner: Runner, code: str | None, own_workload
         if code is not None:
             orders = _orders_for(code, orders, subject)
     return [
-        Case(subject, runner, Script(order, work(order), thread_count()), work, predictions.get(order))
+        RunCase(subject, runner, Script(order, work(order), thread_count()), work, predictions.get(order))
         for order in orders
     ]
 
 
-def _plain_modules(subject: Subject, orders: list[Imports]) -> list[str]:
+def _plain_modules(subject: SmokeSubject, orders: list[Imports]) -> list[str]:
     """Return the top-level modules of the named packages that no order imports, for lack of native code."""
     prefix = subject.analysis.scene.prefix
     finder = subject.analysis.scene.modules.finder
@@ -60,7 +62,7 @@ def _plain_modules(subject: Subject, orders: list[Imports]) -> list[str]:
     return sorted(name for name in modules if name.isidentifier() and not name.startswith("_") and finder.find(name))
 
 
-def _orders_for(code: str, orders: list[Imports], subject: Subject) -> list[Imports]:
+def _orders_for(code: str, orders: list[Imports], subject: SmokeSubject) -> list[Imports]:
     """Return the orders that import every module which the code uses unimported, or else orders of just those."""
     finder = subject.analysis.scene.modules.finder
     used = tuple(name for name in _free_names(code) if finder.find(name) and not finder.is_standard(name))
@@ -81,7 +83,7 @@ def _free_names(code: str) -> list[str]:
     return [name for name in dict.fromkeys(symbol.get_name() for symbol in found) if name not in bound]
 
 
-def probe_cases(subject: Subject, runner: Runner, skipped: list[Skipped]) -> Iterable[Case]:
+def probe_cases(subject: SmokeSubject, runner: Runner, skipped: list[Skipped]) -> Iterable[RunCase]:
     finder = subject.analysis.scene.modules.finder
     libraries = [library for library in probes.LIBRARIES if finder.find(library.module)]
     if not libraries:
@@ -98,8 +100,8 @@ def probe_cases(subject: Subject, runner: Runner, skipped: list[Skipped]) -> Ite
             devices.append(library.gpu)
         for device in devices:
             for name, script in library.scripts(device, thread_count()):
-                yield Case(subject, runner, script, _always(script.work), probe=name, device=device)
+                yield RunCase(subject, runner, script, _always(script.work), probe=name, device=device)
 
 
-def _always(steps: tuple[Step, ...]) -> Work:
+def _always(steps: tuple[ScriptStep, ...]) -> Work:
     return lambda _: steps

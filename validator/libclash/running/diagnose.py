@@ -6,12 +6,12 @@ from libclash.request import Imports
 from libclash.results import Outcome
 from libclash.results.runs import Blame, Diagnosis
 from libclash.results.triage import Category
-from libclash.running.cases import Case
-from libclash.running.runner import Attempt
+from libclash.running.cases import RunCase
+from libclash.running.runner import RunAttempt
 from libclash.running.script import Script
 
 
-def diagnose(case: Case, failure: Attempt) -> Diagnosis:
+def diagnose(case: RunCase, failure: RunAttempt) -> Diagnosis:
     runner = case.runner
     script = case.script if case.probe else _shrink(case, failure)
     bare = replace(script, work=())
@@ -46,11 +46,11 @@ def _blame(text: str) -> Blame | None:
     return Blame(verdict.category.value, verdict.cause, verdict.library, verdict.summary)
 
 
-def _with_imports(case: Case, imports: Imports) -> Script:
+def _with_imports(case: RunCase, imports: Imports) -> Script:
     return replace(case.script, imports=imports, work=case.work(imports))
 
 
-def _shrink(case: Case, failure: Attempt) -> Script:
+def _shrink(case: RunCase, failure: RunAttempt) -> Script:
     """Drop imports until none can go. Another kind of failure, such as a NameError in the work, does not count."""
     imports = case.script.imports
     while len(imports) > 1:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from libclash.running.script import Script, Step
+from libclash.running.script import Script, ScriptStep
 
 FILL = "fill-uint8"
 CAST = "cast-uint8-float32"
@@ -39,14 +39,14 @@ class Library:
 
     def gpu_test(self) -> Script:
         """Passes without a refusal only where the device is."""
-        return Script((self.module,), (Step("the search for a device", self.has_gpu, may_raise=True),))
+        return Script((self.module,), (ScriptStep("the search for a device", self.has_gpu, may_raise=True),))
 
     def scripts(self, device: str, threads: int) -> Iterator[tuple[str, Script]]:
         for name, probe in self.probes.items():
             steps = (
-                Step("the choice of the device", f"device = {device!r}; {self.setup}"),
-                Step("the call", probe.call, may_raise=True),
-                Step("the check of the result", f"assert {probe.right}, 'wrong value: %.200r' % (got,)"),
+                ScriptStep("the choice of the device", f"device = {device!r}; {self.setup}"),
+                ScriptStep("the call", probe.call, may_raise=True),
+                ScriptStep("the check of the result", f"assert {probe.right}, 'wrong value: %.200r' % (got,)"),
             )
             yield name, Script((self.module,), steps, threads)
 

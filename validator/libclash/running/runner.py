@@ -1,4 +1,4 @@
-"""Script -> Attempt: one fresh process, and what it left behind."""
+"""Script -> RunAttempt: one fresh process, and what it left behind."""
 
 import ast
 import contextlib
@@ -17,24 +17,24 @@ from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.results import Outcome
 from libclash.running import debugger, traces
 from libclash.running.processes import Exit, Supervisor, fatal_signal
-from libclash.running.script import OWN_CODE, Script, Step
+from libclash.running.script import OWN_CODE, Script, ScriptStep
 
 _CHILD = Path(__file__).with_name("child.py")
 _DEBUGGER_SECONDS = 60
 _STACK_DUMP_SECONDS = 0.2
 _MOST_STACK = 16000
 
-_START = Step("the start of Python", "")
-_EXIT = Step("the exit of Python", "")
+_START = ScriptStep("the start of Python", "")
+_EXIT = ScriptStep("the exit of Python", "")
 
 Notes = defaultdict[str, list[str]]
 
 
 @dataclass(frozen=True)
-class Attempt:
+class RunAttempt:
     outcome: Outcome
     signal: str | None
-    step: Step
+    step: ScriptStep
     """The step that it ended in."""
     error: str
     refusal: str
@@ -52,7 +52,7 @@ class Attempt:
     def failed(self) -> bool:
         return self.outcome is not Outcome.PASSED
 
-    def fails_like(self, other: "Attempt") -> bool:
+    def fails_like(self, other: "RunAttempt") -> bool:
         return (self.outcome, self.signal, self.error) == (other.outcome, other.signal, other.error)
 
 
@@ -61,15 +61,15 @@ class Runner:
         self.environment = environment
         self._timeout = timeout
         self._supervisor = supervisor
-        self._attempts: dict[Script, Attempt] = {}
+        self._attempts: dict[Script, RunAttempt] = {}
         self._backtraces: dict[Script, str] = {}
         self._spellings: dict[str, str] = {}
 
-    def recall(self, script: Script) -> Attempt:
+    def recall(self, script: Script) -> RunAttempt:
         """Return the result of a script, which is run only if it has not been yet. A failure outweighs any passes."""
         return self._attempts.get(script) or self.attempt(script, attach=False)
 
-    def attempt(self, script: Script, *, attach: bool = True) -> Attempt:
+    def attempt(self, script: Script, *, attach: bool = True) -> RunAttempt:
         backtrace = ""
 
         def on_hang(pid: int) -> None:
@@ -122,7 +122,7 @@ class Runner:
             may_write = self.environment.ours and not self.environment.import_path
             yield folder, [str(self.environment.python), "-Iu" if may_write else "-IuB", str(_CHILD), name]
 
-    def _read(self, script: Script, folder: Path, ended: Exit, backtrace: str) -> Attempt:
+    def _read(self, script: Script, folder: Path, ended: Exit, backtrace: str) -> RunAttempt:
         notes = _notes(folder / "journal")
         step = _last_step(script, notes)
         killer = fatal_signal(ended.status or 0)
@@ -140,7 +140,7 @@ class Runner:
         masked_by = notes["masked"]
         if self.environment.activated.get(MASKING_VARIABLE):
             masked_by.insert(0, "activation")
-        return Attempt(
+        return RunAttempt(
             outcome=outcome,
             signal=killer,
             step=step,
@@ -169,7 +169,7 @@ def _last(texts: list[str]) -> str:
     return texts[-1] if texts else ""
 
 
-def _last_step(script: Script, notes: Notes) -> Step:
+def _last_step(script: Script, notes: Notes) -> ScriptStep:
     if notes["done"]:
         return _EXIT
     return script.steps[int(notes["step"][-1])] if notes["step"] else _START

@@ -20,7 +20,7 @@ _REMOVED = (MASKING_VARIABLE, "OMP_THREAD_LIMIT", "OMP_DYNAMIC", "MKL_DOMAIN_NUM
 
 
 @dataclass(frozen=True)
-class Step:
+class ScriptStep:
     label: str
     code: str
     may_raise: bool = False
@@ -31,12 +31,12 @@ class Step:
 @dataclass(frozen=True)
 class Script:
     imports: Imports
-    work: tuple[Step, ...] = ()
+    work: tuple[ScriptStep, ...] = ()
     threads: int = 2
 
     @property
-    def steps(self) -> tuple[Step, ...]:
-        return (*(Step(f"import {name}", f"import {name}", is_import=True) for name in self.imports), *self.work)
+    def steps(self) -> tuple[ScriptStep, ...]:
+        return (*(ScriptStep(f"import {name}", f"import {name}", is_import=True) for name in self.imports), *self.work)
 
     def variables(self, environment: Installed) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if name not in _REMOVED}

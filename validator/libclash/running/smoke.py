@@ -16,10 +16,10 @@ from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.request import Request
 from libclash.results import Outcome, Report, Run, Skipped, Verdict
 from libclash.running import cases, probes, subjects, workloads
-from libclash.running.cases import Case
+from libclash.running.cases import RunCase
 from libclash.running.diagnose import diagnose
 from libclash.running.processes import Supervisor
-from libclash.running.runner import Attempt, Runner
+from libclash.running.runner import RunAttempt, Runner
 from libclash.running.script import OWN_CODE
 from libclash.settings.smoke import SmokeSettings
 
@@ -116,8 +116,8 @@ def _each(
 
 
 def _plan(
-    subject: subjects.Subject, chosen: SmokeSettings, supervisor: Supervisor, skipped: list[Skipped]
-) -> list[Case]:
+    subject: subjects.SmokeSubject, chosen: SmokeSettings, supervisor: Supervisor, skipped: list[Skipped]
+) -> list[RunCase]:
     runner = Runner(subject.environment, chosen.timeout, supervisor)
     planned = cases.order_cases(subject, runner, chosen.run, chosen.workloads)
     if not planned and not subject.analysis.absent:
@@ -127,12 +127,12 @@ def _plan(
     return planned
 
 
-def _attempt(case: Case) -> Attempt:
+def _attempt(case: RunCase) -> RunAttempt:
     with _large_fill if case.probe == probes.FILL else contextlib.nullcontext():
         return case.runner.attempt(case.script)
 
 
-def _conclude(case: Case, attempts: Sequence[Attempt]) -> Run:
+def _conclude(case: RunCase, attempts: Sequence[RunAttempt]) -> Run:
     failures = [attempt for attempt in attempts if attempt.failed]
     shown = (failures or attempts)[0]
     return Run(
@@ -157,7 +157,7 @@ def _conclude(case: Case, attempts: Sequence[Attempt]) -> Run:
     )
 
 
-def _message(attempt: Attempt) -> str:
+def _message(attempt: RunAttempt) -> str:
     """Return one line on how an attempt ended. Empty for a plain pass."""
     clauses = []
     if attempt.failed:

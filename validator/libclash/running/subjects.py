@@ -24,7 +24,7 @@ from libclash.sources.wheel import Wheel
 
 
 @dataclass(frozen=True)
-class Subject:
+class SmokeSubject:
     name: str
     environment: make.Installed
     analysis: Analysis
@@ -37,7 +37,7 @@ class Subject:
 
 @dataclass
 class Subjects:
-    ready: list[Subject] = field(default_factory=list)
+    ready: list[SmokeSubject] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     broken: bool = False
     """An environment of the matrix could not be solved or installed."""
@@ -68,7 +68,7 @@ def prepare(request: Request, session: Session) -> Subjects:
                 raise
             _give_up(name, error, subjects)
             continue
-        subjects.ready.append(Subject(name, environment, analysis, bool(request.orders)))
+        subjects.ready.append(SmokeSubject(name, environment, analysis, bool(request.orders)))
         subjects.skipped += assembly.skipped
         for order, module in analysis.absent.items():
             subjects.skipped.append(

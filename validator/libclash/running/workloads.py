@@ -6,7 +6,7 @@ Each is one line, so that it reads well in a reproducer, and is just large enoug
 from collections.abc import Mapping
 
 from libclash.request import Imports
-from libclash.running.script import Step
+from libclash.running.script import ScriptStep
 
 _SAMPLES = "import numpy; x = numpy.random.RandomState(0).rand(4000, 16).astype('float32'); "
 
@@ -43,11 +43,11 @@ WORKLOADS = {
 }
 
 
-def for_order(imports: Imports, own: Mapping[str, str]) -> tuple[Step, ...]:
+def for_order(imports: Imports, own: Mapping[str, str]) -> tuple[ScriptStep, ...]:
     """Return the workload of each import, in that order. `own` adds to the built-in ones, and replaces them."""
     known = WORKLOADS | dict(own)
     keys = dict.fromkeys(filter(None, (key_of(name, known) for name in imports)))
-    return tuple(Step(f"the workload of {key}", known[key]) for key in keys if known[key].strip())
+    return tuple(ScriptStep(f"the workload of {key}", known[key]) for key in keys if known[key].strip())
 
 
 def key_of(module: str, known: Mapping[str, str]) -> str | None:

@@ -11,7 +11,7 @@ from libclash.sources import conda, conda_specs
 from libclash.sources.package import Allowances, Package
 
 if TYPE_CHECKING:
-    from libclash.recipes.recipe import Output
+    from libclash.recipes.recipe import RecipeOutput
 
 _FROM_HOST = ("weak", "strong")
 _FROM_BUILD = ("strong",)
@@ -49,7 +49,9 @@ def apply_recipe(package: Package, prefix: Path, platform: Platform) -> None:
         package.run_exports = {"weak": tuple(exports)}
 
 
-def _run_requirements(output: "Output", host: dict[str, _Installed], build: dict[str, _Installed]) -> Iterator[str]:
+def _run_requirements(
+    output: "RecipeOutput", host: dict[str, _Installed], build: dict[str, _Installed]
+) -> Iterator[str]:
     yield from (line.text for line in output.requirements["run"])
     exported: list[str] = []
     # Where a recipe has no `host` section, `build` serves as one.
