@@ -293,6 +293,13 @@ def test_a_real_wheel_without_one_file(tmp_path, file_name, left_out, module):
     assert libclash.check(real.wheel(file_name)).passed
 
 
+def test_a_source_that_cython_includes_is_no_module():
+    """This extension holds the string `uvloop.sslproto`, and lies beside a `sslproto.pxd`."""
+    report = libclash.check(pip=["uvloop==0.22.1"], platform="linux-64", python="3.14")
+    assert [(order.imports, order.verdict) for order in report.orders] == [(("uvloop",), "ok")]
+    assert report.passed
+
+
 def test_cython_code_imports_too(tmp_path):
     cython = real.venv("cython==3.1.5") / "bin/cython"
     sources = {

@@ -203,9 +203,14 @@ class PixiLock(_LockOfUrls):
         if isinstance(package, rattler.CondaLockedSourcePackage):
             return Unbuilt(package.name, FROM_VCS if package.location.startswith("git+") else LOCAL_FOLDER)
         kind = PackageKind.PIP if isinstance(package, rattler.PypiLockedPackage) else PackageKind.CONDA
-        hashes = package.hashes
-        sha256 = hashes.sha256.hex() if hashes and hashes.sha256 else None
-        md5 = hashes.md5.hex() if hashes and hashes.md5 else None
+        sha256 = _digest(package, "sha256")
+        md5 = _digest(package, "md5")
         location = self.document.at(lines.get(package.location, 1))
         url = package.location.removeprefix("direct+").partition("#")[0]
         return self._entry(kind, package.name, url, location, sha256, md5)
+
+
+def _digest(package: Any, algorithm: str) -> str | None:
+    # For a local project or wheel that has no hashes at all, rattler raises AttributeError.
+    digest: bytes | None = getattr(package.hashes, algorithm, None)
+    return digest.hex() if digest else None
