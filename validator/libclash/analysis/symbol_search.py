@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from libclash.analysis.analysis import Analysis
 from libclash.demangle import demangle
@@ -11,6 +12,11 @@ from libclash.loaders.binding import Answers, Binder, bare
 from libclash.loaders.crossings import linked_from
 from libclash.loaders.process import Image, Phase, Process
 from libclash.results.bindings import Binding
+
+
+class _Match(NamedTuple):
+    binding: Binding
+    is_exact: bool
 
 
 class SymbolSearch:
@@ -26,16 +32,14 @@ class SymbolSearch:
         self._last_word: str = words[-1]
         self._matching = functools.cache(self._select)
 
-    def bindings(self, analysis: Analysis) -> list[Binding]:
-        """Return the lookups of the symbols of exactly this name or, if there are none, of all that hold it."""
-        binder = Binder(analysis.scene.machine)
-        exact: list[Binding] = []
-        partial: list[Binding] = []
-        for process in analysis.orders:
-            for symbol, binding in self._in_process(analysis, binder, process):
-                is_exact = bare(symbol) in self._spellings or binding.symbol.partition("(")[0] == self._name
-                (exact if is_exact else partial).append(binding)
-        return exact or partial
+    def bindings(self, analyses: Sequence[Analysis]) -> list[tuple[Binding, ...]]:
+        """Return each order's lookups of symbols of exactly this name or, if there are none, of all that hold it."""
+        by_order: list[list[_Match]] = []
+        for analysis in analyses:
+            binder = Binder(analysis.scene.machine)
+            by_order += [list(self._in_process(analysis, binder, process)) for process in analysis.orders]
+        has_exact = any(match.is_exact for matches in by_order for match in matches)
+        return [tuple(match.binding for match in matches if match.is_exact == has_exact) for matches in by_order]
 
     def _select(self, symbols: frozenset[str]) -> list[str]:
         return sorted(symbol for symbol in symbols if self._last_word in symbol and self._matches(symbol))
@@ -43,15 +47,13 @@ class SymbolSearch:
     def _matches(self, symbol: str) -> bool:
         return self._name in symbol or bare(symbol) in self._spellings or self._name in demangle(symbol)
 
-    def _in_process(self, analysis: Analysis, binder: Binder, process: Process) -> Iterator[tuple[str, Binding]]:
+    def _in_process(self, analysis: Analysis, binder: Binder, process: Process) -> Iterator[_Match]:
         prefix = analysis.scene.prefix
         answers_of = dict(binder.bind(process))
         for user in process.images:
             for symbol, provider in self._providers(user, answers_of.get(user, {})).items():
                 owner = prefix.owners.get(provider.path) if provider else None
                 binding = Binding(
-                    prefix.layout.group,
-                    process.imports,
                     demangle(symbol),
                     user.path,
                     provider.path if provider and not provider.missing else None,
@@ -59,7 +61,10 @@ class SymbolSearch:
                     _displaced(user, provider, symbol),
                     user.cause.phase in (Phase.ON_DEMAND, Phase.PROBE) and bool(process.imports),
                 )
-                yield symbol, binding
+                yield _Match(binding, self._is_exact(symbol, binding.symbol))
+
+    def _is_exact(self, symbol: str, demangled: str) -> bool:
+        return bare(symbol) in self._spellings or self._name in (demangled, bare(demangled).partition("(")[0])
 
     def _providers(self, user: Image, answers: Answers) -> dict[str, Image | None]:
         """Return who answers each of an image's matching lookups."""

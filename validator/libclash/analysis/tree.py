@@ -1,20 +1,30 @@
-"""`tree`: the report of `check` with every load, narrowed to one library if asked."""
+"""`tree`: the report of `check` with every load, narrowed to one library or with a symbol's lookups if asked."""
 
 from dataclasses import replace
 
 from libclash import paths
-from libclash.analysis.check import check
+from libclash.analysis import check
+from libclash.analysis.session import Session
+from libclash.analysis.symbol_search import SymbolSearch
+from libclash.errors import UsageError
 from libclash.request import Request
 from libclash.results import Load, Report
 from libclash.settings import Settings
 
 
-def tree(request: Request, settings: Settings, library: str | None = None) -> Report:
-    report = replace(check(request, settings, graph=True), command="tree")
-    if not library:
-        return report
-    orders = (replace(order, loads=_leading_to(order.loads, library.lower())) for order in report.orders or ())
-    return replace(report, orders=tuple(orders))
+def tree(request: Request, settings: Settings, library: str | None = None, symbol: str | None = None) -> Report:
+    if library and symbol is not None:
+        raise UsageError("give either --library or --symbol, not both")
+    search = None if symbol is None else SymbolSearch(symbol)
+    analyses = check.analyse(request, Session(settings))
+    report = check.report(analyses, settings, graph=True)
+    orders = list(report.orders or ())
+    if library:
+        orders = [replace(order, loads=_leading_to(order.loads, library.lower())) for order in orders]
+    if search:
+        found = zip(orders, search.bindings(analyses), strict=True)
+        orders = [replace(order, bindings=bindings) for order, bindings in found]
+    return replace(report, command="tree", orders=tuple(orders))
 
 
 def _leading_to(loads: tuple[Load, ...], name: str) -> tuple[Load, ...]:

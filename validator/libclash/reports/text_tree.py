@@ -1,4 +1,4 @@
-"""The text of `tree`: each order's loads under the file that asked, then the runtimes that packages carry."""
+"""The text of `tree`: each order's loads under the file that asked, then the runtimes. Or a symbol's lookups."""
 
 import re
 from collections.abc import Iterator
@@ -8,23 +8,67 @@ from rich.text import Text
 
 from libclash.reports.terminal import plain, status
 from libclash.results import Load, Order, Report
+from libclash.results.bindings import Binding
 
 _SITE_PACKAGES = re.compile(r"^(lib/python[\d.t]+|Lib)/site-packages/")
 _DEEPEST_INDENT = 30
 
 
 def lines(report: Report) -> Iterator[RenderableType]:
-    for order in report.orders or ():
-        title = "import " + ", ".join(order.imports) if order.imports else "all libraries"
-        yield Text.assemble(plain(f"{title} on {order.group}: ", "bold"), status(order.verdict))
-        yield from _loads(order)
-        yield from (Text.assemble("  because of ", plain(finding, "bold")) for finding in order.findings)
-        yield ""
-    yield plain("Runtimes" if report.runtimes else "No package carries a runtime.", "bold")
-    for one in report.runtimes or ():
-        yield plain(f"  {one.package}: {one.runtime}{' (static)' * one.static} in {_short(one.path)}")
+    orders = report.orders or ()
+    if any(order.bindings is not None for order in orders):
+        yield from _symbol_lines(orders)
+    else:
+        for order in orders:
+            yield from _section(order, _loads(order))
+        yield from _runtimes(report)
     if report.findings:
         yield plain("`libclash check` describes the findings.", "dim")
+
+
+def _section(order: Order, body: Iterator[Text]) -> Iterator[RenderableType]:
+    title = "import " + ", ".join(order.imports) if order.imports else "all libraries"
+    yield Text.assemble(plain(f"{title} on {order.group}: ", "bold"), status(order.verdict))
+    yield from body
+    yield from (Text.assemble("  because of ", plain(finding, "bold")) for finding in order.findings)
+    yield ""
+
+
+def _runtimes(report: Report) -> Iterator[Text]:
+    yield plain("Runtimes" if report.runtimes else "No package carries a runtime.", "bold")
+    for copy in report.runtimes or ():
+        yield plain(f"  {copy.package}: {copy.runtime}{' (static)' * copy.static} in {_short(copy.path)}")
+
+
+def _symbol_lines(orders: tuple[Order, ...]) -> Iterator[RenderableType]:
+    with_lookups = [order for order in orders if order.bindings]
+    for order in with_lookups:
+        yield from _section(order, _bindings(order))
+    if not with_lookups:
+        yield plain("No file looks up such a symbol. Calls to a hidden one never reach the loader.", "bold")
+
+
+def _bindings(order: Order) -> Iterator[Text]:
+    by_symbol: dict[str, list[Binding]] = {}
+    for binding in order.bindings or ():
+        by_symbol.setdefault(binding.symbol, []).append(binding)
+    for symbol in sorted(by_symbol):
+        yield plain(f"  {symbol}", "bold")
+        yield from map(_binding_line, by_symbol[symbol])
+
+
+def _binding_line(binding: Binding) -> Text:
+    answer = _short(binding.path or "no file that could be read")
+    if binding.path == binding.requester:
+        answer = "itself"
+    line = plain(f"    {_short(binding.requester)} -> {answer}")
+    notes = "; ".join(filter(None, [binding.package, "on demand" * binding.on_demand]))
+    if notes:
+        line.append_text(plain(f"  ({notes})", "dim"))
+    if binding.displaced:
+        loser = "its own" if binding.displaced == binding.requester else _short(binding.displaced)
+        line.append_text(plain(f", in the place of {loser}", "yellow"))
+    return line
 
 
 def _short(path: str) -> str:

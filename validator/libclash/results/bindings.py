@@ -7,8 +7,6 @@ from dataclasses import dataclass
 class Binding:
     """One file's lookup of a symbol in one import order, and its answer."""
 
-    group: str
-    imports: tuple[str, ...]
     symbol: str
     """Demangled."""
     requester: str

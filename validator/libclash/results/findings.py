@@ -3,6 +3,8 @@
 import enum
 from dataclasses import dataclass
 
+from libclash.results.bindings import Binding
+
 
 class Severity(enum.StrEnum):
     NOTE = "note"
@@ -116,6 +118,8 @@ class Order:
     """The ids of the findings behind the verdict."""
     loads: tuple[Load, ...] = ()
     """Filled only where the whole graph is shown."""
+    bindings: tuple[Binding, ...] | None = None
+    """The lookups that `tree --symbol` asked about."""
 
 
 @dataclass(frozen=True)
