@@ -1,6 +1,8 @@
 """The network policy, against a server that fails. The policy's times are shortened, and nothing is timed."""
 
 import hashlib
+import subprocess
+import sys
 
 import pytest
 
@@ -119,3 +121,22 @@ def test_the_md5_of_a_package_in_a_local_channel_is_checked(site, tmp_path):
         (tmp_path / "local" / name).write_bytes(site.content(f"/channel/{name}"))
     with pytest.raises(libclash.LibclashError, match="does not have the hash"):
         libclash.check(conda=["pkg"], channels=[str(tmp_path / "local")], platform="linux-64")
+
+
+def test_an_abandoned_download_may_end_before_the_process_does():
+    code = """
+import threading, time
+from libclash import threads
+
+begun = threading.Event()
+def work(item):
+    if item == "fails":
+        begun.wait()
+        raise OSError
+    begun.set()
+    time.sleep(0.1)
+    print("ended", flush=True)
+threads.run_abandonable(work, ["fails", "runs"], 2)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "ended\n")

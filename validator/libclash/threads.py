@@ -1,15 +1,18 @@
 """Doing large pieces of work on other threads."""
 
+import atexit
 import collections
 import contextlib
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 _WORTH_A_THREAD = 256 << 10
+_SECONDS_TO_END = 2
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,7 +40,7 @@ def map_by_size(work: Callable[[Item], Result], items: Sequence[Item], size: Cal
 def run_abandonable(work: Callable[[Item], None], items: Sequence[Item], at_once: int) -> None:
     """Do the work for each item, and raise the first failure at once.
 
-    Unlike an executor's threads, these are never waited for: one may be blocked on a server that does not answer.
+    Unlike an executor's threads, these are not waited for to their end: one may be blocked on a server that does not answer.
     """
     waiting = collections.deque(items)
     outcomes: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
@@ -55,15 +58,26 @@ def run_abandonable(work: Callable[[Item], None], items: Sequence[Item], at_once
                 return
             outcomes.put(None)
 
+    workers = [threading.Thread(target=take_items, daemon=True) for _ in range(min(at_once, len(items)))]
     try:
-        for _ in range(min(at_once, len(items))):
-            threading.Thread(target=take_items, daemon=True).start()
+        for worker in workers:
+            worker.start()
         for _ in items:
             failure = _next_outcome(outcomes)
             if failure is not None:
                 raise failure
-    finally:
+    except BaseException:
         waiting.clear()
+        atexit.register(_let_end, workers)
+        raise
+
+
+def _let_end(workers: list[threading.Thread]) -> None:
+    """OpenSSL frees its state as the process exits, and a thread that is still inside it then segfaults."""
+    deadline = time.monotonic() + _SECONDS_TO_END
+    for worker in workers:
+        if worker.is_alive():
+            worker.join(max(0, deadline - time.monotonic()))
 
 
 def _next_outcome(outcomes: "queue.SimpleQueue[Result]") -> Result:
