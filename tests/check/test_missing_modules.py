@@ -119,6 +119,24 @@ def test_a_guarded_or_made_module_is_not_missing(tmp_path, source):
     assert alarms(tmp_path, source) == []
 
 
+def test_a_library_path_that_rests_on_a_guess(tmp_path, built):
+    source = """
+        import ctypes, os
+        folder = "plain"
+        if os.cpu_count() > 64:
+            folder = "large"
+        ctypes.CDLL(os.path.join(os.path.dirname(__file__), folder, "libpkg.so"))
+    """
+    assert alarms(tmp_path / "healthy", source, {"pkg/plain/libpkg.so": built["library"]}) == []
+    broken = alarms(tmp_path / "broken", source, {"pkg/plain/libpkg.so": built["broken library"]})
+    assert broken == [("missing-library:pkg:libgone", "error")]
+    assert [severity for _, severity in alarms(tmp_path / "left out", source)] == ["error"]
+    # The guess has no part in this path.
+    misplaced = source.replace(', folder, "libpkg', ', "lib", "libpkg')
+    found = alarms(tmp_path / "misplaced", misplaced, {"pkg/lib64/libpkg.so": built["library"]})
+    assert found == [("missing-library:pkg:libpkg", "error")]
+
+
 def test_what_an_extension_or_a_requirement_may_add_is_not_missing(tmp_path, built):
     assert alarms(tmp_path / "1", "from ._core.linalg import solve", {CORE: built["core"]}) == []
     source = "from . import _core\nimport pkg.extra"

@@ -1,5 +1,6 @@
 """Each rule on small real binaries, beside the healthy look-alike that must stay quiet."""
 
+import hashlib
 import subprocess
 import sys
 
@@ -349,6 +350,14 @@ def test_a_clobber_needs_different_bytes(tmp_path):
     a = wheel(tmp_path, "a", {"shared/__init__.py": "x = 1"})
     assert judge(a, wheel(tmp_path, "b", {"shared/__init__.py": "x = 1"}))[0] == []
     assert judge(a, wheel(tmp_path, "b", {"shared/__init__.py": "x = 2"}))[0] == [("file-clobber", "warning")]
+
+
+@pytest.mark.parametrize(("content", "rules"), [("a = 1", []), ("a = 2", ["broken-record"])])
+def test_a_record_in_hexadecimal(tmp_path, content, rules):
+    record = f"a.py,sha256={hashlib.sha256(b'a = 1').hexdigest()},5\na-1.dist-info/METADATA,,\n"
+    files = {"a.py": content, "a-1.dist-info/METADATA": "Name: a", "a-1.dist-info/RECORD": record}
+    report = libclash.check(zip_file(tmp_path / "a-1-py3-none-any.whl", files))
+    assert [finding.rule for finding in report.findings] == rules
 
 
 def test_a_record_that_lies(tmp_path):

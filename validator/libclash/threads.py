@@ -40,7 +40,7 @@ def map_by_size(work: Callable[[Item], Result], items: Sequence[Item], size: Cal
 def run_abandonable(work: Callable[[Item], None], items: Sequence[Item], at_once: int) -> None:
     """Do the work for each item, and raise the first failure at once.
 
-    Unlike an executor's threads, these are not waited for to their end: one may be blocked on a server that does not answer.
+    An executor would wait for its threads, and one of these may be blocked on a server that does not answer.
     """
     waiting = collections.deque(items)
     outcomes: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()

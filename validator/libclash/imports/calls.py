@@ -4,6 +4,7 @@ import abc
 import ast
 import contextlib
 import posixpath
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any, Self
 
@@ -73,7 +74,7 @@ class Calls(Expressions):
             return self.apply(function, args, keywords)
         args = _forced(args)
         keywords = _forced_keywords(keywords)
-        call = loader_calls.LoaderCall(name, args, keywords, scope.module, self.line, self.setbacks.guessed)
+        call = loader_calls.LoaderCall(name, args, keywords, scope.module, self.line, self.setbacks)
         events = loader_calls.events_of(call, self.world.finder)
         for event in events:
             if self.catching and isinstance(event, OpenLibrary):
@@ -100,8 +101,9 @@ class Calls(Expressions):
             self.setbacks.failed_loads.append(load)
             raise RaisedError(error_name, certain=True)
 
-    def note_guess(self) -> None:
+    def note_guess(self, branch: Iterable[ast.AST]) -> None:
         self.setbacks.guessed = True
+        self.setbacks.guessed_texts |= {text for node in branch for text in _chosen_texts(node)}
 
     def take_first_of_none(self, error_name: str) -> None:
         """Raise if the sequence is empty for want of a library. Otherwise it may only seem empty."""
@@ -260,3 +262,12 @@ def _forced(args: list[Any]) -> list[Any]:
 
 def _forced_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
     return {name: force(argument) for name, argument in keywords.items()}
+
+
+def _chosen_texts(node: ast.AST) -> list[str]:
+    """Return the string literals that an assignment or an expression may put into a name or a path."""
+    chosen = node.value if isinstance(node, ast.Assign | ast.AugAssign) else node
+    if not isinstance(chosen, ast.expr):
+        return []
+    literals = [inner.value for inner in ast.walk(chosen) if isinstance(inner, ast.Constant)]
+    return [literal for literal in literals if isinstance(literal, str) and len(literal) > 1]

@@ -3,7 +3,7 @@
 import abc
 import ast
 import builtins
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any, Protocol
 
@@ -67,7 +67,7 @@ class Expressions(abc.ABC):
     def import_if_lazy(self, module: str, attribute: str) -> None: ...
 
     @abc.abstractmethod
-    def note_guess(self) -> None: ...
+    def note_guess(self, branch: Iterable[ast.AST]) -> None: ...
 
     @abc.abstractmethod
     def take_first_of_none(self, error_name: str) -> None: ...
@@ -132,7 +132,7 @@ class Expressions(abc.ABC):
             case ast.IfExp(test, chosen, other):
                 is_true = truth(self.value(test, scope))
                 if is_true is None:
-                    self.note_guess()
+                    self.note_guess([chosen])
                 return self.lazy(other if is_true is False else chosen, scope)
             case ast.JoinedStr(parts):
                 return plain.attempt(lambda *texts: "".join(map(str, texts)), *self.spread(parts, scope))

@@ -8,10 +8,11 @@ from typing import Any
 from libclash import paths
 from libclash.imports.events import AddDllDirectory, Event, ExtendPath, OpenLibrary, SetDlopenFlags, Unresolved
 from libclash.imports.finder import Finder, Module
-from libclash.imports.setbacks import is_library_name
+from libclash.imports.setbacks import Setbacks, is_library_name
 from libclash.imports.standard import slashed
 from libclash.imports.values import Opaque
 from libclash.knowledge import load_flags
+from libclash.knowledge.runtimes import stem
 from libclash.platforms import OS
 
 OPENERS = frozenset(
@@ -39,8 +40,8 @@ class LoaderCall:
     module: Module
     """The module whose source makes the call."""
     line: int
-    guessed: bool
-    """A test before the call was unknown."""
+    setbacks: Setbacks
+    """Those of the module before the call."""
 
     @property
     def first_argument(self) -> Any:
@@ -125,13 +126,35 @@ def _opening(call: LoaderCall, finder: Finder) -> list[Event]:
     if library:
         if call.function in _VAGUE_OPENERS and not _is_meant_as_a_library(library, call.module, finder):
             return []
-        return [OpenLibrary(library, flags, call.line, call.guessed)]
+        if _is_a_wrong_guess(library, call, finder):
+            return [_instead_of(library, flags, call, finder)]
+        return [OpenLibrary(library, flags, call.line, call.setbacks.guessed)]
     unclaimed = _unclaimed_libraries(finder, call.module)
     if len(unclaimed) == 1:
         return [OpenLibrary(unclaimed[0], flags, call.line)]
     if unclaimed:
-        return [Unresolved(f"the library that {call.function}() opens is chosen at run time", call.line)]
+        return [_chosen_at_run_time(call)]
     return []
+
+
+def _is_a_wrong_guess(path: str, call: LoaderCall, finder: Finder) -> bool:
+    """Whether a part of the path comes from a guessed branch and leads nowhere, in a package that has libraries."""
+    if finder.place_of(path) != finder.place_of(call.module.path) or finder.prefix.file(finder.look_at(path)):
+        return False
+    own_part = path.removeprefix(finder.prefix.layout.site_packages)
+    rests_on_a_guess = any(text in own_part for text in call.setbacks.guessed_texts)
+    return rests_on_a_guess and bool(_own_libraries(finder, call.module))
+
+
+def _instead_of(path: str, flags: int, call: LoaderCall, finder: Finder) -> Event:
+    namesakes = [library for library in _own_libraries(finder, call.module) if stem(library) == stem(path)]
+    if len(namesakes) == 1:
+        return OpenLibrary(namesakes[0], flags, call.line)
+    return _chosen_at_run_time(call)
+
+
+def _chosen_at_run_time(call: LoaderCall) -> Event:
+    return Unresolved(f"the library that {call.function}() opens is chosen at run time", call.line)
 
 
 def _is_meant_as_a_library(path: str, module: Module, finder: Finder) -> bool:

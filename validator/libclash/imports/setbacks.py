@@ -23,6 +23,8 @@ class Setbacks:
     """In a rehearsal of failure, the loads that were made to fail."""
     guessed: bool = False
     """A test was unknown, so values such as a library's name may come from the wrong branch."""
+    guessed_texts: frozenset[str] = frozenset()
+    """The string literals in the branches that were taken on a guess."""
 
     def __bool__(self) -> bool:
         return bool(self.absent_modules or self.fruitless_search() or self.failed_loads)
@@ -34,6 +36,7 @@ class Setbacks:
             self.found_a_library,
             list(self.failed_loads),
             self.guessed,
+            self.guessed_texts,
         )
 
     def note_probe(self, path: str, *, is_there: bool) -> None:

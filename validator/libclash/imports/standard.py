@@ -21,7 +21,7 @@ from libclash.sources.python_metadata import marker_environment
 
 _WINDOWS_ONLY = frozenset({"os.add_dll_directory", "sys.getwindowsversion", "ctypes.windll", "ctypes.WinDLL"})
 _UNIX_ONLY = frozenset({"sys.getdlopenflags", "sys.setdlopenflags", "os.fork", "os.RTLD_GLOBAL"})
-_NEVER = frozenset({"sys.frozen", "sys._MEIPASS", "sys.gettotalrefcount"})
+_NEVER = frozenset({"sys.frozen", "sys._MEIPASS", "sys.gettotalrefcount", "sys.getandroidapilevel"})
 _SAME_PATH = frozenset({"resolve", "absolute", "expanduser", "__enter__"})
 
 

@@ -169,7 +169,7 @@ class Evaluator(Importing):
             self.doubts += 1
             self._block(node.orelse, scope)
         else:
-            self.note_guess()
+            self.note_guess(node.body)
             with self._uncertain():
                 self._block(node.body, scope)
             if any(isinstance(inner, ast.Return) for inner in ast.walk(node)):

@@ -124,10 +124,17 @@ def record_rows(data: bytes) -> Iterator[RecordRow]:
         hash_field = row[1] if len(row) > 1 else ""
         algorithm, _, encoded = hash_field.partition("=")
         try:
-            digest = base64.urlsafe_b64decode(encoded + "==")
+            digest = _digest(algorithm, encoded)
         except (binascii.Error, ValueError):
             digest = b""
         yield RecordRow(row[0].replace("\\", "/"), algorithm, digest)
+
+
+def _digest(algorithm: str, encoded: str) -> bytes:
+    # Some build scripts write hexadecimal, against the specification. pip installs such a wheel.
+    if algorithm == "sha256" and re.fullmatch(r"[0-9a-f]{64}", encoded):
+        return bytes.fromhex(encoded)
+    return base64.urlsafe_b64decode(encoded + "==")
 
 
 def other_hashes(rows: Mapping[str, RecordRow]) -> dict[str, tuple[str, bytes]]:
