@@ -87,13 +87,13 @@ def test_a_killed_journal_can_be_finished_or_undone(killed, tmp_path):
 
     def code(root):
         lines = ["from pathlib import Path", "from libclash.repair import journal", f"root = Path({str(root)!r})"]
-        contents = "{'b/c': None, 'd': journal.Link('a'), 'a': root.parent / 'new'}"
+        contents = "{'b/c': None, 'd': journal.Symlink('a'), 'a': root.parent / 'new'}"
         return "\n".join(
             [*lines, f"journal.apply(root, {contents}, keep=True)" if killed == "repair" else "journal.undo(root)"]
         )
 
     def mend(root):
-        journal.apply(root, {"b/c": None, "d": journal.Link("a"), "a": root.parent / "new"}, keep=True)
+        journal.apply(root, {"b/c": None, "d": journal.Symlink("a"), "a": root.parent / "new"}, keep=True)
         return visible(root)
 
     before, after, seen = snapshot(fresh("before")), mend(fresh("after")), set()

@@ -9,19 +9,20 @@ import shlex
 import shutil
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, cast
 
 from libclash import paths
 from libclash.archives import tar_archive
 from libclash.repair import metadata, staging
-from libclash.repair.staging import Content, Link, Staged
+from libclash.repair.staging import Content, Staged, Symlink
 from libclash.sources import conda
 from libclash.sources.conda import INDEX, PATHS, CondaPackage
 from libclash.zstandard import zstd
 
-_FILES, _HAS_PREFIX = "info/files", "info/has_prefix"
+_FILES = "info/files"
+_HAS_PREFIX = "info/has_prefix"
 _ZSTD_LEVEL = 12
 
 
@@ -32,7 +33,8 @@ def write(package: CondaPackage, staged: Staged, destination: Path) -> None:
             _copy_members(package, staged, archive, archive)
         return
     stem = package.path.name.removesuffix(".conda")
-    info, payload = (staged.place(f"{part}-{stem}.tar.zst") for part in ("info", "pkg"))
+    info = staged.place(f"info-{stem}.tar.zst")
+    payload = staged.place(f"pkg-{stem}.tar.zst")
     with _zstd_tar(info) as info_archive, _zstd_tar(payload) as payload_archive:
         _copy_members(package, staged, info_archive, payload_archive)
     with zipfile.ZipFile(destination, "w") as outer:
@@ -54,82 +56,121 @@ def _zstd_tar(path: Path) -> Iterator[tarfile.TarFile]:
         yield archive
 
 
-class _Chunks(io.RawIOBase):
+class _ChunkReader(io.RawIOBase):
+    """Chunks of bytes as a file, which is what tarfile takes."""
+
     def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest = chunks, memoryview(b"")
+        self._chunks = chunks
+        self._unread = memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        if not self._unread:
+            self._unread = memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._unread))
+        buffer[:size] = self._unread[:size]
+        self._unread = self._unread[size:]
         return size
 
 
 def _copy_members(package: CondaPackage, staged: Staged, info: tarfile.TarFile, payload: tarfile.TarFile) -> None:
+    """Add each member, as it is to be, to the archive that it belongs in."""
     contents = staged.contents
     for original, chunks in tar_archive.members(package.store.file()):
-        name, entry = paths.member_name(package.path, original.name), copy.copy(original)
-        archive = info if name == "info" or name.startswith("info/") else payload
+        name = paths.member_name(package.path, original.name)
+        archive = payload
+        if name == "info" or name.startswith("info/"):
+            archive = info
+        entry = copy.copy(original)
+        # These two would override the fields of the entry.
         entry.pax_headers = {key: value for key, value in entry.pax_headers.items() if key not in ("size", "linkpath")}
-        if name not in contents:
-            if entry.islnk() and paths.member_name(package.path, entry.linkname) in contents:
-                entry.type, entry.linkname, entry.size = tarfile.REGTYPE, "", package.store.facts(name).size
-                chunks = package.store.chunks(name)
-            archive.addfile(entry, io.BufferedReader(_Chunks(chunks)) if entry.isfile() else None)
-        elif isinstance(content := contents[name], Link):
-            entry.type, entry.linkname, entry.size = tarfile.SYMTYPE, content.target, 0
+        if name in contents:
+            _add_changed(archive, entry, contents[name])
+        elif entry.islnk() and paths.member_name(package.path, entry.linkname) in contents:
+            # A hard link to a file that changes keeps the old bytes, so it becomes a file of its own.
+            old_bytes = io.BufferedReader(_ChunkReader(package.store.chunks(name)))
+            _add_file(archive, entry, old_bytes, package.store.facts(name).size)
+        elif entry.isfile():
+            archive.addfile(entry, io.BufferedReader(_ChunkReader(chunks)))
+        else:
             archive.addfile(entry)
-        elif content:
-            entry.type, entry.linkname, entry.size = tarfile.REGTYPE, "", content.stat().st_size
-            with content.open("rb") as stream:
-                archive.addfile(entry, stream)
+
+
+def _add_changed(archive: tarfile.TarFile, entry: tarfile.TarInfo, content: Content) -> None:
+    if isinstance(content, Symlink):
+        entry.type = tarfile.SYMTYPE
+        entry.linkname = content.target
+        entry.size = 0
+        archive.addfile(entry)
+    elif content is not None:
+        with content.open("rb") as stream:
+            _add_file(archive, entry, stream, content.stat().st_size)
+
+
+def _add_file(archive: tarfile.TarFile, entry: tarfile.TarInfo, stream: IO[bytes], size: int) -> None:
+    entry.type = tarfile.REGTYPE
+    entry.linkname = ""
+    entry.size = size
+    archive.addfile(entry, stream)
 
 
 def _update_info(package: CondaPackage, staged: Staged) -> None:
-    store, contents = package.store, staged.contents
-    wanted = [name for name in store.names if name.endswith(".dist-info/RECORD") or name in (_FILES, _HAS_PREFIX)]
-    texts = {name: staged.place(name) for name in wanted}
-    staging.extract(store, texts)
-    for name, file in texts.items():
-        old = file.read_bytes()
-        if name.endswith("/RECORD") and (new := metadata.updated_record(old, name, contents)) != old:
+    """Stage the files that describe the package: those of info/, and each RECORD."""
+    store = package.store
+    records = [name for name in store.names if name.endswith(".dist-info/RECORD")]
+    listings = [name for name in (_FILES, _HAS_PREFIX) if name in store.names]
+    extracted = {name: staged.place(name) for name in records + listings}
+    staging.extract(store, extracted)
+    for name in records:
+        old = extracted[name].read_bytes()
+        new = metadata.updated_record(old, name, staged.contents)
+        if new != old:
             staged.put(name, new)
-    listed = [name for name in (*store.names, *store.links) if not name.startswith("info/")]
-    listed = [name for name in listed if contents.get(name, True)]
     if PATHS in store.names:
         document = conda.parse_json(store.read(PATHS), PATHS)
-        entries = metadata.updated_paths(_true_entries(package, document.get("paths")), contents)
+        entries = metadata.updated_paths(_true_entries(package, document.get("paths")), staged.contents)
         staged.put(PATHS, metadata.json_text(document | {"paths": entries}))
-    if _FILES in texts:
-        staged.put(_FILES, "".join(name + "\n" for name in sorted(listed)).encode("utf-8", "surrogateescape"))
-    if _HAS_PREFIX in texts:
-        lines = texts[_HAS_PREFIX].read_bytes().splitlines(keepends=True)
-        staged.put(_HAS_PREFIX, b"".join(line for line in lines if _is_still_a_file(line, contents)))
+    if _FILES in listings:
+        remaining = [name for name in _payload([*store.names, *store.links]) if not staged.removes(name)]
+        text = "".join(name + "\n" for name in sorted(remaining))
+        staged.put(_FILES, text.encode("utf-8", "surrogateescape"))
+    if _HAS_PREFIX in listings:
+        lines = extracted[_HAS_PREFIX].read_bytes().splitlines(keepends=True)
+        staged.put(_HAS_PREFIX, b"".join(line for line in lines if _is_still_a_file(line, staged.contents)))
     if staged.requires:
         staged.put(INDEX, metadata.json_text(metadata.with_depends(package.index, staged.requires)))
 
 
+def _payload(names: Iterable[str]) -> list[str]:
+    """Return the names that get installed."""
+    return [name for name in names if not name.startswith("info/")]
+
+
 def _true_entries(package: CondaPackage, recorded: object) -> list[dict[str, Any]]:
-    """The entries of paths.json as the archive's own members have them."""
-    store, entries = package.store, {str(entry.get("_path")): entry for entry in conda.list_of(dict, recorded)}
-    true = {name: entry for name, entry in entries.items() if entry.get("path_type") == "directory"}
-    for name in (name for name in store.names if not name.startswith("info/")):
+    """Return the entries of paths.json, corrected to what the archive really holds."""
+    store = package.store
+    stated = {str(entry.get("_path")): entry for entry in conda.list_of(dict, recorded)}
+    corrected = {name: entry for name, entry in stated.items() if entry.get("path_type") == "directory"}
+    for name in _payload(store.names):
         facts = store.facts(name)
         actual = {"path_type": "hardlink", "sha256": facts.sha256.hex(), "size_in_bytes": facts.size}
-        true[name] = entries.get(name, {"_path": name}) | actual
-    for name in (name for name in store.links if not name.startswith("info/")):
-        true[name] = entries.get(name, {"_path": name}) | {"path_type": "softlink"}
-    return [true[name] for name in entries | true if name in true]
+        corrected[name] = stated.get(name, {"_path": name}) | actual
+    for name in _payload(store.links):
+        corrected[name] = stated.get(name, {"_path": name}) | {"path_type": "softlink"}
+    stated_first = dict.fromkeys([*stated, *corrected])
+    return [corrected[name] for name in stated_first if name in corrected]
 
 
 def _is_still_a_file(line: bytes, contents: dict[str, Content]) -> bool:
     """A line of has_prefix is a path, or a placeholder, a mode and a path."""
     text = line.decode("utf-8", "surrogateescape")
     try:
-        name = (shlex.split(text, posix=False) or [""])[-1].strip("\"'")
+        words = shlex.split(text, posix=False)
     except ValueError:
         return True
+    if not words:
+        return True
+    name = words[-1].strip("\"'")
     return name not in contents or isinstance(contents[name], Path)

@@ -18,22 +18,39 @@ from libclash.sources.package import Package
 
 @dataclass(frozen=True)
 class Copy:
+    """A file that holds a runtime."""
+
     path: str
     package: Package | None
     """None outside the prefix."""
     binary: Binary | None
     title: str
+    """What messages call it."""
 
     @classmethod
     def at(cls, scene: Scene, path: str, package: Package | None = None) -> "Copy":
-        """With `package`, that package's own file, even where another's has replaced it."""
-        prefix, platform = scene.prefix, scene.prefix.layout.platform
+        """Return the copy at a path. With `package` it is that package's own, even if another's has replaced it."""
+        prefix = scene.prefix
         package = package or prefix.owners.get(path)
+        binary = None
         if package is None:
-            return cls(path, None, prefix.binary(path) if prefix.file(path) else None, path)
+            if prefix.file(path):
+                binary = prefix.binary(path)
+            return cls(path, None, binary, title=path)
+        platform = prefix.layout.platform
         native = package.store.facts(package.files[path]).native
-        binary = native.slice_for(platform.os, platform.machine) if native else None
-        return cls(path, package, binary, f"{prefix.short(path)} from {package}")
+        if native:
+            binary = native.slice_for(platform.os, platform.machine)
+        return cls(path, package, binary, title=f"{prefix.short(path)} from {package}")
+
+    @property
+    def own_name(self) -> str | None:
+        """Its soname or install name."""
+        return self.binary.name if self.binary else None
+
+    @property
+    def exports(self) -> frozenset[str]:
+        return self.binary.exports.set if self.binary else frozenset()
 
     @property
     def family(self) -> runtimes.Family | None:
@@ -41,7 +58,7 @@ class Copy:
 
     @property
     def is_static(self) -> bool:
-        return runtimes.is_static(self.path, self.binary.name if self.binary else None)
+        return runtimes.is_static(self.path, self.own_name)
 
     @property
     def is_provided(self) -> bool:
@@ -58,6 +75,8 @@ class Copy:
 
 @dataclass(frozen=True)
 class Use:
+    """One binary's request for a copy."""
+
     package: Package
     path: str
     binary: Binary
@@ -65,94 +84,139 @@ class Use:
 
 
 def aliases(scene: Scene, copy: Copy) -> list[str]:
-    """The links in a copy's own package that lead to it."""
-    return [link for link in (copy.package.links if copy.package else ()) if scene.prefix.file(link) == copy.path]
+    """Return the links in a copy's own package that lead to it."""
+    if copy.package is None:
+        return []
+    return [link for link in copy.package.links if scene.prefix.file(link) == copy.path]
 
 
 def uses(scene: Scene, copy: Copy) -> list[Use]:
-    """Every request that is meant for a copy: those that a simulated process made, and those of its own package."""
-    meant: dict[tuple[str, str], bool] = {}
-    for link in (link for process in scene.processes for link in process.links):
-        if link.requester and link.requester.inside and link.image and link.is_answered:
-            key = link.requester.path, link.request
-            meant[key] = meant.get(key, False) or (link.displaced or link.image.path) == copy.path
-    names = {paths.base_name(path).lower() for path in (copy.path, *aliases(scene, copy))}
-    names |= {paths.base_name(copy.binary.name).lower()} if copy.binary and copy.binary.name else set()
-    users = [path for (path, _), is_for_copy in meant.items() if is_for_copy]
-    users += [path for path, _ in copy.package.natives()] if copy.package else []
+    """Return every request for a copy: those that a simulated process made, and those of its own package."""
+    is_for_copy = _simulated_requests(scene, copy)
+    names = _lowercase_names(scene, copy)
+    users = [path for (path, _), is_meant in is_for_copy.items() if is_meant]
+    if copy.package:
+        users += [path for path, _ in copy.package.natives()]
     found = []
-    for path in (path for path in dict.fromkeys(users) if path != copy.path):
-        owner, native = scene.prefix.owners[path], scene.prefix.native(scene.prefix.file(path) or path)
-        for binary in native.slices if native else ():
-            for one in binary.dependencies:
-                if meant.get((path, one.name), owner is copy.package and paths.base_name(one.name).lower() in names):
-                    found.append(Use(owner, path, binary, one))
+    for path in dict.fromkeys(users):
+        if path == copy.path:
+            continue
+        owner = scene.prefix.owners[path]
+        native = scene.prefix.native(scene.prefix.file(path) or path)
+        if native is None:
+            continue
+        for binary in native.slices:
+            for dependency in binary.dependencies:
+                # A request that no simulated process made is judged by its name.
+                names_own_copy = owner is copy.package and paths.base_name(dependency.name).lower() in names
+                if is_for_copy.get((path, dependency.name), names_own_copy):
+                    found.append(Use(owner, path, binary, dependency))
     return found
+
+
+def _simulated_requests(scene: Scene, copy: Copy) -> dict[tuple[str, str], bool]:
+    """Return, for each file and request that was answered, whether any process meant this copy by it."""
+    is_for_copy: dict[tuple[str, str], bool] = {}
+    for process in scene.processes:
+        for link in process.links:
+            if link.requester and link.requester.inside and link.image and link.is_answered:
+                request = (link.requester.path, link.request)
+                meant_path = link.displaced or link.image.path
+                is_for_copy[request] = is_for_copy.get(request, False) or meant_path == copy.path
+    return is_for_copy
+
+
+def _lowercase_names(scene: Scene, copy: Copy) -> set[str]:
+    """Return the file names by which a copy can be asked for."""
+    names = [copy.path, *aliases(scene, copy)]
+    if copy.own_name:
+        names.append(copy.own_name)
+    return {paths.base_name(name).lower() for name in names}
 
 
 def prove(scene: Scene, copy: Copy, survivor: Copy, own_uses: list[Use]) -> frozenset[str]:
     """Refuse unless the survivor can do the copy's work. Return the symbols that are used."""
-    platform, new = scene.prefix.layout.platform, survivor.binary
-    if new is None:
+    if survivor.binary is None:
+        platform = scene.prefix.layout.platform
         raise RefusedError(f"{survivor.title} has no code for the architecture {platform.machine} ({platform})")
     _require_family(copy, survivor)
     _require_system(scene, copy, survivor, own_uses)
-    offered = copy.binary.exports.set if copy.binary else frozenset()
     used: set[str] = set()
-    for user, dependency, symbols in _needs(scene, copy, own_uses, offered):
-        names = frozenset(_name_of(one, copy, survivor, user) for one in symbols)
-        routes.require_fit(user, dependency, names, survivor.title, new)
+    for user, dependency, symbols in _needs(scene, copy, own_uses):
+        names = frozenset(_name_of(symbol, copy, survivor, user) for symbol in symbols)
+        routes.require_fit(user, dependency, names, survivor.title, survivor.binary)
         used |= names
     return frozenset(used)
 
 
 def _name_of(symbol: str, copy: Copy, survivor: Copy, user: str) -> str:
-    """An ordinal means nothing outside its own DLL, so it goes by its name there."""
+    """Return the name of an imported symbol. An ordinal, such as `#7`, means nothing outside its own DLL."""
     if not symbol.startswith("#"):
         return symbol
     names = [name for name, ordinal in copy.ordinals.items() if ordinal == int(symbol[1:])]
     if not names:
         raise RefusedError(f"{user} imports the ordinal {symbol[1:]} of {copy.title}, which has no name to match it by")
-    return max(names, key=survivor.ordinals.__contains__)
+    for name in names:
+        if name in survivor.ordinals:
+            return name
+    return names[0]
 
 
 def renumbering(use: Use, copy: Copy, survivor: Copy) -> tuple[tuple[int, int], ...]:
-    """The imported ordinals that differ in a survivor that has been proved, from old to new."""
-    imported = (symbol for symbol in use.dependency.symbols.set if symbol.startswith("#"))
-    pairs = ((int(one[1:]), survivor.ordinals[_name_of(one, copy, survivor, use.path)]) for one in imported)
-    return tuple(sorted((old, new) for old, new in pairs if old != new))
+    """Return the old and the new number of each imported ordinal that differs in a survivor that has been proved."""
+    changes = []
+    for symbol in use.dependency.symbols.set:
+        if symbol.startswith("#"):
+            old = int(symbol[1:])
+            new = survivor.ordinals[_name_of(symbol, copy, survivor, use.path)]
+            if old != new:
+                changes.append((old, new))
+    return tuple(sorted(changes))
 
 
-def _needs(
-    scene: Scene, copy: Copy, own_uses: list[Use], offered: frozenset[str]
-) -> Iterator[tuple[str, Dependency, frozenset[str]]]:
+def _needs(scene: Scene, copy: Copy, own_uses: list[Use]) -> Iterator[tuple[str, Dependency, frozenset[str]]]:
+    """Yield each user of a copy, with its request and the symbols that it takes."""
     prefix = scene.prefix
     for use in own_uses:
-        if use.binary.machine == prefix.layout.platform.machine:
-            looked_up = use.binary.imports.set
-            taken = looked_up & offered if offered else set(filter(runtimes.OPENMP_ENTRY.match, looked_up))
-            yield prefix.short(use.path), use.dependency, use.dependency.symbols.set | taken
+        if use.binary.machine != prefix.layout.platform.machine:
+            continue
+        taken = _taken_from(copy, use.binary)
+        yield prefix.short(use.path), use.dependency, use.dependency.symbols.set | taken
     # A file can take symbols from the copy without asking for it by name.
-    for image in (image for process in scene.processes for image in process.images):
-        if image.inside and prefix.owners[image.path] is copy.package and image.path != copy.path:
-            for provider, symbols in image.bound.items():
-                if provider.path == copy.path:
-                    yield prefix.short(image.path), Dependency(""), symbols
+    for process in scene.processes:
+        for image in process.images:
+            if image.inside and prefix.owners[image.path] is copy.package and image.path != copy.path:
+                for provider, symbols in image.bound.items():
+                    if provider.path == copy.path:
+                        yield prefix.short(image.path), Dependency(""), symbols
+
+
+def _taken_from(copy: Copy, user: Binary) -> frozenset[str]:
+    """Return the imports of a binary that a copy answers. If the copy cannot be read, their names must tell."""
+    if copy.exports:
+        return user.imports.set & copy.exports
+    return frozenset(filter(runtimes.OPENMP_ENTRY.match, user.imports.set))
 
 
 def _require_family(copy: Copy, survivor: Copy) -> None:
     """LLVM's and Intel's runtimes share their code, and both implement GNU's and Microsoft's entry points."""
-    old, new = copy.family, survivor.family
-    if old and new and old is not new and not (new.exclusive and old.kind is new.kind):
+    old = copy.family
+    new = survivor.family
+    if old is None or new is None or old is new:
+        return
+    can_stand_in = new.exclusive and old.kind is new.kind
+    if not can_stand_in:
         raise RefusedError(f"{survivor.title} is {new.title}, a runtime family that cannot stand in for {old.title}")
 
 
 def _require_system(scene: Scene, copy: Copy, survivor: Copy, own_uses: list[Use]) -> None:
     """The survivor must run on the oldest macOS that each of its new users claims, if the old copy did."""
     platform = scene.prefix.layout.platform
-    needed = survivor.binary.minimum_os if survivor.binary else None
     provider = survivor.package
-    if platform.os is not OS.MACOS or not needed or not provider:
+    if platform.os is not OS.MACOS or provider is None or survivor.binary is None:
+        return
+    needed = survivor.binary.minimum_os
+    if not needed:
         return
     for use in own_uses:
         claims = [use.package.promises.get(platform) or use.binary.minimum_os]

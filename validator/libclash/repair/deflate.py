@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
-_BLOCK, _HISTORY, _LEVEL = 2 << 20, 32 << 10, 3
+_BLOCK_SIZE = 2 << 20
+_HISTORY_SIZE = 32 << 10
+"""How far back deflate can refer."""
+_LEVEL = 3
 _LAST_BLOCK = b"\x03\x00"
 
 
@@ -28,14 +31,20 @@ class Deflated(NamedTuple):
 
 
 def deflate(source: Path, destination: Path) -> Deflated:
-    workers, history, crc, digest = min(8, os.cpu_count() or 1), b"", 0, hashlib.sha256()
+    workers = min(8, os.cpu_count() or 1)
+    history = b""
+    crc = 0
+    digest = hashlib.sha256()
     pending: collections.deque[Future[bytes]] = collections.deque()
     with source.open("rb") as stream, destination.open("wb") as output, ThreadPoolExecutor(workers) as pool:
-        while block := stream.read(_BLOCK):
+        while block := stream.read(_BLOCK_SIZE):
             pending.append(pool.submit(_compress, block, history))
-            crc, history = zlib_ng.crc32(block, crc), block[-_HISTORY:]
+            history = block[-_HISTORY_SIZE:]
+            crc = zlib_ng.crc32(block, crc)
             digest.update(block)
             if len(pending) > 2 * workers:
                 output.write(pending.popleft().result())
-        output.writelines([*(future.result() for future in pending), _LAST_BLOCK])
+        for compressed in pending:
+            output.write(compressed.result())
+        output.write(_LAST_BLOCK)
         return Deflated(destination, stream.tell(), crc, digest.digest())

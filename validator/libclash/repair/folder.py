@@ -10,8 +10,8 @@ from libclash import paths
 from libclash.archives.facts import FileFacts, sha256_of
 from libclash.install_set import Target
 from libclash.repair import metadata
-from libclash.repair.plan import member_name
-from libclash.repair.staging import Link, Staged
+from libclash.repair.plan import Require, member_name
+from libclash.repair.staging import Staged, Symlink
 from libclash.sources import conda
 from libclash.sources.directory_store import DirectoryStore
 from libclash.sources.package import Layout, Package, Source
@@ -19,55 +19,71 @@ from libclash.sources.package import Layout, Package, Source
 
 def update_records(staged: Staged) -> None:
     """Stage the RECORD, METADATA and conda-meta files of the packages that change."""
-    store, contents = staged.store, staged.contents
-
-    def current(member: str) -> bytes:
-        content = contents.get(member)
-        return content.read_bytes() if isinstance(content, Path) else store.read(member)
-
     for package, needs in staged.packages.items():
         if needs and package.manifest.endswith("/RECORD"):
-            fields = paths.join(paths.parent(package.manifest), "METADATA")
-            if fields in package.files:
-                staged.put(fields, metadata.with_requirements(current(fields), needs))
-        for record in (member for member in package.files.values() if member.endswith(".dist-info/RECORD")):
-            if (new := metadata.updated_record(current(record), record, contents)) != current(record):
-                staged.put(record, new)
+            metadata_file = paths.join(paths.parent(package.manifest), "METADATA")
+            if metadata_file in package.files:
+                staged.put(metadata_file, metadata.with_requirements(staged.read(metadata_file), needs))
+        for member in package.files.values():
+            if member.endswith(".dist-info/RECORD"):
+                _update_record(staged, member)
         if package.manifest.startswith("conda-meta/"):
-            document = metadata.with_depends(conda.parse_json(current(package.manifest), package.manifest), needs)
-            listed = conda.list_of(str, document.get("files"))
-            document["files"] = [name for name in listed if contents.get(name.replace("\\", "/"), True)]
-            if isinstance(data := document.get("paths_data"), dict):
-                data["paths"] = metadata.updated_paths(data.get("paths"), contents)
-            staged.put(package.manifest, metadata.json_text(document))
+            _update_conda_meta(staged, package.manifest, needs)
+
+
+def _update_record(staged: Staged, record: str) -> None:
+    old = staged.read(record)
+    new = metadata.updated_record(old, record, staged.contents)
+    if new != old:
+        staged.put(record, new)
+
+
+def _update_conda_meta(staged: Staged, member: str, needs: list[Require]) -> None:
+    document = metadata.with_depends(conda.parse_json(staged.read(member), member), needs)
+    listed = conda.list_of(str, document.get("files"))
+    document["files"] = [name for name in listed if not staged.removes(name.replace("\\", "/"))]
+    paths_data = document.get("paths_data")
+    if isinstance(paths_data, dict):
+        paths_data["paths"] = metadata.updated_paths(paths_data.get("paths"), staged.contents)
+    staged.put(member, metadata.json_text(document))
 
 
 class _StagedStore(DirectoryStore):
+    """Reads a changed member from the scratch folder, and any other from the real one."""
+
     def __init__(self, staged: Staged) -> None:
         assert isinstance(staged.store, DirectoryStore)
         super().__init__(staged.folder)
-        self.path, self._below = staged.store.path, staged.store
-        files = {member: new for member, new in staged.contents.items() if isinstance(new, Path)}
-        self._new = {member: Path(os.path.abspath(new)).as_posix() for member, new in files.items()}
-        changes = [
-            (member, sha256_of(files[member]) if member in files else new) for member, new in staged.contents.items()
-        ]
-        self.fingerprint = hashlib.sha256(ascii((self._below.fingerprint, changes)).encode()).hexdigest()
+        self.path = staged.store.path
+        self._real = staged.store
+        self._scratch_paths: dict[str, str] = {}
+        changes: list[tuple[str, object]] = []
+        for member, content in staged.contents.items():
+            if isinstance(content, Path):
+                self._scratch_paths[member] = Path(os.path.abspath(content)).as_posix()
+                changes.append((member, sha256_of(content)))
+            else:
+                changes.append((member, content))
+        self.fingerprint = hashlib.sha256(ascii((self._real.fingerprint, changes)).encode()).hexdigest()
 
     def facts(self, name: str) -> FileFacts:
-        return super().facts(self._new[name]) if name in self._new else self._below.facts(name)
+        if name in self._scratch_paths:
+            return super().facts(self._scratch_paths[name])
+        return self._real.facts(name)
 
     def chunks(self, name: str) -> Iterator[bytes]:
-        return self._below.chunks(self._new.get(name, name))
+        return self._real.chunks(self._scratch_paths.get(name, name))
 
     def identity(self, name: str) -> tuple[int, int]:
-        return self._below.identity(self._new.get(name, name))
+        return self._real.identity(self._scratch_paths.get(name, name))
 
     def save(self) -> None:
         """Nothing about a scratch folder is worth remembering."""
 
 
 class Preview(Source):
+    """A folder as it will be once the staged changes are made."""
+
     def __init__(self, source: Source, staged: Staged) -> None:
         self.path = source.path
         self.promises = source.promises
@@ -85,17 +101,24 @@ class Preview(Source):
         return [self._changed(package) for package in self._source.packages(layout)]
 
     def _changed(self, package: Package) -> Package:
-        files, links, recorded = dict(package.files), dict(package.links), dict(package.recorded or {})
+        files = dict(package.files)
+        links = dict(package.links)
+        recorded = dict(package.recorded or {})
         for path in (*package.files, *package.links):
-            if (member := member_name(package, path)) not in self._contents:
+            member = member_name(package, path)
+            if member not in self._contents:
                 continue
-            if isinstance(content := self._contents[member], Path):
+            content = self._contents[member]
+            if isinstance(content, Path):
                 if recorded.get(path) is not None:
                     recorded[path] = self._store.facts(member).sha256
                 continue
             for table in (files, links, recorded):
                 table.pop(path, None)
-            if isinstance(content, Link):
-                links[path], recorded[path] = content.target, None
-        known = None if package.recorded is None else recorded
-        return dataclasses.replace(package, store=self._store, files=files, links=links, recorded=known)
+            if isinstance(content, Symlink):
+                links[path] = content.target
+                recorded[path] = None
+        changed = dataclasses.replace(package, store=self._store, files=files, links=links)
+        if package.recorded is None:
+            return changed
+        return dataclasses.replace(changed, recorded=recorded)

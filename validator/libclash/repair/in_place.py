@@ -22,6 +22,7 @@ def folders_of(request: Request) -> list[Path]:
 
 
 def folders_needed_by(flag: str, request: Request) -> list[Path]:
+    """Return the folders of a request, for a flag that makes no sense without one."""
     for target in request.targets:
         if not target.exists() and "*" not in target.name:
             raise TargetError(f"{target} does not exist")
@@ -44,7 +45,8 @@ def _places_by_environment(folders: list[Path]) -> dict[Path, list[Path]]:
     first_names: dict[Path, Path] = {}
     found: dict[Path, list[Path]] = {}
     for folder in folders:
-        known = found.setdefault(first_names.setdefault(places.top_of(folder), folder), [])
+        first_name = first_names.setdefault(places.top_of(folder), folder)
+        known = found.setdefault(first_name, [])
         known += [place for place in places.with_records(folder) if place not in known]
     return found
 
@@ -63,7 +65,7 @@ def finish_interrupted(folders: list[Path]) -> list[Repair]:
 
 
 def undo(folders: list[Path], *, dry_run: bool) -> tuple[list[Repair], list[Skipped]]:
-    """Return an undo for each environment that has a record, and for each other, where it was looked for."""
+    """Undo each environment's repairs. One that has no record is skipped, with the places that were searched."""
     repairs = []
     skipped = []
     for folder, roots in _places_by_environment(folders).items():

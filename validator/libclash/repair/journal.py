@@ -20,18 +20,26 @@ from libclash.archives.facts import sha256_of
 from libclash.errors import TargetError
 from libclash.files import copy, flush, replacing
 from libclash.repair.plan import RefusedError
-from libclash.repair.staging import Content, Link
+from libclash.repair.staging import Content, Symlink
 from libclash.sources.directory_store import LOCK_FILE, UNDO_FOLDER
 
 _VERSION = 1
-_APPLYING, _APPLIED, _UNDOING = "applying.json", "applied.json", "undoing.json"
+_APPLYING = "applying.json"
+_APPLIED = "applied.json"
+_UNDOING = "undoing.json"
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     path: str
     before: str | None
     """What `_state` says of the file."""
     after: str | None
+
+
+class _Record(NamedTuple):
+    changes: list[FileChange]
+    keep: bool
+    """Whether the run stays, for an undo."""
 
 
 @contextlib.contextmanager
@@ -52,34 +60,48 @@ def exclusive(root: Path) -> Iterator[None]:
 
 
 def _state(path: Path) -> str | None:
+    """Return what is at a path, as a journal writes it: a link's target, a file's hash, or None."""
     if path.is_symlink():
         return "link:" + os.readlink(path)
-    return "sha256:" + sha256_of(path) if path.is_file() else None
+    if path.is_file():
+        return "sha256:" + sha256_of(path)
+    return None
 
 
 def _runs(root: Path) -> list[Path]:
-    runs = (root / UNDO_FOLDER).iterdir() if (root / UNDO_FOLDER).is_dir() else ()
-    return sorted((run for run in runs if run.name.isdecimal()), key=lambda run: int(run.name))
+    """Return the folder of each run, oldest first."""
+    folder = root / UNDO_FOLDER
+    if not folder.is_dir():
+        return []
+    runs = [run for run in folder.iterdir() if run.name.isdecimal()]
+    return sorted(runs, key=lambda run: int(run.name))
 
 
 def _journal(run: Path) -> Path | None:
-    return next((run / name for name in (_APPLYING, _APPLIED, _UNDOING) if (run / name).exists()), None)
+    """Return a run's journal. A run that has none has changed nothing."""
+    for name in (_APPLYING, _APPLIED, _UNDOING):
+        if (run / name).exists():
+            return run / name
+    return None
 
 
-def _read(journal: Path) -> tuple[list[Change], bool]:
-    """The changes, and whether the run is to be kept for an undo."""
+def _read(journal: Path) -> _Record:
     try:
         document = json.loads(journal.read_bytes())
         if document["version"] != _VERSION:
             raise TargetError(f"{journal} has version {document['version']}, which this libclash cannot read")
-        changes = [Change(**one) for one in document["changes"]]
-        return [one._replace(path=paths.member_name(journal, one.path)) for one in changes], document["keep"]
+        changes = []
+        for fields in document["changes"]:
+            change = FileChange(**fields)
+            changes.append(change._replace(path=paths.member_name(journal, change.path)))
+        return _Record(changes, document["keep"])
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise TargetError(f"the undo record {journal} is damaged ({error})") from error
 
 
 def _discard(run: Path) -> None:
-    if journal := _journal(run):
+    journal = _journal(run)
+    if journal:
         journal.unlink()
     shutil.rmtree(run)
     with contextlib.suppress(OSError):
@@ -87,8 +109,9 @@ def _discard(run: Path) -> None:
 
 
 def apply(root: Path, contents: Mapping[str, Content], *, keep: bool) -> None:
-    """Without `keep`, no record is left once every file is in place."""
-    run = root / UNDO_FOLDER / str(max((int(one.name) for one in _runs(root)), default=0) + 1)
+    """Make the changes as one run. Without `keep`, no record is left once every file is in place."""
+    last_number = max((int(earlier.name) for earlier in _runs(root)), default=0)
+    run = root / UNDO_FOLDER / str(last_number + 1)
     run.mkdir(parents=True)
     # Users are redirected before their library goes, so that the folder works at every moment.
     ordered = sorted(contents.items(), key=lambda item: not isinstance(item[1], Path))
@@ -103,8 +126,11 @@ def apply(root: Path, contents: Mapping[str, Content], *, keep: bool) -> None:
     _finish(root, run)
 
 
-def _prepare(root: Path, name: str, content: Content, run: Path, index: int) -> Change:
-    file, old, new = root / name, run / f"old-{index}", run / f"new-{index}"
+def _prepare(root: Path, name: str, content: Content, run: Path, index: int) -> FileChange:
+    """Put the old and the new form of one file into the run's folder."""
+    file = root / name
+    old = run / f"old-{index}"
+    new = run / f"new-{index}"
     if not os.access(file.parent, os.W_OK):
         raise TargetError(f"cannot change {file}: its folder is not writable")
     if file.is_symlink():
@@ -114,16 +140,16 @@ def _prepare(root: Path, name: str, content: Content, run: Path, index: int) -> 
             os.link(file, old)
         except OSError:
             copy(file, old)
-    if isinstance(content, Link):
+    if isinstance(content, Symlink):
         new.symlink_to(content.target)
     elif content:
         shutil.move(content, new, copy_function=copy)
         flush(new)
         shutil.copymode(file, new)
-    return Change(name, _state(old), _state(new))
+    return FileChange(name, _state(old), _state(new))
 
 
-def _require_known_states(root: Path, changes: list[Change], job: str) -> None:
+def _require_known_states(root: Path, changes: list[FileChange], job: str) -> None:
     for change in changes:
         if _state(root / change.path) not in (change.before, change.after):
             raise RefusedError(
@@ -133,13 +159,14 @@ def _require_known_states(root: Path, changes: list[Change], job: str) -> None:
 
 
 def _finish(root: Path, run: Path) -> None:
-    changes, keep = _read(run / _APPLYING)
-    for index, change in enumerate(changes):
+    record = _read(run / _APPLYING)
+    for index, change in enumerate(record.changes):
+        new = run / f"new-{index}"
         if change.after is None:
             (root / change.path).unlink(missing_ok=True)
-        elif os.path.lexists(new := run / f"new-{index}"):
+        elif os.path.lexists(new):
             os.replace(new, root / change.path)
-    if keep:
+    if record.keep:
         os.replace(run / _APPLYING, run / _APPLIED)
     else:
         _discard(run)
@@ -155,7 +182,7 @@ def recover(root: Path) -> list[str]:
         elif journal.name == _UNDOING:
             _undo_run(root, journal)
         elif journal.name == _APPLYING:
-            changes, _ = _read(journal)
+            changes = _read(journal).changes
             _require_known_states(root, changes, "finishing the interrupted repair")
             _finish(root, run)
             finished += [change.path for change in changes]
@@ -165,14 +192,15 @@ def recover(root: Path) -> list[str]:
 
 
 def recorded(root: Path) -> list[str]:
-    """The files that an undo would restore."""
+    """Return the files that an undo would restore."""
     journals = filter(None, map(_journal, _runs(root)))
-    return list(dict.fromkeys(change.path for journal in journals for change in _read(journal)[0]))
+    return list(dict.fromkeys(change.path for journal in journals for change in _read(journal).changes))
 
 
 def undo(*roots: Path) -> None:
     """Undo every run that is recorded in the folders of one environment, the last first."""
-    while last_runs := [_runs(root)[-1] for root in roots if _runs(root)]:
+    while any(map(_runs, roots)):
+        last_runs = [runs[-1] for runs in map(_runs, roots) if runs]
         # Runs in different folders can have changed one file. Only the later of them finds it as it left it.
         run = next(filter(_is_as_left, last_runs), last_runs[0])
         journal = _journal(run)
@@ -186,12 +214,12 @@ def undo(*roots: Path) -> None:
 
 
 def _is_as_left(run: Path) -> bool:
+    """Return whether no file of a run has changed since."""
     journal = _journal(run)
     if journal is None:
         return True
     was_cut_short = journal.name != _APPLIED
-    changes, _ = _read(journal)
-    for change in changes:
+    for change in _read(journal).changes:
         state = _state(run.parent.parent / change.path)
         if state != change.after and not (was_cut_short and state == change.before):
             return False
@@ -199,9 +227,13 @@ def _is_as_left(run: Path) -> bool:
 
 
 def _undo_run(root: Path, journal: Path) -> None:
-    run, (changes, _) = journal.parent, _read(journal)
+    run = journal.parent
+    changes = _read(journal).changes
     _require_known_states(root, changes, "an undo")
-    pending = {run / f"old-{i}": one for i, one in enumerate(changes) if _state(root / one.path) != one.before}
+    pending = {}
+    for index, change in enumerate(changes):
+        if _state(root / change.path) != change.before:
+            pending[run / f"old-{index}"] = change
     for old, change in pending.items():
         if _state(old) != change.before:
             raise RefusedError(f"the saved copy of {change.path} is missing or damaged. Reinstall its package")

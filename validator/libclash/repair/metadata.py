@@ -12,7 +12,7 @@ from typing import Any
 from libclash import paths
 from libclash.archives.facts import sha256_of
 from libclash.repair.plan import Require
-from libclash.repair.staging import Content, Link
+from libclash.repair.staging import Content, Symlink
 from libclash.sources import conda
 from libclash.sources.python_metadata import record_hash
 
@@ -22,28 +22,35 @@ _END_OF_HEADERS = re.compile(r"\r?\n\r?\n|(\r?\n)?\Z")
 
 
 def local_version(version: str) -> str:
-    """An index refuses a local version, and `==2.3.1` still matches it."""
-    if LOCAL_LABEL in version.partition("+")[2].split("."):
+    """Return the version with our local label. An index refuses that, and `==2.3.1` still matches it."""
+    if "+" not in version:
+        return f"{version}+{LOCAL_LABEL}"
+    labels = version.partition("+")[2].split(".")
+    if LOCAL_LABEL in labels:
         return version
-    return f"{version}{'.' if '+' in version else '+'}{LOCAL_LABEL}"
+    return f"{version}.{LOCAL_LABEL}"
 
 
 def with_requirements(metadata: bytes, needs: Iterable[Require], version: str | None = None) -> bytes:
-    """With `version`, the distribution also takes that version and is marked as not for upload."""
+    """Return METADATA with the new needs. With `version`, it takes that version and is marked as not for upload."""
     text = metadata.decode("utf-8", "surrogateescape")
     end = next(_END_OF_HEADERS.finditer(text)).start()
-    headers, newline = text[:end], "\r\n" if "\r\n" in text[: end + 2] else "\n"
-    lines = [
-        f"Requires-External: {need.name} (>={need.version})"
-        if need.from_conda
-        else f"Requires-Dist: {need.name}=={need.version.partition('+')[0]}"
-        for need in needs
-    ]
+    headers = text[:end]
+    description = text[end:]
+    newline = "\r\n" if "\r\n" in text[: end + 2] else "\n"
+    lines = [_requirement_line(need) for need in needs]
     if version:
         headers = re.sub(r"(?im)^Version:[^\r\n]*", lambda _: f"Version: {version}", headers, count=1)
         lines.append(_PRIVATE)
     added = "".join(newline + line for line in dict.fromkeys(lines) if line not in headers.splitlines())
-    return (headers + added + (text[end:] or newline)).encode("utf-8", "surrogateescape")
+    return (headers + added + (description or newline)).encode("utf-8", "surrogateescape")
+
+
+def _requirement_line(need: Require) -> str:
+    if need.from_conda:
+        return f"Requires-External: {need.name} (>={need.version})"
+    public_version = need.version.partition("+")[0]
+    return f"Requires-Dist: {need.name}=={public_version}"
 
 
 def record_row(name: str, file: Path) -> list[str]:
@@ -58,16 +65,26 @@ def record_text(rows: Iterable[list[str]], newline: str = "\n") -> bytes:
 
 def updated_record(data: bytes, record: str, contents: Mapping[str, Content]) -> bytes:
     """Change the rows of an installed RECORD, found at the path `record`, and leave the other rows as they are."""
-    site, lines = paths.parent(paths.parent(record)), []
+    site = paths.parent(paths.parent(record))
+    lines = []
     for line in data.splitlines(keepends=True):
-        name = (next(csv.reader([line.decode("utf-8", "surrogateescape")]), None) or [""])[0]
+        name = _first_field(line)
         path = posixpath.normpath(paths.join(site, name.replace("\\", "/")))
         if path not in contents or path == record:
             lines.append(line)
-        elif content := contents[path]:
-            row = [name, "", ""] if isinstance(content, Link) else record_row(name, content)
-            lines.append(record_text([row], "\r\n" if line.endswith(b"\r\n") else "\n"))
+            continue
+        content = contents[path]
+        newline = "\r\n" if line.endswith(b"\r\n") else "\n"
+        if isinstance(content, Symlink):
+            lines.append(record_text([[name, "", ""]], newline))
+        elif content is not None:
+            lines.append(record_text([record_row(name, content)], newline))
     return b"".join(lines)
+
+
+def _first_field(line: bytes) -> str:
+    fields = next(csv.reader([line.decode("utf-8", "surrogateescape")]), None)
+    return fields[0] if fields else ""
 
 
 def updated_paths(entries: object, contents: Mapping[str, Content]) -> list[dict[str, Any]]:
@@ -77,18 +94,21 @@ def updated_paths(entries: object, contents: Mapping[str, Content]) -> list[dict
         path = str(entry.get("_path"))
         if path not in contents:
             updated.append(entry)
-        elif isinstance(content := contents[path], Link):
+            continue
+        content = contents[path]
+        if isinstance(content, Symlink):
             updated.append({"_path": path, "path_type": "softlink"})
-        elif content:
+        elif content is not None:
             hashes = {key: sha256_of(content) for key in ("sha256", "sha256_in_prefix") if key in entry}
             updated.append(entry | hashes | {"size_in_bytes": content.stat().st_size})
     return updated
 
 
 def with_depends(record: dict[str, Any], needs: Iterable[Require]) -> dict[str, Any]:
-    """A dependency that is already there stays, beside the new lower bound: conda applies both."""
+    """Return a conda record with the new needs. An old spec of the same name stays: conda applies both."""
     specs = [f"{need.name} >={need.version}" for need in needs if need.from_conda]
-    return record | {"depends": list(dict.fromkeys([*conda.list_of(str, record.get("depends")), *specs]))}
+    depends = conda.list_of(str, record.get("depends")) + specs
+    return record | {"depends": list(dict.fromkeys(depends))}
 
 
 def json_text(document: dict[str, Any]) -> bytes:

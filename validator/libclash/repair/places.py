@@ -38,13 +38,13 @@ def _site_folders(top: Path) -> Iterator[Path]:
 
 
 def for_lock(folder: Path) -> Path:
-    """A user can own site-packages but not the top, as in /usr/local. Nobody with those rights can lock the top."""
+    """Return the folder to lock: the top, unless the user may write only below it, as can be in /usr/local."""
     top = top_of(folder)
     return top if os.access(top, os.W_OK) else folder.resolve()
 
 
 def for_new_record(folder: Path) -> Path:
-    """Files are put in place by renaming, so a folder that is a file system of its own keeps its own record."""
+    """Return the folder for a new undo record. Files move by renaming, so it must be on the same file system."""
     top = for_lock(folder)
     return top if top.stat().st_dev == folder.stat().st_dev else folder.resolve()
 

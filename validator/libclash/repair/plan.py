@@ -72,7 +72,7 @@ class ClearExecutableStack(Action):
 
 
 @dataclass(frozen=True)
-class AddDllDirectory(Action):
+class InsertDllDirectoryCall(Action):
     wording = "in {path}, call os.add_dll_directory for {route}"
     route: str
 
@@ -99,8 +99,12 @@ class RenewRecord(Action):
 
 
 def member_name(package: Package, path: str) -> str:
-    """The name of a file or a link in its package's archive or folder."""
-    return package.files.get(path) or (path.partition("/")[2] if package.form is Form.LOOSE else path)
+    """Return the name that a file or a link has in its package's archive or folder."""
+    if path in package.files:
+        return package.files[path]
+    if package.form is Form.LOOSE:
+        return path.partition("/")[2]
+    return path
 
 
 @dataclass(frozen=True)
@@ -138,7 +142,7 @@ class Case:
     """The names of the packages whose copy of a library must stay."""
 
     def own_files(self) -> Iterator[tuple[Package, str]]:
-        """The files of the finding that may be changed."""
+        """Yield the files of the finding that may be changed, each with its package."""
         for path in self.finding.files:
             owner = self.scene.prefix.owners.get(path)
             if owner and path in owner.files and self.may_change(owner):

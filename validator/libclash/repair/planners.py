@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from libclash import paths
-from libclash.binaries.model import Binary
+from libclash.binaries.model import Binary, Native
 from libclash.loaders.process import Image, Link
 from libclash.platforms import OS
 from libclash.repair import plan, routes, unbundle
@@ -13,61 +13,91 @@ from libclash.sources.package import Form, Package
 from libclash.sources.prefix import Prefix
 
 
+def _one_plan(steps: list[Step], proof: str) -> list[Plan]:
+    """Return the steps as the only plan, or no plan if there are none."""
+    if not steps:
+        return []
+    return [Plan(tuple(dict.fromkeys(steps)), proof)]
+
+
 def _each_file(action: Action, proof: str) -> Planner:
+    """Return a planner that does one thing to each file of a finding."""
+
     def planner(case: Case) -> list[Plan]:
-        steps = tuple(Step(owner, path, action) for owner, path in case.own_files())
-        return [Plan(steps, proof)] if steps else []
+        steps = [Step(owner, path, action) for owner, path in case.own_files()]
+        return _one_plan(steps, proof)
 
     return planner
 
 
-def _record(case: Case) -> list[Plan]:
+def _renew_record(case: Case) -> list[Plan]:
     """Only in a package file. In an environment the record is the evidence of damage, and a reinstall is the mend."""
-    named = (one for one in case.scene.prefix.packages if one.name == case.finding.packages[0])
-    packages = [one for one in named if one.form in (Form.WHEEL, Form.CONDA) and case.may_change(one)]
-    return [Plan((Step(one, "", plan.RenewRecord()),), "No other file changes.") for one in packages]
+    plans = []
+    for package in case.scene.prefix.packages:
+        is_archive = package.form in (Form.WHEEL, Form.CONDA)
+        if package.name == case.finding.packages[0] and is_archive and case.may_change(package):
+            plans.append(Plan((Step(package, "", plan.RenewRecord()),), "No other file changes."))
+    return plans
 
 
-def _hidden_by_runpath(case: Case) -> list[Plan]:
-    """Python's own DT_RPATH leads to a conda prefix's lib folder, for every file that has no DT_RUNPATH."""
-    prefix, (winner, displaced, *_) = case.scene.prefix, case.finding.files
+def _drop_runpaths(case: Case) -> list[Plan]:
+    """Plan for a system library that wins over the prefix's own, because the file that asks has a DT_RUNPATH.
+
+    Python's own DT_RPATH leads to a conda prefix's lib folder, but only for files that have no DT_RUNPATH.
+    """
+    prefix = case.scene.prefix
     layout = prefix.layout
-    in_prefix = layout.conda and paths.parent(displaced) == layout.library_folder
-    if layout.platform.os is not OS.LINUX or not in_prefix or winner in prefix.owners:
+    winner, displaced, *_ = case.finding.files
+    is_in_library_folder = layout.conda and paths.parent(displaced) == layout.library_folder
+    if layout.platform.os is not OS.LINUX or not is_in_library_folder or winner in prefix.owners:
         return []
-    links = (link for process in case.scene.processes for link in process.links)
-    asking = {
-        (prefix.owners[link.requester.path], link.request): None
-        for link in links
-        if link.image and link.image.path == winner and link.requester and link.requester.inside and not link.displaced
-    }
-    # Any of a package's files can be the first that a program loads.
-    steps = [
-        Step(package, path, plan.RunpathToRpath())
-        for package, request in asking
-        if case.may_change(package)
-        for path, native in package.natives()
-        if any(one.runpaths is not None and request in (k.name for k in one.dependencies) for one in native.slices)
-    ]
+    steps = []
+    for package, request in _requests_answered_by(case, winner):
+        if not case.may_change(package):
+            continue
+        # Any of a package's files can be the first that a program loads.
+        for path, native in package.natives():
+            if _asks_with_runpath(native, request):
+                steps.append(Step(package, path, plan.RunpathToRpath()))
     proof = f"The same folders are searched first, and then the prefix's, which holds {prefix.describe(displaced)}."
-    return [Plan(tuple(dict.fromkeys(steps)), proof)] if steps else []
+    return _one_plan(steps, proof)
 
 
-def _unreachable(case: Case) -> list[Plan]:
-    """Only if the package itself holds every library that the finding is about."""
-    prefix, steps, found = case.scene.prefix, list[Step](), []
+def _requests_answered_by(case: Case, path: str) -> list[tuple[Package, str]]:
+    """Return each package, with its request, whose own search led to a file."""
+    requests = []
+    for process in case.scene.processes:
+        for link in process.links:
+            is_found_there = link.image and link.image.path == path and not link.displaced
+            if is_found_there and link.requester and link.requester.inside:
+                requests.append((case.scene.prefix.owners[link.requester.path], link.request))
+    return list(dict.fromkeys(requests))
+
+
+def _asks_with_runpath(native: Native, request: str) -> bool:
+    for binary in native.slices:
+        if binary.runpaths is not None and any(dependency.name == request for dependency in binary.dependencies):
+            return True
+    return False
+
+
+def _reach_own_libraries(case: Case) -> list[Plan]:
+    """Plan for missing libraries, if the package itself holds every one of them."""
+    prefix = case.scene.prefix
+    steps: list[Step] = []
+    found = []
     for user, link in _unanswered(case):
         package = prefix.owners[user.path]
         held = _only_copy(prefix, package, link.request)
         if held is None or user.binary is None or not case.may_change(package):
             return []
         path, library = held
-        if not any(one.reexported for one in library.dependencies):
+        if not any(dependency.reexported for dependency in library.dependencies):
             symbols = link.dependency.symbols.set
             routes.require_fit(prefix.short(user.path), link.dependency, symbols, prefix.describe(path), library)
         steps += routes.reach(prefix, package, user.path, link.request, path)
         found.append(prefix.short(path))
-    return [Plan(tuple(dict.fromkeys(steps)), f"The package itself holds {listing(found)}.")] if steps else []
+    return _one_plan(steps, f"The package itself holds {listing(found)}.")
 
 
 def _unanswered(case: Case) -> Iterator[tuple[Image, Link]]:
@@ -77,22 +107,35 @@ def _unanswered(case: Case) -> Iterator[tuple[Image, Link]]:
 
 
 def _only_copy(prefix: Prefix, package: Package, request: str) -> tuple[str, Binary] | None:
-    fold = str.lower if prefix.layout.platform.os is OS.WINDOWS else str
-    name, builds = fold(paths.base_name(request)), dict[bytes, tuple[str, Binary]]()
+    """Return the package's library of the name that is asked for, unless it has none or several that differ."""
+    by_hash: dict[bytes, tuple[str, Binary]] = {}
     for path in (*package.files, *package.links):
-        real = prefix.file(path) if fold(paths.base_name(path)) == name else None
-        if real and (binary := prefix.binary(real)):
-            builds.setdefault(prefix.facts(real).sha256, (path, binary))
-    return next(iter(builds.values())) if len(builds) == 1 else None
+        if not _has_same_name(prefix, path, request):
+            continue
+        real_path = prefix.file(path)
+        if not real_path:
+            continue
+        binary = prefix.binary(real_path)
+        if binary:
+            by_hash.setdefault(prefix.facts(real_path).sha256, (path, binary))
+    if len(by_hash) != 1:
+        return None
+    return next(iter(by_hash.values()))
+
+
+def _has_same_name(prefix: Prefix, path: str, request: str) -> bool:
+    if prefix.layout.platform.os is OS.WINDOWS:
+        return paths.base_name(path).lower() == paths.base_name(request).lower()
+    return paths.base_name(path) == paths.base_name(request)
 
 
 PLANNERS: dict[str, Planner] = {
     "duplicate-runtime": unbundle.duplicate,
     "bundled-runtime": unbundle.bundled,
-    "shadowed-library": _hidden_by_runpath,
-    "missing-library": _unreachable,
+    "shadowed-library": _drop_runpaths,
+    "missing-library": _reach_own_libraries,
     "code-signature": _each_file(plan.Sign(), "An ad-hoc signature holds only the hashes of the file's own pages."),
     "duplicate-rpath": _each_file(plan.DropRepeatedRpaths(), "The same folders are searched, in the same order."),
     "executable-stack": _each_file(plan.ClearExecutableStack(), "The code builds no trampoline on the stack."),
-    "broken-record": _record,
+    "broken-record": _renew_record,
 }

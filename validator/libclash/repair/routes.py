@@ -6,47 +6,53 @@ from collections.abc import Iterator
 from libclash import paths
 from libclash.binaries.model import Binary, Dependency
 from libclash.platforms import OS, dotted
-from libclash.repair.plan import AddDllDirectory, AddRpath, Redirect, RefusedError, Step
+from libclash.repair.plan import AddRpath, InsertDllDirectoryCall, Redirect, RefusedError, Step
 from libclash.rules.scene import listing
 from libclash.sources.package import Package
 from libclash.sources.prefix import Prefix
 
 
 def route(file: str, target: str) -> str:
-    """The way from a file's folder to a target."""
+    """Return the way from a file's folder to a target."""
     return posixpath.relpath("/" + target, "/" + paths.parent(file))
 
 
-def _from(origin: str, file: str, target: str) -> str:
+def _route_from(origin: str, file: str, target: str) -> str:
+    """Return the route as a loader takes it. `origin` is the loader's word for the file's folder."""
     return f"{origin}/{route(file, target)}".removesuffix("/.")
 
 
 def reach(prefix: Prefix, package: Package, user: str, request: str, library: str) -> Iterator[Step]:
-    """`library` is the path to be opened: its base name becomes the request."""
-    layout, folder, name = prefix.layout, paths.parent(library), paths.base_name(library)
+    """Yield the steps that make the file `user` open the path `library` where it now asks for `request`."""
+    layout = prefix.layout
+    folder = paths.parent(library)
+    name = paths.base_name(library)
     in_conda_folder = layout.conda and folder == layout.library_folder
     if layout.platform.os is OS.WINDOWS:
         if request.lower() != name.lower():
             yield Step(package, user, Redirect(request, name))
         if not in_conda_folder and folder != paths.parent(user):
             module = _first_module(prefix, package, user)
-            yield Step(package, module, AddDllDirectory(route(module, folder)))
+            yield Step(package, module, InsertDllDirectoryCall(route(module, folder)))
         return
-    rpath: str | None
+    rpath = None
     if layout.platform.os is OS.LINUX:
-        new, rpath = name, _from("$ORIGIN", user, folder)
+        new_request = name
+        rpath = _route_from("$ORIGIN", user, folder)
     elif in_conda_folder:
-        new, rpath = f"@rpath/{name}", _from("@loader_path", user, folder)
-    else:  # No earlier rpath and no loaded image can answer this in its place.
-        new, rpath = _from("@loader_path", user, library), None
-    if new != request:
-        yield Step(package, user, Redirect(request, new))
+        new_request = f"@rpath/{name}"
+        rpath = _route_from("@loader_path", user, folder)
+    else:
+        # No earlier rpath and no loaded image can answer this in its place.
+        new_request = _route_from("@loader_path", user, library)
+    if new_request != request:
+        yield Step(package, user, Redirect(request, new_request))
     if rpath:
         yield Step(package, user, AddRpath(rpath))
 
 
 def _first_module(prefix: Prefix, package: Package, user: str) -> str:
-    """The `__init__.py` that runs before a file is loaded. For a folder of vendored DLLs, the package's only one."""
+    """Return the `__init__.py` that runs before a file is loaded: the highest above it, or the package's only one."""
     site = prefix.layout.site_packages
     modules = [path for path in package.files if path.endswith("/__init__.py") and paths.is_within(path, site)]
     above = [module for module in modules if paths.is_within(user, paths.parent(module))]
@@ -64,8 +70,9 @@ def require_fit(user: str, dependency: Dependency, symbols: frozenset[str], titl
     lacking = [name for name in symbols - library.exports.set if name.partition("@")[0] not in unversioned]
     if lacking:
         raise RefusedError(f"{title} lacks the symbols {listing(sorted(lacking))}, which {user} uses")
-    if versions := [version for version in dependency.versions if version not in library.versions]:
-        raise RefusedError(f"{title} lacks the symbol versions {listing(versions)}, which {user} needs")
+    lacking_versions = [version for version in dependency.versions if version not in library.versions]
+    if lacking_versions:
+        raise RefusedError(f"{title} lacks the symbol versions {listing(lacking_versions)}, which {user} needs")
     if library.compatibility < dependency.compatibility:
         raise RefusedError(
             f"{title} has compatibility version {dotted(library.compatibility)}, "

@@ -65,8 +65,9 @@ def _answer(objections: list[Objection], batch: list[Job]) -> set[Job]:
     if not accusations:
         accusations.append((objections[0].why, batch))
     refused: set[Job] = set()
-    for why, (job, *others) in accusations:
-        if not others and job not in refused:
+    for why, suspects in accusations:
+        job = suspects[0]
+        if len(suspects) == 1 and job not in refused:
             job.refusals.append(why)
             refused.add(job)
     waiting: set[Job] = set()

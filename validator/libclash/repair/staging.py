@@ -17,12 +17,13 @@ from libclash.sources.package import Package
 from libclash.sources.store import Store
 
 
-class Link(NamedTuple):
+class Symlink(NamedTuple):
     target: str
 
 
-Content = Path | Link | None
+Content = Path | Symlink | None
 """The file that holds a member's new bytes, the link that replaces it, or None when it goes."""
+_MemberActions = dict[str, list[Action]]
 
 
 class UnfitFilesError(Exception):
@@ -49,7 +50,7 @@ class Staged:
         return list(dict.fromkeys(need for needs in self.packages.values() for need in needs))
 
     def place(self, member: str) -> Path:
-        """A new path that ends with the member's own name, which a new signature takes as its identifier."""
+        """Return a new scratch path. It ends with the member's own name, which a new signature takes as its id."""
         self._places_made += 1
         folder = self.folder / str(self._places_made)
         folder.mkdir()
@@ -60,21 +61,41 @@ class Staged:
         _save(path, [data])
         self.contents[member] = path
 
+    def read(self, member: str) -> bytes:
+        """Return a member's bytes, with the changes so far."""
+        content = self.contents.get(member)
+        if isinstance(content, Path):
+            return content.read_bytes()
+        return self.store.read(member)
+
+    def removes(self, member: str) -> bool:
+        return member in self.contents and self.contents[member] is None
+
 
 def stage(steps: Iterable[Step], scratch: Path, *, drop_certificates: bool) -> dict[Path, Staged]:
-    """Steps from several groups meet here: a file that is in two of them gets the changes of both, once."""
+    """Return the changes to each archive or folder. A file that is in two groups gets the changes of both, once."""
     staged: dict[Path, Staged] = {}
-    actions: dict[Path, dict[str, dict[Action, None]]] = {}
+    actions: dict[Path, _MemberActions] = {}
     for step in steps:
         origin = step.package.origin
         if origin not in staged:
-            staged[origin], actions[origin] = Staged(step.package.store, scratch / str(len(staged))), {}
-            staged[origin].folder.mkdir()
+            folder = scratch / str(len(staged))
+            folder.mkdir()
+            staged[origin] = Staged(step.package.store, folder)
+            actions[origin] = {}
         needs = staged[origin].packages.setdefault(step.package, [])
         if isinstance(step.action, Require):
             needs.append(step.action)
         elif step.path:
-            actions[origin].setdefault(step.member, {})[step.action] = None
+            known = actions[origin].setdefault(step.member, [])
+            if step.action not in known:
+                known.append(step.action)
+    _edit_files(staged, actions, drop_certificates=drop_certificates)
+    return staged
+
+
+def _edit_files(staged: dict[Path, Staged], actions: dict[Path, _MemberActions], *, drop_certificates: bool) -> None:
+    """Carry out the actions on scratch copies. The error names every file that cannot take its own."""
     reasons = {}
     binaries: dict[Path, Edits] = {}
     member_in: dict[Path, tuple[Path, str]] = {}
@@ -92,29 +113,35 @@ def stage(steps: Iterable[Step], scratch: Path, *, drop_certificates: bool) -> d
     reasons |= {member_in[file]: why for file, why in rewrite(binaries).items()}
     if reasons:
         raise UnfitFilesError(reasons)
-    return staged
 
 
-def _extract(target: Staged, actions: dict[str, dict[Action, None]]) -> dict[str, Path]:
+def _extract(target: Staged, actions: _MemberActions) -> dict[str, Path]:
+    """Stage the links and removals. Return a scratch copy of each member that is to be edited."""
     files = {}
-    for member, own in actions.items():
-        if link := next((action for action in own if isinstance(action, plan.LinkTo)), None):
-            target.contents[member] = Link(link.target)
-        elif plan.Remove() in own:
+    for member, own_actions in actions.items():
+        links = [action for action in own_actions if isinstance(action, plan.LinkTo)]
+        if links:
+            target.contents[member] = Symlink(links[0].target)
+        elif plan.Remove() in own_actions:
             target.contents[member] = None
         else:
-            target.contents[member] = files[member] = target.place(member)
+            files[member] = target.place(member)
+            target.contents[member] = files[member]
     extract(target.store, files)
     return files
 
 
 def extract(store: Store, files: dict[str, Path]) -> None:
+    """Write each member to the path that is given for it."""
     pending = dict(files)
     if isinstance(store, ArchiveStore) and store.container is Container.TAR and len(pending) > 1:
         # Each single read would start from the beginning.
         for entry, chunks in tar_archive.members(store.file()):
-            if entry.isfile() and (file := pending.pop(paths.member_name(store.path, entry.name), None)):
-                _save(file, chunks)
+            if not entry.isfile():
+                continue
+            member = paths.member_name(store.path, entry.name)
+            if member in pending:
+                _save(pending.pop(member), chunks)
     for member, file in pending.items():
         _save(file, store.chunks(member))
 
@@ -130,7 +157,8 @@ def _apply(member: str, file: Path, actions: Iterable[Action]) -> Edits | None:
     for action in actions:
         match action:
             case plan.Redirect(old, new):
-                if (other := edits.renames.setdefault(old, new)) != new:
+                other = edits.renames.setdefault(old, new)
+                if other != new:
                     raise RefusedError(f"{member} would have to ask for both {other} and {new}; mend it once for each")
             case plan.Renumber(request, ordinals):
                 edits.ordinals[request] = dict(ordinals)
@@ -147,9 +175,11 @@ def _apply(member: str, file: Path, actions: Iterable[Action]) -> Edits | None:
             case plan.DropLine(line):
                 lines = file.read_bytes().splitlines(keepends=True)
                 _save(file, [kept for kept in lines if kept.strip() != line.encode()])
-            case plan.AddDllDirectory(route):
+            case plan.InsertDllDirectoryCall(route):
                 try:
                     _save(file, [python_code.adding_dll_directory(file.read_bytes(), route)])
                 except RefusedError as refusal:
                     raise RefusedError(f"{member} cannot be changed: {refusal}") from refusal
-    return None if edits == Edits() else edits
+    if edits == Edits():
+        return None
+    return edits

@@ -36,6 +36,8 @@ class Mend:
 
 @dataclass(frozen=True)
 class Objection:
+    """A reason to discard a trial."""
+
     why: str
     suspects: set[Mend]
     """The mends that may be the cause. Empty if nothing points at any."""
@@ -48,14 +50,17 @@ class TrialRefusedError(Exception):
 
 @dataclass
 class Trial:
+    """Changes that are ready in a scratch folder, and how each group is judged with them."""
+
     analyses: list[Analysis]
     archives: dict[Source, tuple[Path, str]] = field(default_factory=dict)
     """For each package file that changes, the scratch file and the name that it is to have."""
     folders: list[Staged] = field(default_factory=list)
 
     def publish(self, output: Path | None, *, keep_undo: bool) -> list[Path]:
-        """Every package is whole on the output's disk before the first gets its name."""
+        """Put the changes in place, and return the new package files."""
         artifacts = self._destinations(output) if output else {}
+        # Every package is whole on the output's disk before the first gets its name.
         with contextlib.ExitStack() as stack:
             for scratch, destination in artifacts.items():
                 destination.parent.mkdir(parents=True, exist_ok=True)
@@ -70,13 +75,17 @@ class Trial:
         return list(artifacts.values())
 
     def _destinations(self, output: Path) -> dict[Path, Path]:
-        names, found = [name for _, name in self.archives.values()], dict[Path, Path]()
-        inputs = {os.path.realpath(source.path) for one in self.analyses for source in one.assembly.named}
+        """Return where each scratch package goes."""
+        names = [name for _, name in self.archives.values()]
+        found: dict[Path, Path] = {}
+        inputs = {os.path.realpath(source.path) for analysis in self.analyses for source in analysis.assembly.named}
         inputs |= {os.path.realpath(source.path) for source in self.archives}
         for source, (scratch, name) in self.archives.items():
+            destination = output / name
             # Builds of a conda package for different platforms can have one name.
-            apart = names.count(name) > 1 and isinstance(source, CondaPackage) and source.promises
-            destination = output / next(iter(source.promises)).subdir / name if apart else output / name
+            if names.count(name) > 1 and isinstance(source, CondaPackage) and source.promises:
+                platform = next(iter(source.promises))
+                destination = output / platform.subdir / name
             if os.path.realpath(destination) in inputs:
                 raise UsageError(f"-o {output} would overwrite the input {destination}; choose another folder")
             if destination in found.values():
@@ -147,7 +156,9 @@ def _carry_out(analyses: Sequence[Analysis], staged: dict[Path, Staged], session
     sources = {source.path: source for analysis in analyses for source in analysis.assembly.named}
     for origin, changes in staged.items():
         with progress.task(f"Rewriting {origin.name}"):
-            rebuilt[sources[origin].ref] = session.reader.add(_rebuild(sources[origin], changes, trial)).ref
+            old = sources[origin]
+            new = session.reader.add(_rebuild(old, changes, trial))
+            rebuilt[old.ref] = new.ref
     for before in analyses:
         after = before
         if any(source.ref in rebuilt for source in before.assembly.named):
@@ -160,6 +171,7 @@ def _carry_out(analyses: Sequence[Analysis], staged: dict[Path, Staged], session
 
 
 def _rebuild(source: Source, staged: Staged, trial: Trial) -> Source:
+    """Return a source with its changes, and note in the trial what there is to publish."""
     if isinstance(source, Wheel):
         name = wheel_writer.file_name(source, staged.requires)
         scratch = staged.place(name)
@@ -196,7 +208,7 @@ def _objections(
             yield Objection(why, {mend, *suspects.changing(finding.files)})
             continue
         is_harmless = finding.severity is Severity.NOTE or policy.is_silenced(finding, settings)
-        # One that it is part of has its id, or else each of its files.
+        # An earlier finding that covers this one has its id or all of its files, so the first file is enough.
         related = [known for key in (finding.id, *finding.files[:1]) for known in earlier[key]]
         if not is_harmless and not any(_is_part_of(finding, known) for known in related):
             why = f"the result was discarded, as it has a new {summary}"
@@ -208,6 +220,9 @@ def _is_no_better(finding: Finding, mended: Finding) -> bool:
 
 
 def _is_part_of(finding: Finding, earlier: Finding) -> bool:
-    """Of three copies, two that may not be changed remain as a finding with an id of its own."""
-    same = finding.id == earlier.id or (finding.rule == earlier.rule and set(finding.files) < set(earlier.files))
-    return same and finding.severity.rank <= earlier.severity.rank
+    """Return whether a finding is an earlier one, or what is left of it, and no graver."""
+    if finding.severity.rank > earlier.severity.rank:
+        return False
+    # Of three copies, two that may not be changed remain as a finding with an id of its own.
+    is_remainder = finding.rule == earlier.rule and set(finding.files) < set(earlier.files)
+    return finding.id == earlier.id or is_remainder

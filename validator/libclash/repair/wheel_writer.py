@@ -17,7 +17,7 @@ from libclash.sources.wheel import Wheel
 
 
 def file_name(wheel: Wheel, needs: Sequence[Require]) -> str:
-    """A wheel that is no longer self-contained takes a local version."""
+    """Return the name of the changed wheel. One that is no longer self-contained takes a local version."""
     words = wheel.path.name.split("-")
     if needs and len(words) >= 5:
         words[1] = metadata.local_version(words[1])
@@ -26,9 +26,17 @@ def file_name(wheel: Wheel, needs: Sequence[Require]) -> str:
 
 def write(wheel: Wheel, changes: Mapping[str, Content], destination: Path, needs: Sequence[Require] = ()) -> None:
     """`changes` maps a member to the file with its new content, or to None to leave it out."""
-    store, record, fields = wheel.store, f"{wheel.dist_info}/RECORD", f"{wheel.dist_info}/METADATA"
-    void = {record, record + ".jws", record + ".p7s", *(name for name, content in changes.items() if content is None)}
-    files, rows = {name: content for name, content in changes.items() if isinstance(content, Path)}, []
+    store = wheel.store
+    record = f"{wheel.dist_info}/RECORD"
+    metadata_file = f"{wheel.dist_info}/METADATA"
+    # RECORD is written anew, which voids its signatures.
+    left_out = {record, record + ".jws", record + ".p7s"}
+    left_out |= {name for name, content in changes.items() if content is None}
+    new_files = {name: content for name, content in changes.items() if isinstance(content, Path)}
+
+    def new_name(member: str) -> str:
+        return _with_local_version(wheel, member) if needs else member
+
     with (
         tempfile.TemporaryDirectory(dir=destination.parent) as folder,
         ThreadPoolExecutor(2) as pool,
@@ -37,38 +45,44 @@ def write(wheel: Wheel, changes: Mapping[str, Content], destination: Path, needs
         store.zip.kept_open(),
     ):
         if needs:
-            files[fields] = Path(folder, "METADATA")
             version = metadata.local_version(wheel.version)
-            files[fields].write_bytes(metadata.with_requirements(store.read(fields), needs, version))
+            new_files[metadata_file] = Path(folder, "METADATA")
+            new_files[metadata_file].write_bytes(metadata.with_requirements(store.read(metadata_file), needs, version))
         # Changed members are deflated while the others are being copied.
-        deflating = {name: pool.submit(deflate, files[name], Path(folder, str(i))) for i, name in enumerate(files)}
+        deflating = {}
+        for index, (name, file) in enumerate(new_files.items()):
+            deflating[name] = pool.submit(deflate, file, Path(folder, str(index)))
+        rows = []
         for original in store.zip.entries:
-            if (name := paths.member_name(wheel.path, original.filename)) in void:
+            name = paths.member_name(wheel.path, original.filename)
+            if name in left_out:
                 continue
-            entry = _entry_like(original, _renamed(wheel, original.filename) if needs else original.filename)
+            entry = _entry_like(original, new_name(original.filename))
             if name in deflating:
-                _add_deflated(archive, entry, deflated := deflating[name].result())
+                deflated = deflating[name].result()
+                _add_deflated(archive, entry, deflated)
                 rows.append([entry.filename, record_hash(deflated.sha256), str(deflated.size)])
                 continue
             if store.zip.members.get(name) is original:
                 rows.append([entry.filename, record_hash(store.facts(name).sha256), str(entry.file_size)])
             _add_raw(archive, entry, store.zip.raw_chunks(original))
-        like = store.zip.members.get(record) or store.zip.members[fields]
-        entry = _entry_like(like, _renamed(wheel, record) if needs else record)
-        Path(folder, "RECORD").write_bytes(metadata.record_text([*rows, [entry.filename, "", ""]]))
-        _add_deflated(archive, entry, deflate(Path(folder, "RECORD"), Path(folder, "deflated")))
+        model = store.zip.members.get(record) or store.zip.members[metadata_file]
+        _add_record(archive, _entry_like(model, new_name(record)), rows, Path(folder))
 
 
 def _entry_like(original: zipfile.ZipInfo, name: str) -> zipfile.ZipInfo:
     entry = zipfile.ZipInfo(name, original.date_time)
-    entry.create_system, entry.external_attr = original.create_system, original.external_attr
-    entry.compress_type, entry.CRC = original.compress_type, original.CRC
-    entry.file_size, entry.compress_size = original.file_size, original.compress_size
+    entry.create_system = original.create_system
+    entry.external_attr = original.external_attr
+    entry.compress_type = original.compress_type
+    entry.CRC = original.CRC
+    entry.file_size = original.file_size
+    entry.compress_size = original.compress_size
     return entry
 
 
-def _renamed(wheel: Wheel, member: str) -> str:
-    """The .dist-info and .data folders carry the version."""
+def _with_local_version(wheel: Wheel, member: str) -> str:
+    """Return a member's name in a wheel with the local version, which the .dist-info and .data folders carry."""
     top, slash, rest = member.partition("/")
     if "-" not in top:
         return member
@@ -79,9 +93,18 @@ def _renamed(wheel: Wheel, member: str) -> str:
     return member
 
 
+def _add_record(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, rows: list[list[str]], scratch: Path) -> None:
+    own_row = [entry.filename, "", ""]
+    file = scratch / "RECORD"
+    file.write_bytes(metadata.record_text([*rows, own_row]))
+    _add_deflated(archive, entry, deflate(file, scratch / "deflated"))
+
+
 def _add_deflated(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, deflated: Deflated) -> None:
-    entry.compress_type, entry.CRC = zipfile.ZIP_DEFLATED, deflated.crc
-    entry.file_size, entry.compress_size = deflated.size, deflated.file.stat().st_size
+    entry.compress_type = zipfile.ZIP_DEFLATED
+    entry.CRC = deflated.crc
+    entry.file_size = deflated.size
+    entry.compress_size = deflated.file.stat().st_size
     with deflated.file.open("rb") as stream:
         _add_raw(archive, entry, iter(lambda: stream.read(CHUNK), b""))
 
