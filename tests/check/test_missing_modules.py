@@ -318,6 +318,11 @@ def test_a_source_that_cython_includes_is_no_module():
     assert report.passed
 
 
+def test_the_name_of_a_capsule_is_not_a_module():
+    """pandas's extensions ask for `pandas._pandas_datetime_CAPI`, which another of them adds to the package."""
+    assert libclash.check(real.wheel("pandas-2.2.2-cp311-cp311-win_amd64.whl")).passed
+
+
 def test_cython_code_imports_too(tmp_path):
     cython = real.venv("cython==3.1.5") / "bin/cython"
     sources = {

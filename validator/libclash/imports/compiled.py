@@ -28,7 +28,7 @@ def imports_of(module: Module, finder: Finder, may_bind: MayBind) -> Iterator[Ev
             yield Import(name, 0)
         elif finder.find(name):
             yield from _likely_import(name, module, binary, finder)
-        elif c_api.is_cython(binary) and _names_an_own_module(name, module, finder, may_bind):
+        elif c_api.is_cython(binary) and _names_an_own_module(name, module, binary, finder, may_bind):
             yield Import(name, 0, maybe_attribute=True)
 
 
@@ -46,7 +46,7 @@ def _likely_import(name: str, module: Module, binary: Binary, finder: Finder) ->
         yield Attempt([Import(name, 0)])
 
 
-def _names_an_own_module(name: str, module: Module, finder: Finder, may_bind: MayBind) -> bool:
+def _names_an_own_module(name: str, module: Module, binary: Binary, finder: Finder, may_bind: MayBind) -> bool:
     """Whether a dotted name that no file answers can only be a module. Most are the names of functions and types."""
     package_name, _, last = name.rpartition(".")
     package = finder.find(package_name) if _is_own(name, module) else None
@@ -55,6 +55,8 @@ def _names_an_own_module(name: str, module: Module, finder: Finder, may_bind: Ma
     entries = (entry for folder in package.folders for entry in finder.prefix.listdir(folder) or ())
     traces = [entry for entry in entries if entry.partition(".")[0] == last and entry.endswith((".pxd", ".so", ".pyd"))]
     if not traces:
-        return last.startswith("_") and not may_bind(package_name, last)
+        # A capsule is named as a module is. It is an attribute that C code adds, where no source shows it.
+        may_be_a_capsule = python_api.IMPORT_CAPSULE in c_api.symbols_used(binary) or last.endswith("API")
+        return last.startswith("_") and not may_be_a_capsule and not may_bind(package_name, last)
     # A .pxd file alone may only declare C functions, but then no import of it is compiled in.
     return paths.base_name(module.path).partition(".")[0] != last

@@ -17,6 +17,7 @@ IMPORT_BY_C_STRING = "PyImport_ImportModule"
 """Nearly every extension calls this. It leads to sys.modules only with the string below."""
 SYS_MODULES = "sys.modules"
 SYS_MODULES_MARKER = b"modules"
+IMPORT_CAPSULE = "PyCapsule_Import"
 
 MYPYC_SUFFIX = "__mypyc"
 CYTHON = "cython"
