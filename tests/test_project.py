@@ -97,10 +97,15 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_public_api(tmp_path):
-    assert libclash.__all__ == ["LibclashError", "Report", "Triage", "check", "fix", "gate", "smoke", "triage"]
+    assert libclash.__all__ == ["LibclashError", "Report", "Triage", "check", "fix", "gate", "smoke", "solve", "triage"]
     for _ in range(2):  # The second call comes after the subpackages of the same names are imported.
         assert isinstance(libclash.triage(text="hello"), libclash.Triage)
-        for function in (libclash.check, libclash.smoke, lambda target: libclash.fix(target, dry_run=True)):
+        for function in (
+            libclash.check,
+            libclash.smoke,
+            libclash.solve,
+            lambda target: libclash.fix(target, dry_run=True),
+        ):
             with pytest.raises(libclash.LibclashError, match="does not exist"):
                 function(tmp_path / "absent.whl")
     with pytest.raises(TypeError, match="platfrom"):

@@ -1,5 +1,6 @@
 import pytest
 
+from support import channels
 from support.index import serving
 
 
@@ -24,3 +25,16 @@ def index(empty_index):
         empty_index.wheel(name)
     empty_index.sdist("source")
     return empty_index
+
+
+@pytest.fixture
+def shapes(empty_index):
+    """A channel in which `app` needs a function that the newest `shape` has lost."""
+    shapes = channels.Shapes(empty_index.folder)
+    shapes.shape("1.0", "area")
+    shapes.user("app", "area", "shape >=1.0")
+    shapes.shape("1.1", "other")
+    shapes.publish("app", "1", {"share/app": ""}, subdir="osx-arm64")
+    shapes.publish("tool", "1", {"share/tool": ""}, subdir="noarch")
+    shapes.url = empty_index.url.replace("simple", "channel")
+    return shapes

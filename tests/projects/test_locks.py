@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import libclash
-from support import channels, real
+from support import real
 from support.project_files import errors, failing_platforms, line_of, run, unchecked, uv_project, versions, write
 
 ON_LINUX = {"platform": "linux-64"}
@@ -105,19 +105,6 @@ def test_poetry(index):
     index.requests.clear()
     libclash.check(lock)
     assert index.requests == []
-
-
-@pytest.fixture
-def shapes(empty_index):
-    """A channel in which `app` needs a function that the newest `shape` has lost."""
-    shapes = channels.Shapes(empty_index.folder)
-    shapes.shape("1.0", "area")
-    shapes.user("app", "area", "shape >=1.0")
-    shapes.shape("1.1", "other")
-    shapes.publish("app", "1", {"share/app": ""}, subdir="osx-arm64")
-    shapes.publish("tool", "1", {"share/tool": ""}, subdir="noarch")
-    shapes.url = empty_index.url.replace("simple", "channel")
-    return shapes
 
 
 def test_pixi_lock(shapes):

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.quick
 def _words(kind):
     if dataclasses.is_dataclass(kind):
         for name, hint in typing.get_type_hints(kind).items():
-            yield name
+            yield name.removesuffix("_")
             yield from _words(hint)
     elif isinstance(kind, enum.EnumType):
         yield from (member.value for member in kind)

@@ -19,6 +19,8 @@ def publish(channel, name, version, files, depends=(), *, run_exports=None, link
     with tarfile.open(path) as archive:
         members = {member.name: archive.extractfile(member).read() for member in archive if member.isfile()}
     record = json.loads(members["info/index.json"]) | more
+    if "build" in more:
+        path = path.rename(path.with_name(f"{name}-{version}-{more['build']}.tar.bz2"))
     packages.tarball(path, members | files | {"info/index.json": json.dumps(record)}, links)
     record |= {"sha256": hashlib.sha256(path.read_bytes()).hexdigest(), "size": path.stat().st_size}
     for folder in (channel / subdir, channel / "noarch"):

@@ -6,14 +6,14 @@ The names in `__all__` are the public API. Everything else is private.
 import importlib
 from typing import TYPE_CHECKING
 
-from libclash.api import check, fix, gate, smoke, triage
+from libclash.api import check, fix, gate, smoke, solve, triage
 from libclash.errors import LibclashError
 
 if TYPE_CHECKING:
     from libclash.results import Report
     from libclash.results.triage import Triage
 
-__all__ = ["LibclashError", "Report", "Triage", "check", "fix", "gate", "smoke", "triage"]
+__all__ = ["LibclashError", "Report", "Triage", "check", "fix", "gate", "smoke", "solve", "triage"]
 _RESULT_MODULES = {"Report": "results", "Triage": "results.triage"}
 
 

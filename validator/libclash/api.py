@@ -23,6 +23,29 @@ def check(targets: Targets = (), *, bounds: bool = False, baseline: Targets = ()
     return run(*combine(targets, **options), bounds=_flag("bounds", bounds))
 
 
+def solve(
+    targets: Targets = (),
+    *,
+    output: PathLike | None = None,
+    limit: int | None = None,
+    pre: bool = False,
+    yanked: bool = False,
+    **options: Unpack[Options],
+) -> Report:
+    """Find the nearest versions without a failing finding. If there are any, the report passes and has the `pins`."""
+    from libclash.inputs import checked, combine, path_of
+    from libclash.pinning.solve import SolveOptions
+    from libclash.pinning.solve import solve as run
+
+    chosen = SolveOptions(
+        None if output is None else path_of("output", output),
+        limit=checked("limit", limit, int),
+        prereleases=_flag("pre", pre),
+        yanked=_flag("yanked", yanked),
+    )
+    return run(*combine(targets, **options), chosen)
+
+
 def fix(
     targets: Targets = (),
     *,

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
+from libclash.analysis import suspects
 from libclash.analysis.assembly import Assembly
 from libclash.results import Finding, Location, Severity
 from libclash.rules.scene import Judgement, Scene
@@ -12,21 +13,28 @@ from libclash.sources import holders
 from libclash.terms import Terms
 
 
-def traced(judgement: Judgement, assembly: Assembly, scene: Scene) -> Judgement:
-    """Return the judgement with the project's line as its location, and with `solve` among its remedies."""
+def located(judgement: Judgement, assembly: Assembly, scene: Scene) -> Judgement:
+    """Return the judgement with the project's line as its location. Its own place then goes into the message."""
     finding = judgement.finding
     location = _bringing_line(finding, assembly.install_set.terms, scene)
-    if location:
-        message = finding.message
-        if finding.location:
-            message += f"\nSee {finding.location.file}:{finding.location.line}"
-        finding = replace(finding, location=location, message=message)
-    if finding.severity is not Severity.NOTE and _has_fetched_package(finding, assembly, scene):
-        command = f"libclash solve {scene.request.arguments()}"
-        if finding.severity is Severity.WARNING:
-            command += " --fail-on warning"
-        finding = replace(finding, remedy=f"{finding.remedy}\nTo find versions without it: {command}")
-    return replace(judgement, finding=finding)
+    if location is None:
+        return judgement
+    message = finding.message
+    if finding.location:
+        message += f"\nSee {finding.location.file}:{finding.location.line}"
+    return replace(judgement, finding=replace(finding, location=location, message=message))
+
+
+def offering_solve(judgement: Judgement, assembly: Assembly, scene: Scene) -> Judgement:
+    """Return the judgement with `solve` among its remedies, if other versions of its packages can be fetched."""
+    finding = judgement.finding
+    if finding.severity is Severity.NOTE or not _has_fetched_package(finding, assembly, scene):
+        return judgement
+    command = f"libclash solve {scene.request.arguments()}"
+    if finding.severity is Severity.WARNING:
+        command += " --fail-on warning"
+    remedy = f"{finding.remedy}\nTo find versions without it: {command}"
+    return replace(judgement, finding=replace(finding, remedy=remedy))
 
 
 def _bringing_line(finding: Finding, terms: Terms, scene: Scene) -> Location | None:
@@ -56,4 +64,5 @@ def _has_fetched_package(finding: Finding, assembly: Assembly, scene: Scene) -> 
         return False
     given = set(holders.expand(request.targets))
     sources = (*assembly.named, *assembly.dependencies)
-    return any(source.name in finding.packages and source.path not in given for source in sources)
+    names = suspects.names_behind(finding, scene)
+    return any(canonicalize_name(source.name) in names and source.path not in given for source in sources)

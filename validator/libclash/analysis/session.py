@@ -35,9 +35,10 @@ class Session:
     So it does not see a file change: after changing one, make a new Session.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, offers_solve: bool = True) -> None:
         policy.validate(settings)
         self.settings = settings
+        self._offers_solve = offers_solve
         self.reader = PackageReader()
         self._events = EventMemory()
         self._symbols: SymbolMemo = {}
@@ -123,8 +124,10 @@ class Session:
         natives = {path: native for package in survey.judged for path, native in survey.natives(package).items()}
         scene = Scene(request, prefix, system, modules, processes, natives, machine)
         judgements = tuple(
-            provenance.traced(judgement, assembly, scene) for rule in RULES.values() for judgement in rule(scene)
+            provenance.located(found, assembly, scene) for rule in RULES.values() for found in rule(scene)
         )
+        if self._offers_solve:
+            judgements = tuple(provenance.offering_solve(found, assembly, scene) for found in judgements)
         if natives and not orders and not request.orders:
             # With no module to import, the one order is the process that loads the libraries together.
             orders = processes[-1:]

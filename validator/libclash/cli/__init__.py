@@ -14,7 +14,7 @@ from libclash.errors import LibclashError
 
 COULD_NOT = 2
 # Each is the click command of that name in the module of that name.
-_COMMANDS = ("check", "tree", "fix", "smoke", "build", "gate", "audit", "hook", "triage", "explain")
+_COMMANDS = ("check", "tree", "solve", "fix", "smoke", "build", "gate", "audit", "hook", "triage", "explain")
 
 
 def _raised_at(error: Exception) -> str:

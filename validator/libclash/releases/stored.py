@@ -24,6 +24,10 @@ def read(path: Path) -> Report:
         raise UsageError(f"{name} is not a libclash report: it has no schema number")
     if schema > SCHEMA:
         raise UsageError(f"{name} is in report schema {schema}, which needs a newer libclash")
+    pins = document.get("pins") if isinstance(document, dict) else None
+    for pin in pins if isinstance(pins, list) else ():
+        if isinstance(pin, dict):
+            pin["from_"] = pin.get("from")  # In Python that is a keyword.
     try:
         return msgspec.convert(document, Report)
     except msgspec.ValidationError as error:

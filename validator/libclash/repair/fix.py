@@ -11,6 +11,7 @@ from libclash.analysis import check, policy
 from libclash.analysis.analysis import Analysis
 from libclash.analysis.session import Session
 from libclash.errors import LibclashError, UsageError
+from libclash.pinning import mended
 from libclash.repair import in_place, keeping, trial
 from libclash.repair.plan import Case, Plan, RefusedError
 from libclash.repair.planners import PLANNERS
@@ -77,7 +78,8 @@ def mend(request: Request, session: Session, options: FixOptions) -> Report:
         repairs += [_outcome(finding, job, options, name_group=name_groups) for finding, job in jobs]
         report = _report(result.analyses, session.settings, repairs, skipped)
         artifacts = result.publish(options.output, keep_undo=not request.building)
-    return replace(report, artifacts=tuple(map(str, artifacts)))
+    snippets = mended.snippets(analyses, result.analyses, artifacts)
+    return replace(report, artifacts=tuple(map(str, artifacts)), snippets=snippets)
 
 
 def _finish_interrupted(request: Request, options: FixOptions) -> list[Repair]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from libclash.reports import audit_page, groups, load_graph, wording
+from libclash.reports import audit_page, groups, load_graph, pin_wording, wording
 from libclash.reports.terminal import printable
 from libclash.results import Order, Report, Verdict
 
@@ -53,6 +53,7 @@ def render(report: Report) -> str:
         grids=[_grid(report, group) for group in dict.fromkeys(order.group for order in report.orders or ())],
         verdict_grid=groups.grid(report),
         shared_findings=groups.shared_findings(report),
+        moves=list(pin_wording.sentences(report)),
         details=details,
         anchors={(detail.order.group, detail.order.imports): detail.anchor for detail in reversed(details)},
         box_size=(load_graph.BOX_WIDTH, load_graph.BOX_HEIGHT),

@@ -7,7 +7,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from libclash.reports import groups, wording
+from libclash.reports import groups, pin_wording, wording
 from libclash.reports.terminal import one_line, printable
 from libclash.results import Report, Verdict
 
@@ -29,6 +29,7 @@ def render(report: Report, most_bytes: int = STEP_SUMMARY_BYTES) -> str:
         _grid,
         _judged,
         _culprits,
+        _pins,
         _findings,
         _repairs,
         _runs,
@@ -116,6 +117,12 @@ def _findings(report: Report) -> Iterator[str]:
         known = wording.baseline_mark(report.is_known(finding))
         title = f"\n### {finding.severity.capitalize()}: {_span(finding.rule)}{group}{known}\n"
         yield title + _fence(_wrapped(wording.finding_text(finding)))
+
+
+def _pins(report: Report) -> Iterator[str]:
+    entries = [_fence(_wrapped(sentence)) for sentence in pin_wording.sentences(report)]
+    entries += [f"\n{_span(snippet.title)}\n{_fence(snippet.text)}" for snippet in report.snippets or ()]
+    return _titled("Pins", entries)
 
 
 def _repairs(report: Report) -> Iterator[str]:

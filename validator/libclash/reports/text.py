@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from libclash.reports import groups, terminal, text_audit, text_runs, text_tree, wording
+from libclash.reports import groups, pin_wording, terminal, text_audit, text_runs, text_tree, wording
 from libclash.reports.terminal import indented, one_line, plain, status
 from libclash.results import Report, Severity, Verdict
 
@@ -29,7 +29,8 @@ def show(report: Report, console: Console, *, verbose: bool = False) -> None:
         predictions = [text_tree.lines(report)]
     if report.audit is not None:
         predictions = [text_audit.lines(report, verbose)]
-    sections = [_repairs(report), *predictions, text_runs.lines(report), _changes(report), _artifacts(report)]
+    sections = [_repairs(report), *predictions, text_runs.lines(report), _changes(report)]
+    sections += [_moves(report), _artifacts(report), _snippets(report)]
     for section in (*sections, _skipped(report), _grid(report)):
         lines = list(section)
         for line in lines:
@@ -100,6 +101,18 @@ def _artifacts(report: Report) -> Lines:
     for command, files in commands.items():
         if files:
             yield plain(one_line(f"To install: {command} {shlex.join(files)}"))
+
+
+def _moves(report: Report) -> Lines:
+    return map(plain, pin_wording.sentences(report))
+
+
+def _snippets(report: Report) -> Lines:
+    """The lines are not indented, so that they can be pasted as they are."""
+    for snippet in report.snippets or ():
+        yield plain(one_line(f"{snippet.title}:"), "bold")
+        yield ""
+        yield plain(snippet.text)
 
 
 def _skipped(report: Report) -> Lines:

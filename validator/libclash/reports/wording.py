@@ -3,7 +3,19 @@
 import collections
 from collections.abc import Iterator
 
-from libclash.results import Change, Finding, Outcome, Repair, RepairStatus, Report, Run, Severity, Verdict
+from libclash.results import (
+    Change,
+    Finding,
+    Outcome,
+    Repair,
+    RepairStatus,
+    Report,
+    Run,
+    Search,
+    SearchEnd,
+    Severity,
+    Verdict,
+)
 from libclash.results.audits import AuditStatus
 
 
@@ -31,6 +43,8 @@ def tally(report: Report) -> str:
     repaired = _repair_counts(report)
     ran = _run_counts(report)
     unsure = _unsure_counts(report)
+    if report.search:
+        return ", ".join([*_search_outcome(report, report.search), *found, *unsure])
     if report.command == "fix":
         # `fix` answers for its repairs. What it cannot mend is for `check` to fail.
         left = [f"left for check: {', '.join(found)}"] if _has_alarms(report) else found
@@ -38,6 +52,20 @@ def tally(report: Report) -> str:
     if report.passed or failing_findings(report):
         return ", ".join([*found, *repaired, *ran, *unsure])
     return ", ".join([*_strict_reason(report), *ran, *repaired, *found, *unsure])
+
+
+def _search_outcome(report: Report, search: Search) -> list[str]:
+    judged = f"{counted(search.sets_judged, 'set')} judged of at most {search.limit}"
+    if search.end is SearchEnd.LIMIT:
+        return ["the limit was reached", judged]
+    if search.end is SearchEnd.EXHAUSTED:
+        return ["no versions within the bounds work", judged]
+    moved = {(move.kind, move.name) for move in report.pins or ()}
+    return [
+        *_strict_reason(report),
+        f"{counted(len(moved), 'package')} to move" if moved else "nothing to move",
+        judged,
+    ]
 
 
 def _new_findings(report: Report) -> list[Finding]:

@@ -121,9 +121,9 @@ class _Resolution:
         arguments += ["--excludes", self._write("excludes.txt", sorted({*self._present, *self.without_wheel}))]
         # Each of these overrides a setting of the user's, which could write their file or leave packages out.
         arguments += ["--output-file", str(self._lock_file), "--format=pylock.toml", "--no-build", "--deps"]
-        # uv keeps the versions that it finds in its output file.
-        self._write(self._lock_file.name, uv_inputs.preferences(self._preferred))
         indexes = self._terms.indexes
+        # uv keeps the versions that it finds in its output file.
+        self._write(self._lock_file.name, uv_inputs.preferences(self._preferred, indexes))
         arguments += uv_inputs.for_requirements(specs, indexes, self._folder)
         return run_uv(["pip", "compile", *arguments], indexes.default, uv_inputs.variables(indexes))
 

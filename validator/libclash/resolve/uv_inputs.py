@@ -12,11 +12,14 @@ from libclash.resolve import credentials
 from libclash.terms import Indexes
 
 
-def preferences(versions: Mapping[str, str]) -> list[str]:
+def preferences(versions: Mapping[str, str], indexes: Indexes) -> list[str]:
     """Return the lines of a pylock file with these versions."""
     lines = ['lock-version = "1.0"', 'created-by = "libclash"']
     for name, version in versions.items():
         lines += ["[[packages]]", f"name = {_toml(name)}", f"version = {_toml(version)}"]
+        if name in indexes.by_package:
+            # uv ignores a version that is not known to be from the package's own index.
+            lines.append(f"index = {_toml(indexes.by_package[name])}")
     return lines if versions else [*lines, "packages = []"]
 
 

@@ -16,6 +16,7 @@ from libclash.results.findings import (
     UnjudgedGroup,
     Verdict,
 )
+from libclash.results.pins import Move, Search, SearchEnd, Snippet
 from libclash.results.repairs import Repair, RepairStatus
 from libclash.results.report import SCHEMA, Report
 from libclash.results.runs import Blame, Diagnosis, Outcome, Run
@@ -35,15 +36,19 @@ __all__ = [
     "JudgedPackage",
     "Load",
     "Location",
+    "Move",
     "Order",
     "Outcome",
     "Repair",
     "RepairStatus",
     "Report",
     "Run",
+    "Search",
+    "SearchEnd",
     "Severity",
     "ShippedBinary",
     "Skipped",
+    "Snippet",
     "Subject",
     "UnjudgedGroup",
     "Verdict",

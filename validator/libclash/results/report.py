@@ -17,6 +17,7 @@ from libclash.results.findings import (
     Subject,
     UnjudgedGroup,
 )
+from libclash.results.pins import Move, Search, Snippet
 from libclash.results.repairs import Repair
 from libclash.results.runs import Run
 
@@ -45,6 +46,9 @@ class Report:
     subjects: tuple[Subject, ...] | None = None
     fail_on: Severity | None = None
     strict: bool | None = None
+    pins: tuple[Move, ...] | None = None
+    search: Search | None = None
+    snippets: tuple[Snippet, ...] | None = None
 
     def __post_init__(self) -> None:
         # Whatever the command, no pass can speak for a group that was not judged.
@@ -65,4 +69,8 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         sections = dataclasses.asdict(self)
+        if self.pins:
+            sections["pins"] = [
+                {key.removesuffix("_"): value for key, value in pin.items()} for pin in sections["pins"]
+            ]
         return {"schema": SCHEMA} | {key: value for key, value in sections.items() if value is not None}

@@ -1,0 +1,97 @@
+"""`solve`: a request -> the report on the nearest sets that pass, with their pins."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from libclash import progress
+from libclash.analysis import check
+from libclash.analysis.session import Session
+from libclash.errors import UsageError
+from libclash.files import replacing
+from libclash.pinning import lines
+from libclash.pinning.rows import Catalogue
+from libclash.pinning.search import Searcher
+from libclash.pinning.start import Start
+from libclash.pinning.trials import Judged, Trials
+from libclash.request import Request
+from libclash.results import Move, Report, Search, SearchEnd
+from libclash.settings import Settings
+
+USUAL_LIMIT = 60
+
+
+@dataclass(frozen=True)
+class SolveOptions:
+    output: Path | None = None
+    limit: int | None = None
+    prereleases: bool = False
+    yanked: bool = False
+    graph: bool = False
+
+
+def solve(request: Request, settings: Settings, options: SolveOptions) -> Report:
+    """The report's findings and packages are those of the answer. Where there is none, they are those of the start."""
+    limit = USUAL_LIMIT if options.limit is None else options.limit
+    if limit < 1:
+        raise UsageError(f"the limit must be at least 1, not {limit}")
+    _refuse_to_overwrite(options.output, request.targets)
+    session = Session(settings, offers_solve=False)
+    analyses = session.judge_all(request)
+    starts = list(map(Start, analyses))
+    _refuse_to_overwrite(options.output, [start.terms.manifest for start in starts if start.terms.manifest])
+    catalogues = {start: Catalogue(start, prereleases=options.prereleases, yanked=options.yanked) for start in starts}
+    with progress.task(f"Searching versions, in at most {limit} sets", limit) as advance:
+        trials = Trials(session, limit, advance)
+        searcher = Searcher(catalogues, trials)
+        is_solved = searcher.run()
+    if not is_solved:
+        end = SearchEnd.LIMIT if trials.has_met_limit else SearchEnd.EXHAUSTED
+        search = Search(end, trials.sets_judged, limit, tuple(searcher.tried))
+        return replace(check.report(analyses, settings, graph=options.graph), command="solve", pins=(), search=search)
+    answer = searcher.groups
+    report = replace(
+        check.report([group.analysis for group in answer], settings, graph=options.graph),
+        command="solve",
+        pins=tuple(move for group in answer for move in _moves(group, searcher)),
+        search=Search(SearchEnd.SOLVED, trials.sets_judged, limit),
+        snippets=tuple(lines.snippets(answer)),
+    )
+    # Pins that were not tried on every group are no answer to keep.
+    if options.output is None or report.unjudged_groups:
+        return report
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(options.output) as scratch:
+        scratch.write_text(lines.pin_file(answer, options.output.suffix), encoding="utf-8")
+    return replace(report, artifacts=(str(options.output),))
+
+
+def _refuse_to_overwrite(output: Path | None, inputs: Iterable[Path]) -> None:
+    if output and output.resolve() in map(Path.resolve, inputs):
+        raise UsageError(f"-o would overwrite {output}, which is being judged. Name a new file.")
+
+
+def _moves(group: Judged, searcher: Searcher) -> Iterator[Move]:
+    holds = {hold.key: hold for hold in sorted(group.holds, key=str)}
+    for key in sorted(group.moved, key=lambda key: (key not in holds, key.name)):
+        before = group.start.packages[key]
+        after = group.packages[key]
+        related = [
+            hold
+            for hold in holds.values()
+            if hold.key in group.start.with_users([key]) or key in group.start.with_users([hold.key])
+        ]
+        cause = holds.get(key) or next(iter(related or holds.values()))
+        reason = searcher.reasons[group.start, cause]
+        yield Move(
+            group.start.target.group,
+            str(key.kind),
+            key.name,
+            before.version,
+            after.version,
+            reason.findings,
+            before.build or None,
+            after.build or None,
+            last_bad=reason.last_bad if key in holds else None,
+            follows=None if key in holds else cause.key.name,
+        )

@@ -1,0 +1,48 @@
+"""What `solve` found."""
+
+import enum
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Move:
+    """A package that has another version or build in the answer than at the start."""
+
+    group: str
+    kind: str
+    """`pip` or `conda`."""
+    name: str
+    from_: str
+    """`from` in JSON."""
+    to: str
+    findings: tuple[str, ...] = ()
+    """The ids of the findings that it ends. For a package that only has to follow another, those of that one."""
+    from_build: str | None = None
+    to_build: str | None = None
+    last_bad: str | None = None
+    """The release next to `to`, on the side of `from`, that still fails. None for a build, and for a follower."""
+    follows: str | None = None
+    """The package whose move takes this one along. It needs no pin of its own."""
+
+
+class SearchEnd(enum.StrEnum):
+    SOLVED = "solved"
+    EXHAUSTED = "exhausted"
+    LIMIT = "limit"
+
+
+@dataclass(frozen=True)
+class Search:
+    end: SearchEnd
+    sets_judged: int
+    limit: int
+    tried: tuple[str, ...] = ()
+    """Where there is no answer: a sentence on each package that could have helped."""
+
+
+@dataclass(frozen=True)
+class Snippet:
+    """Lines for the user to paste into a file of theirs."""
+
+    title: str
+    text: str
