@@ -137,6 +137,21 @@ def test_a_library_path_that_rests_on_a_guess(tmp_path, built):
     assert found == [("missing-library:pkg:libpkg", "error")]
 
 
+@pytest.mark.parametrize(
+    ("source", "is_healthy"),
+    [
+        ("import os\ndef load(folder):\n os.add_dll_directory(folder)", True),
+        ("", False),
+        ("import os\nos.add_dll_directory(os.path.dirname(__file__) + '/sub')", False),
+    ],
+)
+def test_dll_directories_in_code_that_is_not_followed(tmp_path, source, is_healthy):
+    library = pe(tmp_path / "work.dll", "EXPORT int work() { return 1; }")
+    core = pe(tmp_path / "core.pyd", "int work(); EXPORT int PyInit__core() { return work(); }", needs=[library])
+    files = {"pkg/work.dll": library, "pkg/sub/__init__.py": "", "pkg/sub/_core.pyd": core}
+    assert (alarms(tmp_path, source, files, "cp311-cp311-win_amd64") == []) is is_healthy
+
+
 def test_what_an_extension_or_a_requirement_may_add_is_not_missing(tmp_path, built):
     assert alarms(tmp_path / "1", "from ._core.linalg import solve", {CORE: built["core"]}) == []
     source = "from . import _core\nimport pkg.extra"

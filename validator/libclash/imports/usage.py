@@ -65,6 +65,15 @@ class Usage:
             self._named[path] = names_it and any(sources_mentioning(owner, call) for call in _OPENING_CALLS)
         return self._named[path]
 
+    def folders_it_may_add(self, path: str) -> list[str]:
+        """Return the folders of DLLs of a file's package, if its code can add a DLL directory at all."""
+        owner = self._prefix.owners.get(path)
+        if owner is None:
+            return []
+        folders = {paths.parent(file): None for file in owner.files if file.lower().endswith(".dll")}
+        can_add = folders and any(map(is_for_users, sources_mentioning(owner, "add_dll_directory(")))
+        return list(folders) if can_add else []
+
     def is_required(self, path: str) -> bool:
         return self.loader_of(path) is not None
 

@@ -1,6 +1,7 @@
 """One simulated process: an import order's loads, played through the platform's loader."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from libclash import paths
@@ -137,12 +138,26 @@ class Simulation:
             if self._loader.has_loaded(path):
                 return
             mark = self._loader.mark()
-            failures = self._open_alone(path, module_name)
+            with self._unseen_dll_directories(path):
+                failures = self._open_alone(path, module_name)
         self._loads.tried.add(path)
         self.process.failures += failures
         is_kept = keep and not _stop_the_load(failures)
         if not is_kept or (not module_name and self._is_unused_and_clashing(path, mark.images)):
             self._loader.undo(mark)
+
+    @contextlib.contextmanager
+    def _unseen_dll_directories(self, path: str) -> Iterator[None]:
+        """A package may add DLL directories in code that was not followed. They are taken to be its own folders."""
+        directories = self._loader.dll_directories
+        place_of = self._modules.finder.place_of
+        was_followed = path in self._loads.tried or place_of(path) in map(place_of, directories)
+        folders = [] if was_followed else self._modules.usage.folders_it_may_add(path)
+        directories[:0] = folders
+        try:
+            yield
+        finally:
+            del directories[: len(folders)]
 
     def _open_alone(self, path: str, module_name: str | None) -> list[Failure]:
         """Open a module as an import does, and any other file as ctypes does."""
