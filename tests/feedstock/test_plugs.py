@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 
 from support import native, packages, real
 from support.feedstock import HEAD, feedstock
+from support.index import serving
 from support.projects import REPOSITORY, write
 
 RISKY = {"meta.yaml": HEAD, "build.sh": "export KMP_DUPLICATE_LIB_OK=TRUE\n"}
@@ -54,7 +55,7 @@ def test_actionlint_passes_the_workflows_and_those_in_the_docs(tmp_path):
     shutil.copytree(REPOSITORY / ".github", tmp_path / ".github")
     shutil.copy(REPOSITORY / "action.yml", tmp_path)
     examples = [text.replace("OWNER/libclash@main", "./") for text in blocks("github-action.md", "yaml")]
-    assert len(examples) == 4
+    assert len(examples) == 5
     write(tmp_path / ".github/workflows", {f"example-{at}.yml": text for at, text in enumerate(examples)})
     run("git", "init", cwd=tmp_path)
     lint = (real.tool("actionlint"), "-shellcheck", real.tool("shellcheck"))
@@ -93,7 +94,7 @@ def broken_and_sound_wheels(folder):
 
 @pytest.mark.slow
 def test_pre_commit(checkout, tmp_path):
-    (config,) = blocks("pre-commit.md", "yaml")
+    _, config = blocks("pre-commit.md", "yaml")
     config = config.replace("https://github.com/OWNER/libclash", str(checkout)).replace("COMMIT", commit(checkout))
     folder = feedstock(tmp_path / "feedstock", RISKY | {".pre-commit-config.yaml": config})
     broken, _ = broken_and_sound_wheels(folder / "wheels")
@@ -107,6 +108,22 @@ def test_pre_commit(checkout, tmp_path):
     broken.unlink()
     write(folder, {"recipe/build.sh": "make\n"})
     assert run(*command, cwd=folder, PRE_COMMIT_HOME=str(tmp_path / "home")).stdout.count("Passed") == 2
+
+
+@pytest.mark.slow
+def test_pre_commit_on_a_project(checkout, tmp_path):
+    config, _ = blocks("pre-commit.md", "yaml")
+    config = config.replace("https://github.com/OWNER/libclash", str(checkout)).replace("COMMIT", commit(checkout))
+    command = (real.venv("cibuildwheel>=4", "pre-commit") / "bin/pre-commit", "run", "--all-files")
+    with serving(tmp_path / "index") as index:
+        index.shape("1.0", works=True)
+        index.shape("2.0", works=False)
+        index.user()
+        files = {".pre-commit-config.yaml": config, "requirements-dev.txt": f"-i {index.url}\nshape\n"}
+        for requirements, outcome in (("user", "missing-symbol"), ("user\nshape<2", "Passed")):
+            folder = write(tmp_path / "project", files | {"requirements.txt": f"-i {index.url}\n{requirements}\n"})
+            commit(folder)
+            assert outcome in run(*command, cwd=folder, PRE_COMMIT_HOME=str(tmp_path / "home")).stdout
 
 
 @pytest.mark.slow
