@@ -150,6 +150,50 @@ def test_only_inline_code_with_private_state_splits_a_library(tmp_path, function
     assert verdicts == expected
 
 
+SOLVER = """
+struct Solver {{
+    int size() {{ return count; }}
+    void open({0}); void read({0}); void close({0});
+    {0} first; int count;
+}};
+void Solver::open({0}) {{}} void Solver::read({0}) {{}} void Solver::close({0}) {{}}
+int (Solver::*kept)() = &Solver::size;
+"""
+
+
+@pytest.mark.parametrize(("parameter", "expected"), [("long", {"a,b": "risk", "b,a": "risk"}), ("int", {})])
+def test_inline_code_must_not_cross_between_other_interfaces(tmp_path, parameter, expected):
+    first = mac_package(tmp_path, "a", SOLVER.format("int"))
+    found, verdicts = alarms(first, mac_package(tmp_path, "b", SOLVER.format(parameter)))
+    assert verdicts == expected
+    assert [finding.symbols for finding in found] == [("Solver::size()",)] * bool(expected)
+
+
+APPEND = "_ZNSt3__112basic_stringIcNS_11char_traitsIcEENS_9allocatorIcEEE6appendEPKcm"
+
+
+@pytest.mark.parametrize(
+    ("arch", "attributes", "expected"),
+    [
+        ("x86_64", "weak", {"user,holder": "risk"}),
+        ("x86_64", 'weak, visibility("hidden")', {}),
+        ("arm64", "weak", {}),
+    ],
+)
+def test_a_static_libcxx_must_be_hidden(tmp_path, arch, attributes, expected):
+    def package(name, source, needs=()):
+        core = macho(tmp_path / name / "core", INIT + source, arch=arch, needs=needs)
+        return with_extension(tmp_path, name, core, MAC.replace("arm64", arch))
+
+    system = macho(tmp_path / "libc++.1.dylib", f"void {APPEND}(void) {{}}", arch=arch, name="/usr/lib/libc++.1.dylib")
+    call = f"void work(void) {{ {APPEND}(); }}"
+    user = package("user", f"void {APPEND}(void); {call}", [system])
+    holder = package("holder", f"__attribute__(({attributes})) void {APPEND}(void) {{}} {call}")
+    found, verdicts = alarms(user, holder)
+    assert verdicts == expected
+    assert [finding.id for finding in found] == ["split-cxx-runtime:holder"] * bool(expected)
+
+
 @pytest.mark.parametrize(("flags", "expected"), [(["-flat_namespace"], {"a,b": "risk"}), ([], {})])
 def test_a_flat_lookup_takes_the_first_definition(tmp_path, flags, expected):
     first = mac_package(tmp_path, "a", "int scale() { return 1; }")

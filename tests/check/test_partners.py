@@ -96,6 +96,11 @@ def test_one_type_in_one_registry(tmp_path):
     assert rules(first, binder(tmp_path, "e", *SETTINGS, requires=["a"])) == []
 
 
+@pytest.mark.parametrize("strings", [("N3kit6detail3keyE", "key"), ("N3kit10type_errorE", "type_error")])
+def test_private_classes_and_exceptions_are_not_taken_to_be_bound(tmp_path, strings):
+    assert rules(binder(tmp_path, "a", *strings), binder(tmp_path, "b", *strings)) == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["2.13.6", "3.0.1"])
 def test_a_module_local_binding_is_told_from_a_shared_one(tmp_path, version):

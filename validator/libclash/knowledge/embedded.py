@@ -11,6 +11,12 @@ import msgspec
 from libclash.knowledge import runtimes
 
 CXX_RUNTIME = "libstdc++"
+APPLE_CXX_RUNTIME = "libc++"
+APPLE_STRING_FUNCTION = "_ZNSt3__112basic_stringIcNS_11char_traitsIcEENS_9allocatorIcEEE6appendEPKcm"
+"""`std::string::append`. The headers never instantiate it, so only a copy of libc++ itself defines it."""
+APPLE_STRING_METHOD = re.compile(r"_ZNK?St3__112basic_stringIc")
+MACHINE_WITH_TWO_STRING_LAYOUTS = "x86_64"
+"""On arm64, Apple's libc++ has the layout that other builds can choose."""
 
 _BEFORE_THE_NAME = r"_Z(?:G[VR]|GTt|T[VTCHW]|T[hv]\w+?_(?=N)|Z)*N?[KVRO]*"
 """What a mangled name can have before its outermost scope: the marks of guards, tables, thunks and local variables."""
@@ -22,6 +28,9 @@ _EVERYONES = re.compile(
     r"|_Z(?:T[IS]|n[wa]|d[la])|_[^ZR]|Py[A-Z_]|SWIG_|rust_|DW\.ref|GCC_except|main$"
 )
 """The C++ library's templates, type information, allocators, and what compilers, linkers and binding tools add."""
+
+_NEVER_BOUND = re.compile(r"^std::|(^|::)(detail|details|internal|impl)::|([eE]rror|[eE]xception)$")
+"""Private classes, and exceptions. pybind11 translates the latter, and does not put them into its registry."""
 
 
 class Generation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -123,4 +132,4 @@ def distinctive(symbols: Iterable[str]) -> frozenset[str]:
 def is_distinctive_type(name: str) -> bool:
     """Whether two modules that hold a class of this name, as `space::Name`, may both mean to register it."""
     mangled = "_ZN" + "".join(f"{len(part)}{part}" for part in name.split("::"))
-    return not name.startswith("std::") and not _EVERYONES.match(mangled) and not library_of(mangled).is_known
+    return not _NEVER_BOUND.search(name) and not _EVERYONES.match(mangled) and not library_of(mangled).is_known

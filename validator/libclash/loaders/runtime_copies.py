@@ -1,4 +1,4 @@
-"""Files that export their own copy of a fragile part of libstdc++, and the files that depend on that part."""
+"""Files that export their own copy of a fragile part of the C++ library, and the files that depend on it."""
 
 import functools
 import re
@@ -15,6 +15,31 @@ _SHARED_NAME = embedded.CXX_RUNTIME + ".so"
 def is_shared_runtime(image: Image) -> bool:
     """Whether it is libstdc++ under its own name, of which a process loads one."""
     return image.name.startswith(_SHARED_NAME)
+
+
+def is_apple_runtime(image: Image) -> bool:
+    return image.name.startswith(embedded.APPLE_CXX_RUNTIME + ".")
+
+
+def links_apple_runtime(image: Image) -> bool:
+    return any(map(is_apple_runtime, image.dependencies()))
+
+
+def exposed_strings(image: Image) -> tuple[str, ...]:
+    """Return the functions of `std::string` that a Mach-O file has in its own libc++, and would take from another."""
+    binary = image.binary
+    if binary is None or not image.inside or binary.machine != embedded.MACHINE_WITH_TWO_STRING_LAYOUTS:
+        return ()
+    if not binary.weak_lookups or is_apple_runtime(image):
+        return ()
+    return _exposed_strings(binary)
+
+
+@functools.lru_cache(maxsize=8192)
+def _exposed_strings(binary: Binary) -> tuple[str, ...]:
+    if embedded.APPLE_STRING_FUNCTION not in binary.exports.set:
+        return ()
+    return tuple(filter(embedded.APPLE_STRING_METHOD.match, binary.weak_lookups))
 
 
 def parts_held(image: Image) -> tuple[RuntimePart, ...]:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from libclash.binaries.model import Binary
@@ -27,7 +27,8 @@ class Footprint:
 def symbol_pairs(footprints: list[Footprint]) -> set[Imports]:
     """Return both orders of each pair."""
     pairs: set[Imports] = set()
-    for first, second in (*_sharing_definitions(footprints), *_sharing_the_runtime(footprints)):
+    ways = (_sharing_definitions, _sharing_the_runtime, _sharing_apple_strings)
+    for first, second in itertools.chain.from_iterable(find(footprints) for find in ways):
         if first != second:
             pairs |= {(first, second), (second, first)}
     return pairs
@@ -101,6 +102,21 @@ def _sharing_the_runtime(footprints: list[Footprint]) -> Iterator[tuple[str, str
             user = next(users, None)
             if user and other is not footprint:
                 yield entry, user
+
+
+def _sharing_apple_strings(footprints: list[Footprint]) -> Iterator[tuple[str, str]]:
+    for footprint in footprints:
+        holder = _first_entry(footprint, runtime_copies.exposed_strings)
+        if holder is None:
+            continue
+        for other in footprints:
+            user = _first_entry(other, runtime_copies.links_apple_runtime)
+            if user:
+                yield holder, user
+
+
+def _first_entry(footprint: Footprint, is_wanted: Callable[[Image], object]) -> str | None:
+    return next((entry for image, entry in footprint.entries.items() if is_wanted(image)), None)
 
 
 def _depends_on(image: Image, part: embedded.RuntimePart) -> bool:

@@ -28,6 +28,10 @@ class Harm(enum.Enum):
     DIFFERENT_SIZES = Severity.WARNING, "The copies disagree on the size of a variable that they now share."
     DIFFERENT_VALUES = Severity.WARNING, "The copies give a variable different values, and one now reads the other's."
     STATE_OF_TWO_BUILDS = Severity.WARNING, "Copies with different interfaces then share variables, which can crash."
+    CODE_OF_TWO_BUILDS = (
+        Severity.WARNING,
+        "The copies have different interfaces, so one's inline code can misread the other's objects.",
+    )
     SAME_VERSION = Severity.NOTE, "Both copies are of one version."
     SHARED_STATE = Severity.NOTE, "The copies share variables. Nothing shows that their layouts differ."
     INLINE_CODE = Severity.NOTE, "These are inline definitions, which are harmless if both come from the same source."
@@ -84,6 +88,8 @@ def _harm(library: EmbeddedLibrary, winner: Binary, loser: Binary, symbols: list
         return Harm.DIFFERENT_VALUES, revalued
     if strong:
         return Harm.SAME_VERSION, strong
+    if not state and not library.is_known and _have_different_interfaces(library, winner, loser):
+        return Harm.CODE_OF_TWO_BUILDS, symbols
     if not state:
         return Harm.INLINE_CODE, []
     if _are_two_versions(library, winner, loser) or _have_different_interfaces(library, winner, loser):

@@ -1,4 +1,4 @@
-"""A package exports its own copy of a part of libstdc++, which gets mixed with the copy that another package uses."""
+"""A package exports its own copy of a part of the C++ library, which gets mixed with another package's."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from libclash.loaders.process import Image, Phase, Process
 from libclash.platforms import OS
 from libclash.request import Imports
 from libclash.results import Severity, Verdict
+from libclash.rules import split_strings
 from libclash.rules.scene import Judgement, Scene, listing, spell, symbol_listing
 
 RULE = "split-cxx-runtime"
@@ -32,6 +33,8 @@ class _Split(NamedTuple):
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
+    if scene.system.platform.os is OS.MACOS:
+        yield from split_strings.judge(scene, RULE)
     if scene.system.platform.os is not OS.LINUX:
         return
     by_holder: dict[str, list[_Split]] = {}

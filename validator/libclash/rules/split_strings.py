@@ -1,0 +1,61 @@
+"""`split-cxx-runtime` on macOS: a file with its own libc++ takes `std::string` from the one that came before it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from libclash.knowledge import embedded
+from libclash.loaders import runtime_copies
+from libclash.loaders.process import Image, Phase, Process
+from libclash.request import Imports
+from libclash.results import Severity, Verdict
+from libclash.rules.scene import Judgement, Scene, spell, symbol_listing
+
+
+class _StringSplit(NamedTuple):
+    order: Imports
+    holder: Image
+    bringer: Image
+    """The other package's file, which links to the shared libc++."""
+
+
+def judge(scene: Scene, rule: str) -> Iterator[Judgement]:
+    by_holder: dict[str, list[_StringSplit]] = {}
+    for process in scene.processes:
+        for split in _splits(scene, process):
+            by_holder.setdefault(scene.owner_name(split.holder.path), []).append(split)
+    for owner_name, splits in by_holder.items():
+        yield _judge(scene, rule, owner_name, splits)
+
+
+def _splits(scene: Scene, process: Process) -> Iterator[_StringSplit]:
+    images = [image for image in process.images if image.inside and image.cause.phase is not Phase.PROBE]
+    for position, holder in enumerate(images):
+        if not runtime_copies.exposed_strings(holder):
+            continue
+        owner_name = scene.owner_name(holder.path)
+        earlier = (image for image in images[:position] if scene.owner_name(image.path) != owner_name)
+        bringer = next(filter(runtime_copies.links_apple_runtime, earlier), None)
+        if bringer:
+            yield _StringSplit(process.imports, holder, bringer)
+
+
+def _judge(scene: Scene, rule: str, owner_name: str, splits: list[_StringSplit]) -> Judgement:
+    order, holder, bringer = min(splits, key=lambda split: len(split.order))
+    symbols = runtime_copies.exposed_strings(holder)
+    runtime = embedded.APPLE_CXX_RUNTIME
+    return scene.judge(
+        rule,
+        Severity.WARNING,
+        [owner_name],
+        message=f"{scene.prefix.describe(holder.path)} exports its own copy of std::string from {runtime}, which "
+        f"gets mixed with the one that {scene.prefix.owners[bringer.path]} uses.\n"
+        f"{spell(order)} is at risk: {bringer.name} brings the shared {runtime} in, and dyld merges weak definitions: "
+        f"{symbol_listing(symbols, 2)}. If the copies were built with different layouts, strings are garbled.\n"
+        f"It is loaded by {scene.chain(holder)}.",
+        remedy=f"Maintainers: use the system's {runtime}, or hide the copy with -Wl,-unexported_symbols_list. "
+        f"Users: import {owner_name} first, or choose a release that does not export it.",
+        files=[image.path for split in splits for image in (split.holder, split.bringer)],
+        effects={split.order: Verdict.RISK for split in splits},
+        location=holder.cause.location,
+        symbols=symbols,
+    )
