@@ -1,6 +1,6 @@
 """Symbol binding: how well the model agrees with glibc's LD_DEBUG=bindings, and what it adds to `check`.
 
-Usage: binding.py [agreement] [cost]. Both by default.
+Usage: binding.py [agreement] [cost]. Both by default. RUNS in the environment says how often the cost is measured.
 """
 
 import os
@@ -17,7 +17,7 @@ from support import bindings, live, real
 
 SEEDS = range(1000, 1100)
 """None of them is among the tests' seeds."""
-RUNS = 5
+RUNS = int(os.environ.get("RUNS", "5"))
 
 WITH_BINDING = "from libclash.cli import main; main()"
 # Leaves out the rules, the orders that only they need, and what is read from binaries for them.

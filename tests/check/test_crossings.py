@@ -1,5 +1,9 @@
 """Symbols that cross between packages, beside the twins that must stay quiet. The Linux ones are also run."""
 
+import shutil
+import subprocess
+from pathlib import Path
+
 import pytest
 
 import libclash
@@ -211,6 +215,32 @@ def test_a_static_libstdcxx_must_be_hidden(tmp_path, flags, rules):
     first = with_library(tmp_path, "first", cxx(tmp_path / "libfirst.so", STREAMS, "-static-libstdc++", *flags))
     second = with_library(tmp_path, "second", cxx(tmp_path / "libsecond.so", STREAMS))
     assert [finding.rule for finding in alarms(first, second)[0]] == rules
+
+
+MATCHING = """
+#include <regex>
+#include <sstream>
+extern "C" int answer() {
+    std::ostringstream text;
+    text << 2.5;
+    return std::regex_match(text.str(), std::regex("[a-z]+[[=a=]]"));
+}
+"""
+
+
+def test_a_second_libstdcxx_that_is_opened_by_its_path(tmp_path):
+    system = subprocess.check_output(["g++", "-print-file-name=libstdc++.so.6"], text=True).strip()
+    bundled = Path(shutil.copy(system, tmp_path))
+    first = with_library(tmp_path, "first", cxx(tmp_path / "libfirst.so", MATCHING))
+    later = shutil.copy(tmp_path / "libfirst.so", tmp_path / "liblater.so")
+    opening = "later = ctypes.CDLL(os.path.join(os.path.dirname(__file__), 'liblater.so'))"
+    second = with_library(tmp_path, "second", bundled, [later], mode="RTLD_GLOBAL", more_code=opening)
+    work = "first.lib.answer(); second.later.answer()"
+    assert run(tmp_path, [first, second], f"import first, second; {work}").returncode != 0
+    assert run(tmp_path, [first, second], f"import second, first; {work}").returncode == 0
+    found, verdicts = alarms(first, second)
+    assert [finding.id for finding in found] == ["split-cxx-runtime:second"]
+    assert verdicts == {"first,second": "risk"}
 
 
 DEVICE = "_ZNSt13random_device"

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterator
 
 from libclash.binaries.model import Binary
 from libclash.knowledge import embedded
@@ -13,7 +14,7 @@ _SHARED_NAME = embedded.CXX_RUNTIME + ".so"
 
 
 def is_shared_runtime(image: Image) -> bool:
-    """Whether it is libstdc++ under its own name, of which a process loads one."""
+    """Whether it is libstdc++ under its own name, of which a process loads a second only by its path."""
     return image.name.startswith(_SHARED_NAME)
 
 
@@ -47,6 +48,19 @@ def parts_held(image: Image) -> tuple[RuntimePart, ...]:
         return ()
     parts = _parts_exported(image.binary)
     return () if parts and is_shared_runtime(image) else parts
+
+
+def holders(images: list[Image]) -> Iterator[tuple[Image, tuple[RuntimePart, ...]]]:
+    """Yield the images of a process that hold parts, with those. A second shared libstdc++ holds them all."""
+    has_shared_runtime = False
+    for image in images:
+        parts = parts_held(image)
+        if is_shared_runtime(image):
+            if has_shared_runtime and image.inside and image.binary:
+                parts = _parts_exported(image.binary)
+            has_shared_runtime = True
+        if parts:
+            yield image, parts
 
 
 @functools.lru_cache(maxsize=8192)

@@ -46,9 +46,8 @@ def run(scene: Scene) -> Iterator[Judgement]:
 
 
 def _splits(scene: Scene, process: Process) -> Iterator[_Split]:
-    for holder in process.images:
-        parts = runtime_copies.parts_held(holder)
-        if not parts or holder.cause.phase is Phase.PROBE:
+    for holder, parts in runtime_copies.holders(process.images):
+        if holder.cause.phase is Phase.PROBE:
             continue
         owner = scene.owner_name(holder.path)
         others = [image for image in process.images if image.inside and scene.owner_name(image.path) != owner]
@@ -60,6 +59,8 @@ def _splits(scene: Scene, process: Process) -> Iterator[_Split]:
 
 
 def _split(scene: Scene, process: Process, part: RuntimePart, holder: Image, victim: Image) -> _Split | None:
+    if _runtime_of(victim) is holder:
+        return None
     ways = [_by_direct_calls, _by_relayed_calls]
     if not scene.system.platform.musl:
         ways.append(_by_unique_state)
