@@ -26,7 +26,8 @@ def alarms(targets, mentions):
 def test_the_fault_is_found_and_its_twin_is_quiet(name):
     incident = INCIDENTS[name]
     assert incident.rule in alarms(incident.wheels(incident.faulty), incident.mentions)
-    assert alarms(incident.wheels(incident.mended), incident.mentions) == set()
+    if incident.mended:
+        assert alarms(incident.wheels(incident.mended), incident.mentions) == set()
 
 
 @contextlib.contextmanager

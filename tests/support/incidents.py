@@ -1,4 +1,4 @@
-"""Public incidents beyond OpenMP, as real wheels, each with a release that works. They are model-labelled."""
+"""Public incidents beyond OpenMP, as real wheels, most with a release that works. They are model-labelled."""
 
 import subprocess
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ class Incident:
     mentions: str
     """What the finding must name."""
     faulty: str
-    mended: str
-    """The wheel in the place of `faulty`."""
+    mended: str | None
+    """The wheel in the place of `faulty`, where one is known to work."""
     beside: tuple[str, ...] = ()
     code: str = ""
     """Python code that shows the fault on Linux x86-64."""
@@ -169,5 +169,24 @@ INCIDENTS = {
         code="import pycolmap",
         symptom="referenced unknown base type",
         requires=("numpy==1.26.4",),
+    ),
+    "hext 39": Incident(
+        "3.12",
+        "split-cxx-runtime",
+        "_hext",
+        f"hext-1.0.11-cp312-cp312-{LINUX_2_28}",
+        f"hext-1.0.12-cp312-cp312-{LINUX_2_28}",
+        (f"scipy-1.14.1-cp312-cp312-{LINUX}",),
+        code="import scipy.spatial, hext; hext.Rule('<a a=~/r/ />')",
+        symptom="bad_cast",
+        requires=("numpy==2.0.0",),
+    ),
+    "tesseract-decoder 177": Incident(
+        "3.13",
+        "interposed-symbol",
+        "Highs::getLp",
+        "tesseract_decoder-0.1.1.dev20260202233842-py313-none-macosx_11_0_arm64",
+        None,
+        ("highspy-1.12.0-cp313-cp313-macosx_11_0_arm64",),
     ),
 }
