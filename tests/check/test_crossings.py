@@ -196,6 +196,7 @@ def test_a_static_libcxx_must_be_hidden(tmp_path, arch, attributes, expected):
     found, verdicts = alarms(user, holder)
     assert verdicts == expected
     assert [finding.id for finding in found] == ["split-cxx-runtime:holder"] * bool(expected)
+    assert all("`import holder; import user`" in finding.remedy for finding in found)
 
 
 @pytest.mark.parametrize(("flags", "expected"), [(["-flat_namespace"], {"a,b": "risk"}), ([], {})])

@@ -39,8 +39,18 @@ def _splits(scene: Scene, process: Process) -> Iterator[_StringSplit]:
             yield _StringSplit(process.imports, holder, bringer)
 
 
+def _remoteness(split: _StringSplit) -> tuple[int, bool]:
+    """The split to show has the shortest order, and a file that the import itself loads."""
+    return len(split.order), split.holder.cause.phase is not Phase.IMPORT
+
+
 def _judge(scene: Scene, rule: str, owner_name: str, splits: list[_StringSplit]) -> Judgement:
-    order, holder, bringer = min(splits, key=lambda split: len(split.order))
+    order, holder, bringer = min(splits, key=_remoteness)
+    effects = {split.order: Verdict.RISK for split in splits}
+    for_users = f"choose a release of {owner_name} that does not export it"
+    reverse = order[::-1]
+    if reverse not in effects and any(process.imports == reverse for process in scene.processes):
+        for_users = f"import in the order {spell(reverse)}"
     symbols = runtime_copies.exposed_strings(holder)
     runtime = embedded.APPLE_CXX_RUNTIME
     return scene.judge(
@@ -53,9 +63,9 @@ def _judge(scene: Scene, rule: str, owner_name: str, splits: list[_StringSplit])
         f"{symbol_listing(symbols, 2)}. If the copies were built with different layouts, strings are garbled.\n"
         f"It is loaded by {scene.chain(holder)}.",
         remedy=f"Maintainers: use the system's {runtime}, or hide the copy with -Wl,-unexported_symbols_list. "
-        f"Users: import {owner_name} first, or choose a release that does not export it.",
+        f"Users: {for_users}.",
         files=[image.path for split in splits for image in (split.holder, split.bringer)],
-        effects={split.order: Verdict.RISK for split in splits},
+        effects=effects,
         location=holder.cause.location,
         symbols=symbols,
     )
