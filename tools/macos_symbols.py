@@ -51,6 +51,8 @@ RE_EXPORTED = ("__cxa_init_primary_exception",)
 """Apple's libc++ passes this on from libc++abi."""
 UNDECLARED = {"___chkstk_darwin": (10, 14)}
 """The compiler emits this call itself, so no header has it. Crash reports show that macOS 10.13 lacks it."""
+DECLARED_LATE = {"_tlv_atexit": (10, 7), "_tlv_bootstrap": (10, 7)}
+"""The headers say 10.10. Compilers emit these for thread-local variables, which clang allows from macOS 10.7."""
 
 
 def shipped_llvm(wheel):
@@ -105,7 +107,7 @@ def declarations(headers):
 
 def libsystem_rows(wheel):
     exported = set(re.findall(r"(?<![\w$])_([\w$]+)", wheel.read(STUB).decode()))
-    introduced = dict(UNDECLARED)
+    introduced = UNDECLARED | DECLARED_LATE
     with tempfile.TemporaryDirectory() as folder:
         wheel.extractall(folder, [name for name in wheel.namelist() if name.startswith(HEADERS)])
         for name, since in declarations(Path(folder, HEADERS)):

@@ -246,3 +246,7 @@ def test_a_symbol_newer_than_the_macos_tag(tmp_path, library, symbol, attribute,
 )
 def test_the_table_agrees_with_public_reports(library, symbol, macos):
     assert macos_symbols.arrivals(f"/usr/lib/{library}")[symbol].earliest == macos
+
+
+def test_thread_local_variables_are_older_than_their_headers_say():
+    assert not {"_tlv_bootstrap", "_tlv_atexit"} & macos_symbols.arrivals("/usr/lib/libSystem.B.dylib").keys()
