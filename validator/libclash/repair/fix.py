@@ -13,9 +13,9 @@ from libclash.analysis.session import Session
 from libclash.errors import LibclashError, UsageError
 from libclash.pinning import mended
 from libclash.repair import in_place, keeping, trial
-from libclash.repair.plan import Case, Plan, RefusedError
+from libclash.repair.plan import Plan, Problem, RefusedError
 from libclash.repair.planners import PLANNERS
-from libclash.repair.search import Job, search
+from libclash.repair.search import RepairJob, search
 from libclash.repair.trial import Mend, Trial
 from libclash.request import Request
 from libclash.results import Finding, Repair, RepairStatus, Report, Severity, Skipped
@@ -44,7 +44,9 @@ def fix(request: Request, settings: Settings, options: FixOptions) -> Report:
         raise UsageError("--undo restores every copy, so it does not take --keep")
     if not (options.output or options.dry_run or changes_folders):
         raise UsageError("fix needs -o DIR for mended packages, --in-place for an environment, or --dry-run")
-    to_lock = in_place.folders_of(request) if changes_folders and not options.dry_run else []
+    to_lock = []
+    if changes_folders and not options.dry_run:
+        to_lock = in_place.folders_of(request)
     try:
         with in_place.locked(to_lock):
             if options.undo:
@@ -59,7 +61,8 @@ def fix(request: Request, settings: Settings, options: FixOptions) -> Report:
 
 def _undo(request: Request, settings: Settings, options: FixOptions) -> Report:
     repairs, skipped = in_place.undo(in_place.folders_needed_by("--undo", request), dry_run=options.dry_run)
-    return replace(_report(Session(settings).judge_all(request), settings, repairs, skipped), artifacts=())
+    analyses = Session(settings).judge_all(request)
+    return replace(_report(analyses, settings, repairs, skipped), artifacts=())
 
 
 def mend(request: Request, session: Session, options: FixOptions) -> Report:
@@ -88,12 +91,14 @@ def _finish_interrupted(request: Request, options: FixOptions) -> list[Repair]:
         folders = in_place.folders_needed_by("--in-place", request)
     elif request.building:
         folders = in_place.folders_of(request)
-    return [] if options.dry_run else in_place.finish_interrupted(folders)
+    if options.dry_run:
+        return []
+    return in_place.finish_interrupted(folders)
 
 
 def _jobs(
     analyses: Sequence[Analysis], settings: Settings, options: FixOptions
-) -> tuple[list[tuple[Finding, Job]], list[Skipped]]:
+) -> tuple[list[tuple[Finding, RepairJob]], list[Skipped]]:
     """Return a job for each finding that has a plan or a refusal, and the repairs that need another option."""
     jobs = []
     skipped = []
@@ -103,20 +108,24 @@ def _jobs(
             try:
                 plans = _plans(analysis, judgement, options)
             except RefusedError as refusal:
-                jobs.append((finding, Job([], refusals=[str(refusal)])))
+                jobs.append((finding, RepairJob([], refusals=[str(refusal)])))
                 continue
             if plans:
-                jobs.append((finding, Job([Mend(analysis, finding, plan) for plan in plans])))
-            elif flag := _flag_that_would_help(analysis, judgement, options):
+                jobs.append((finding, RepairJob([Mend(analysis, finding, plan) for plan in plans])))
+                continue
+            flag = _flag_that_would_help(analysis, judgement, options)
+            if flag:
                 skipped.append(Skipped(f"the repair of {finding.id}", f"it needs {flag}"))
     return jobs, skipped
 
 
 def _to_mend(analysis: Analysis, settings: Settings) -> Iterator[Judgement]:
-    least = min(settings.fail_on.rank, Severity.WARNING.rank)
+    """Yield the findings that have a planner: warnings and errors, and notes if those would fail the run."""
+    least_rank = min(settings.fail_on.rank, Severity.WARNING.rank)
     for judgement in analysis.judgements:
         finding = judgement.finding
-        if finding.rule in PLANNERS and finding.severity.rank >= least and not policy.is_silenced(finding, settings):
+        matters = finding.severity.rank >= least_rank and not policy.is_silenced(finding, settings)
+        if matters and finding.rule in PLANNERS:
             yield judgement
 
 
@@ -132,11 +141,12 @@ def _plans(analysis: Analysis, judgement: Judgement, options: FixOptions) -> lis
             return options.output is not None or (options.dry_run and not options.in_place)
         return is_named_folder(package.origin) and (options.in_place or package.form is Form.BUILDING)
 
-    case = Case(judgement.finding, analysis.scene, may_change, judgement.failures, options.keep)
-    return PLANNERS[judgement.finding.rule](case)
+    problem = Problem(judgement.finding, analysis.scene, may_change, judgement.failures, options.keep)
+    return PLANNERS[judgement.finding.rule](problem)
 
 
 def _flag_that_would_help(analysis: Analysis, judgement: Judgement, options: FixOptions) -> str | None:
+    """Return the option that would let a finding be mended, for one that has no plan as things are."""
     wider_options = {"--in-place": replace(options, in_place=True), "-o DIR": replace(options, output=Path())}
     for flag, wider in wider_options.items():
         try:
@@ -147,7 +157,8 @@ def _flag_that_would_help(analysis: Analysis, judgement: Judgement, options: Fix
     return None
 
 
-def _outcome(finding: Finding, job: Job, options: FixOptions, *, name_group: bool) -> Repair:
+def _outcome(finding: Finding, job: RepairJob, options: FixOptions, *, name_group: bool) -> Repair:
+    """Return what the report says of a job. A refusal lists the steps of the best plan."""
     where = f"[{finding.group}] " if name_group else ""
     if job.mend:
         status = RepairStatus.PLANNED if options.dry_run else RepairStatus.DONE

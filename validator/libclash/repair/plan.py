@@ -130,7 +130,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Case:
+class Problem:
     """A finding, with what a planner may look at and change."""
 
     finding: Finding
@@ -149,5 +149,5 @@ class Case:
                 yield owner, path
 
 
-Planner = Callable[[Case], list[Plan]]
+Planner = Callable[[Problem], list[Plan]]
 """Returns plans to try, best first: none if the finding has no safe mend in what may be changed. May refuse."""

@@ -7,7 +7,7 @@ from libclash.binaries.model import Binary, Native
 from libclash.loaders.process import Image, Link
 from libclash.platforms import OS
 from libclash.repair import plan, routes, unbundle
-from libclash.repair.plan import Action, Case, Plan, Planner, Step
+from libclash.repair.plan import Action, Plan, Planner, Problem, Step
 from libclash.rules.scene import listing
 from libclash.sources.package import Form, Package
 from libclash.sources.prefix import Prefix
@@ -23,37 +23,37 @@ def _one_plan(steps: list[Step], proof: str) -> list[Plan]:
 def _each_file(action: Action, proof: str) -> Planner:
     """Return a planner that does one thing to each file of a finding."""
 
-    def planner(case: Case) -> list[Plan]:
-        steps = [Step(owner, path, action) for owner, path in case.own_files()]
+    def planner(problem: Problem) -> list[Plan]:
+        steps = [Step(owner, path, action) for owner, path in problem.own_files()]
         return _one_plan(steps, proof)
 
     return planner
 
 
-def _renew_record(case: Case) -> list[Plan]:
+def _renew_record(problem: Problem) -> list[Plan]:
     """Only in a package file. In an environment the record is the evidence of damage, and a reinstall is the mend."""
     plans = []
-    for package in case.scene.prefix.packages:
+    for package in problem.scene.prefix.packages:
         is_archive = package.form in (Form.WHEEL, Form.CONDA)
-        if package.name == case.finding.packages[0] and is_archive and case.may_change(package):
+        if package.name == problem.finding.packages[0] and is_archive and problem.may_change(package):
             plans.append(Plan((Step(package, "", plan.RenewRecord()),), "No other file changes."))
     return plans
 
 
-def _drop_runpaths(case: Case) -> list[Plan]:
+def _drop_runpaths(problem: Problem) -> list[Plan]:
     """Plan for a system library that wins over the prefix's own, because the file that asks has a DT_RUNPATH.
 
     Python's own DT_RPATH leads to a conda prefix's lib folder, but only for files that have no DT_RUNPATH.
     """
-    prefix = case.scene.prefix
+    prefix = problem.scene.prefix
     layout = prefix.layout
-    winner, displaced, *_ = case.finding.files
+    winner, displaced, *_ = problem.finding.files
     is_in_library_folder = layout.conda and paths.parent(displaced) == layout.library_folder
     if layout.platform.os is not OS.LINUX or not is_in_library_folder or winner in prefix.owners:
         return []
     steps = []
-    for package, request in _requests_answered_by(case, winner):
-        if not case.may_change(package):
+    for package, request in _requests_answered_by(problem, winner):
+        if not problem.may_change(package):
             continue
         # Any of a package's files can be the first that a program loads.
         for path, native in package.natives():
@@ -63,14 +63,14 @@ def _drop_runpaths(case: Case) -> list[Plan]:
     return _one_plan(steps, proof)
 
 
-def _requests_answered_by(case: Case, path: str) -> list[tuple[Package, str]]:
+def _requests_answered_by(problem: Problem, path: str) -> list[tuple[Package, str]]:
     """Return each package, with its request, whose own search led to a file."""
     requests = []
-    for process in case.scene.processes:
+    for process in problem.scene.processes:
         for link in process.links:
             is_found_there = link.image and link.image.path == path and not link.displaced
             if is_found_there and link.requester and link.requester.inside:
-                requests.append((case.scene.prefix.owners[link.requester.path], link.request))
+                requests.append((problem.scene.prefix.owners[link.requester.path], link.request))
     return list(dict.fromkeys(requests))
 
 
@@ -81,15 +81,15 @@ def _asks_with_runpath(native: Native, request: str) -> bool:
     return False
 
 
-def _reach_own_libraries(case: Case) -> list[Plan]:
+def _reach_own_libraries(problem: Problem) -> list[Plan]:
     """Plan for missing libraries, if the package itself holds every one of them."""
-    prefix = case.scene.prefix
+    prefix = problem.scene.prefix
     steps: list[Step] = []
     found = []
-    for user, link in _unanswered(case):
+    for user, link in _unanswered(problem):
         package = prefix.owners[user.path]
         held = _only_copy(prefix, package, link.request)
-        if held is None or user.binary is None or not case.may_change(package):
+        if held is None or user.binary is None or not problem.may_change(package):
             return []
         path, library = held
         if not any(dependency.reexported for dependency in library.dependencies):
@@ -100,8 +100,8 @@ def _reach_own_libraries(case: Case) -> list[Plan]:
     return _one_plan(steps, f"The package itself holds {listing(found)}.")
 
 
-def _unanswered(case: Case) -> Iterator[tuple[Image, Link]]:
-    for failure in case.failures:
+def _unanswered(problem: Problem) -> Iterator[tuple[Image, Link]]:
+    for failure in problem.failures:
         if failure.requester and failure.requester.inside and failure.link:
             yield failure.requester, failure.link
 

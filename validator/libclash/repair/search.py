@@ -10,7 +10,7 @@ from libclash.repair.trial import Mend, Objection, Trial, TrialRefusedError
 
 
 @dataclass(eq=False)
-class Job:
+class RepairJob:
     """The ways to mend one finding, best first, and what has become of them."""
 
     mends: list[Mend]
@@ -24,13 +24,13 @@ class Job:
         return remaining[0] if remaining else None
 
 
-def search(jobs: Sequence[Job], attempt: Callable[[list[Mend], Path], Trial], scratch: Path) -> Trial | None:
+def search(jobs: Sequence[RepairJob], attempt: Callable[[list[Mend], Path], Trial], scratch: Path) -> Trial | None:
     """Return the trial of all the mends that were not refused, or None if there are none.
 
     All jobs are tried at once, and usually that is the only trial. An objection that points at one job refuses its
     mend. One that could be due to several makes half of them wait until the others are settled.
     """
-    accepted: list[Job] = []
+    accepted: list[RepairJob] = []
     result = None
     result_folder = None
     batches = [list(jobs)]
@@ -54,7 +54,7 @@ def search(jobs: Sequence[Job], attempt: Callable[[list[Mend], Path], Trial], sc
     return result
 
 
-def _answer(objections: list[Objection], batch: list[Job]) -> set[Job]:
+def _answer(objections: list[Objection], batch: list[RepairJob]) -> set[RepairJob]:
     """Refuse each mend that is the only suspect of an objection. Return the jobs that must wait."""
     position_of = {job.mend: position for position, job in enumerate(batch)}
     accusations = []
@@ -64,13 +64,13 @@ def _answer(objections: list[Objection], batch: list[Job]) -> set[Job]:
             accusations.append((objection.why, [batch[position] for position in positions]))
     if not accusations:
         accusations.append((objections[0].why, batch))
-    refused: set[Job] = set()
+    refused: set[RepairJob] = set()
     for why, suspects in accusations:
         job = suspects[0]
         if len(suspects) == 1 and job not in refused:
             job.refusals.append(why)
             refused.add(job)
-    waiting: set[Job] = set()
+    waiting: set[RepairJob] = set()
     for _, suspects in accusations:
         if refused.isdisjoint(suspects):
             waiting.update(suspects[len(suspects) // 2 :])

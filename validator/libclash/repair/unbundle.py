@@ -9,7 +9,7 @@ from libclash.knowledge import runtimes
 from libclash.platforms import OS
 from libclash.repair import copies, keeping, python_code, routes
 from libclash.repair.copies import Copy, Use
-from libclash.repair.plan import Case, DropLine, LinkTo, Plan, RefusedError, Remove, Renumber, Require, Step
+from libclash.repair.plan import DropLine, LinkTo, Plan, Problem, RefusedError, Remove, Renumber, Require, Step
 from libclash.rules.scene import Scene, listing
 from libclash.sources.package import Form, Package
 
@@ -22,24 +22,24 @@ class _Choice(NamedTuple):
     going: list[Copy]
 
 
-def duplicate(case: Case) -> list[Plan]:
+def duplicate(problem: Problem) -> list[Plan]:
     """Plan for several OpenMP runtimes in one process: one plan for each copy that could be the one to stay."""
-    found = [Copy.at(case.scene, path) for path in case.finding.files]
+    found = [Copy.at(problem.scene, path) for path in problem.finding.files]
     found = [copy for copy in found if copy.family and copy.family.kind is runtimes.RuntimeKind.OPENMP]
-    _require_shared([copy for copy in found if _is_removable(case, copy)])
+    _require_shared([copy for copy in found if _is_removable(problem, copy)])
     shared = [copy for copy in found if not copy.is_static]
     inside = [copy for copy in shared if copy.package]
-    staying = [copy for copy in inside if not _is_removable(case, copy)]
-    provided = [copy for copy in inside if copy.is_provided or _in_library_folder(case.scene, copy)]
-    kept = [copy for copy in inside if keeping.is_kept(copy.package, case.keep)]
+    staying = [copy for copy in inside if not _is_removable(problem, copy)]
+    provided = [copy for copy in inside if copy.is_provided or _in_library_folder(problem.scene, copy)]
+    kept = [copy for copy in inside if keeping.is_kept(copy.package, problem.keep)]
     candidates = kept or provided or staying or inside
     # A newer runtime exports more, and neither its version string nor its compatibility version tells.
     survivors = sorted(candidates, key=lambda copy: (-len(copy.exports), copy.path))
-    going = [copy for copy in shared if copy.package is None or _is_removable(case, copy)]
+    going = [copy for copy in shared if copy.package is None or _is_removable(problem, copy)]
     if kept:
         _require_others_can_go(kept, provided, staying, going)
     choices = [_Choice(survivor, [copy for copy in going if copy != survivor]) for survivor in survivors]
-    return _plans(case, choices)
+    return _plans(problem, choices)
 
 
 def _require_others_can_go(kept: list[Copy], provided: list[Copy], staying: list[Copy], going: list[Copy]) -> None:
@@ -51,10 +51,10 @@ def _require_others_can_go(kept: list[Copy], provided: list[Copy], staying: list
         raise RefusedError(f"{kept[0].title} is to stay, but fix may not remove {listing(fixed)}")
 
 
-def bundled(case: Case) -> list[Plan]:
+def bundled(problem: Problem) -> list[Plan]:
     """Plan for a runtime that a package carries although the channel has it."""
-    scene = case.scene
-    found = [Copy.at(scene, path, owner) for owner, path in case.own_files()]
+    scene = problem.scene
+    found = [Copy.at(scene, path, owner) for owner, path in problem.own_files()]
     if not found:
         return []
     family = found[0].family
@@ -64,14 +64,14 @@ def bundled(case: Case) -> list[Plan]:
     survivors = sorted(
         _provided(scene, family, found), key=lambda copy: (_is_sidelined(scene, copy), copy.family is not family)
     )
-    survivors = [copy for copy in survivors if keeping.is_kept(copy.package, case.keep)] or survivors
+    survivors = [copy for copy in survivors if keeping.is_kept(copy.package, problem.keep)] or survivors
     if not survivors and not owner.is_conda:
         return []
-    if keeping.is_kept(owner, case.keep):
+    if keeping.is_kept(owner, problem.keep):
         raise RefusedError(f"{found[0].title} is to stay, and the only mend is to remove it")
     _require_shared(found)
     if survivors:
-        return _plans(case, [_Choice(survivor, found) for survivor in survivors])
+        return _plans(problem, [_Choice(survivor, found) for survivor in survivors])
     advice = {Form.BUILDING: "add {} to the recipe's host requirements", Form.INSTALLED: "install {}"}
     raise RefusedError(
         f"there is no other {family.title} to prove the change against; "
@@ -117,21 +117,21 @@ def _in_library_folder(scene: Scene, copy: Copy) -> bool:
     return installed and paths.parent(copy.path) == layout.library_folder
 
 
-def _is_removable(case: Case, copy: Copy) -> bool:
-    return copy.package is not None and case.may_change(copy.package) and not copy.is_provided
+def _is_removable(problem: Problem, copy: Copy) -> bool:
+    return copy.package is not None and problem.may_change(copy.package) and not copy.is_provided
 
 
-def _plans(case: Case, choices: list[_Choice]) -> list[Plan]:
+def _plans(problem: Problem, choices: list[_Choice]) -> list[Plan]:
     """Return the plans that are safe, best first. If there is none, refuse with the reason against each."""
     plans = []
     refusals = []
     for choice in choices:
         ways = [False]
-        if _can_link(case.scene, choice.going):
+        if _can_link(problem.scene, choice.going):
             ways.append(True)
         for by_link in ways:
             try:
-                plans.append(_plan(case, choice.survivor, choice.going, by_link=by_link))
+                plans.append(_plan(problem, choice.survivor, choice.going, by_link=by_link))
             except RefusedError as refusal:
                 refusals.append(str(refusal))
     plans = [plan for plan in plans if plan.steps]
@@ -146,15 +146,15 @@ def _can_link(scene: Scene, going: list[Copy]) -> bool:
     return holds_links and scene.prefix.layout.platform.os is not OS.WINDOWS
 
 
-def _plan(case: Case, survivor: Copy, going: list[Copy], *, by_link: bool) -> Plan:
+def _plan(problem: Problem, survivor: Copy, going: list[Copy], *, by_link: bool) -> Plan:
     """Return the plan in which each copy that goes is replaced by a link, or else has its users redirected."""
-    scene = case.scene
+    scene = problem.scene
     steps: list[Step] = []
     used_symbols: set[str] = set()
     machines: set[str] = set()
     for copy in going:
         every_use = copies.uses(scene, copy)
-        own_uses = [use for use in every_use if case.may_change(use.package)]
+        own_uses = [use for use in every_use if problem.may_change(use.package)]
         if copy.package is None and not own_uses:
             continue
         is_in_same_place = copy.path == survivor.path
