@@ -1,11 +1,13 @@
 """Requirements that point at a path or a URL, and not at an index."""
 
+import os
 import re
 import urllib.parse
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from libclash.errors import TargetError
 from libclash.install_set import PackageKind, PackageRef
 from libclash.projects.model import FROM_VCS, LOCAL_FOLDER, ONLY_SDIST
 
@@ -27,11 +29,15 @@ def without_extras(reference: str) -> tuple[str, list[str]]:
 
 def as_url(reference: str, folder: Path) -> str:
     """A relative path starts at the folder of its file, or else, as pip has it, at the working directory."""
-    if _URL.match(reference) and not re.match(r"file:(?!/)", reference):
-        return reference
-    path = Path(reference.removeprefix("file:").replace("\\", "/")).expanduser()
-    is_from_here = path.exists() and not (folder / path).exists()
-    return (path if is_from_here else folder / path).resolve().as_uri()
+    try:
+        if _URL.match(reference) and not re.match(r"file:(?!/)", reference):
+            urllib.parse.urlsplit(reference)
+            return reference
+        path = os.path.expanduser(reference.removeprefix("file:").replace("\\", "/"))
+        is_from_here = os.path.exists(path) and not os.path.exists(folder / path)
+        return Path(os.path.realpath(path if is_from_here else folder / path)).as_uri()
+    except ValueError as error:
+        raise TargetError(f"{reference!r}, in a project file in {folder}, is no URL and no path: {error}") from None
 
 
 def local_path(url: str) -> Path | None:
@@ -55,4 +61,4 @@ def why_unbuilt(url: str) -> str:
     if _VCS.match(url):
         return FROM_VCS
     path = local_path(url)
-    return LOCAL_FOLDER if path and not path.is_file() else ONLY_SDIST
+    return LOCAL_FOLDER if path and not os.path.isfile(path) else ONLY_SDIST

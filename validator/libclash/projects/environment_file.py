@@ -38,7 +38,7 @@ def channel_locations(names: list[str], document: Document) -> tuple[str, ...]:
         folder = document.folder / name
         if name == "defaults":
             locations += _DEFAULTS
-        elif (folder / "noarch").is_dir():
+        elif os.path.isdir(folder / "noarch"):
             locations.append(str(folder.resolve()))
         elif name != "nodefaults":
             locations.append(name)

@@ -36,17 +36,30 @@ _VIRTUAL_PACKAGES = {
 }
 
 
+class _PypiSpec(msgspec.Struct, rename="kebab"):
+    version: str = ""
+    extras: list[str] = []
+    env_markers: str = ""
+    index: str | None = None
+    git: str | None = None
+    url: str | None = None
+    path: str | None = None
+
+
+_PypiSpecs = dict[str, str | _PypiSpec]
+
+
 class _PypiOptions(msgspec.Struct, rename="kebab"):
     index_url: str | None = None
     extra_index_urls: list[str] = []
     find_links: list[dict[str, str]] = []
     index_strategy: str = ""
-    dependency_overrides: _Specs = {}
+    dependency_overrides: _PypiSpecs = {}
 
 
 class _Target(msgspec.Struct, rename="kebab"):
     dependencies: _Specs = {}
-    pypi_dependencies: _Specs = {}
+    pypi_dependencies: _PypiSpecs = {}
     constraints: _Specs = {}
 
 
@@ -172,8 +185,9 @@ class PixiProject(Manifest):
     def _conda_spec(self, name: str, spec: str | dict[str, Any]) -> str:
         if isinstance(spec, str):
             return f"{name} {spec}"
-        channel = f"{channel_locations([str(spec['channel'])], self.document)[0]}::" if "channel" in spec else ""
-        return f"{channel}{name} {spec.get('version', '*')} {spec.get('build', '')}".strip()
+        if "channel" in spec:
+            name = "::".join([*channel_locations([str(spec["channel"])], self.document), name])
+        return f"{name} {spec.get('version', '*')} {spec.get('build', '')}".strip()
 
 
 def _targets(feature: _Feature, platform: Platform) -> Iterator[tuple[str, _Target]]:
@@ -184,11 +198,12 @@ def _targets(feature: _Feature, platform: Platform) -> Iterator[tuple[str, _Targ
             yield selector, feature.target[selector]
 
 
-def _pip_need(name: str, spec: str | dict[str, Any], location: Location) -> PipNeed:
-    table = {"version": spec} if isinstance(spec, str) else spec
-    text = f"{name}[{','.join(map(str, table.get('extras', ())))}]{str(table.get('version', '')).removeprefix('*')}"
-    if table.get("env-markers"):
-        text += f" ; {table['env-markers']}"
+def _pip_need(name: str, spec: str | _PypiSpec, location: Location) -> PipNeed:
+    if isinstance(spec, str):
+        spec = _PypiSpec(version=spec)
+    text = f"{name}[{','.join(spec.extras)}]{spec.version.removeprefix('*')}"
+    if spec.env_markers:
+        text += f" ; {spec.env_markers}"
     requirement = parse_requirement(text, location)
-    requirement.url = f"git+{table['git']}" if "git" in table else table.get("url") or table.get("path")
-    return PipNeed(requirement, location, index=table.get("index"))
+    requirement.url = f"git+{spec.git}" if spec.git else spec.url or spec.path
+    return PipNeed(requirement, location, index=spec.index)

@@ -7,6 +7,7 @@ import msgspec
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from libclash.errors import LibclashError
 from libclash.platforms import Platform
 from libclash.projects import direct_references
 from libclash.projects.document import Document, error_at
@@ -70,11 +71,15 @@ def need_of(name: str, constraint: Constraint, location: Location) -> PipNeed:
         requirement = parse_requirement(
             Factory.create_dependency(name, conditions | {"version": "*"}).to_pep_508(), location
         )
-        requirement.url = f"git+{table['git']}" if "git" in table else table.get("url") or table.get("path")
+        url = f"git+{table['git']}" if "git" in table else table.get("url") or table.get("path")
+        requirement.url = msgspec.convert(url, str | None)
         if not requirement.url:
             requirement.specifier = specifier_of(table.get("version", "*"))
-    except (ValueError, TypeError, AttributeError) as error:
-        raise error_at(location, f"the requirement {name} cannot be read: {error}") from None
+    except LibclashError:
+        raise
+    except Exception as error:  # poetry-core lets the errors of its own parser through.
+        cause = str(error).partition("\n")[0]
+        raise error_at(location, f"the requirement {name} cannot be read: {cause}") from None
     return PipNeed(requirement, location)
 
 

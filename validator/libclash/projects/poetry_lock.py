@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -114,7 +115,7 @@ class PoetryLock(Lock):
             return bool(
                 parse_marker(marker).validate({**marker_environment(target), "extra": set(self.request.extras)})
             )
-        except ValueError:
+        except Exception:  # poetry-core lets the errors of its own parser through.
             raise error_at(location, f"'{marker}' is not a marker") from None
 
     def _reached(self, target: Target) -> list[_Package]:
@@ -146,9 +147,18 @@ class PoetryLock(Lock):
             for package in self._tables.package
             if canonicalize_name(package.name) == need.name
             and need.requirement.specifier.contains(package.version, prereleases=True)
-            and python in poetry.specifier_of(package.python_versions)
+            and python in self._pythons_of(package)
         ]
-        return max(fitting, key=lambda package: Version(package.version), default=None)
+        return max(fitting, key=self._version_of, default=None)
+
+    def _pythons_of(self, package: _Package) -> SpecifierSet:
+        return poetry.need_of("python", package.python_versions, self._locations[package]).requirement.specifier
+
+    def _version_of(self, package: _Package) -> Version:
+        try:
+            return Version(package.version)
+        except ValueError:
+            raise error_at(self._locations[package], f"'{package.version}' is not a version") from None
 
     def _requirements(self, package: _Package, extras: set[str], target: Target) -> Iterator[PipNeed]:
         for name, constraints in package.dependencies.items():

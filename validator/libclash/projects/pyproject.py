@@ -320,7 +320,7 @@ def add_requirement(needs: Needs, need: PipNeed, folder: Path) -> None:
 def add_source_tree(needs: Needs, name: str, url: str, extras: Iterable[str], marker: Marker | None) -> None:
     """List it as not checked. What a local project requires is still judged, if its pyproject.toml tells."""
     folder = direct_references.local_path(url)
-    if folder and (folder / "pyproject.toml").is_file():
+    if folder and os.path.isfile(folder / "pyproject.toml"):
         member = Member(Document(Path(os.path.relpath(folder / "pyproject.toml"))))
         name = member.name or name
         ProjectWalk(needs, _workspace_root(member)).add_project(member, extras, marker)

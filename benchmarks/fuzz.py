@@ -1,0 +1,48 @@
+"""Damaged input for each reader: `fuzz.py COUNT [FIRST_SEED [READER...]]`. Exits 1 on a crash or a slow case."""
+
+import os
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+from support.fuzzing import Fuzzer
+
+SLOW_SECONDS = 10
+
+
+def fuzz(fuzzer, reader, seeds):
+    """Return the first seed for each distinct fault."""
+    faults = {}
+    accepted = 0
+    for seed in seeds:
+        start = time.process_time()
+        try:
+            accepted += fuzzer.run(reader, seed)
+        except Exception as error:
+            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "validator" in frame.filename]
+            place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else "the fuzzer"
+            faults.setdefault(f"{type(error).__name__} at {place}", f"seed {seed}: {ascii(str(error))[:150]}")
+        if time.process_time() - start > SLOW_SECONDS:
+            faults.setdefault("slow", f"seed {seed}")
+    print(f"{reader}: {len(seeds)} inputs, {accepted} accepted, {len(faults)} faults", flush=True)
+    return faults
+
+
+def main(count="500", first_seed="0", *readers):
+    has_faults = False
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["LIBCLASH_CACHE"] = f"{folder}/cache"
+        fuzzer = Fuzzer(Path(folder))
+        for reader in readers or fuzzer.readers():
+            for fault, case in fuzz(fuzzer, reader, range(int(first_seed), int(first_seed) + int(count))).items():
+                print(f"  {fault}, {case}", flush=True)
+                has_faults = True
+    sys.exit(has_faults)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
