@@ -1,9 +1,11 @@
 """The second check skips only the members that were copied byte for byte."""
 
+import hashlib
 import zipfile
 
 import pytest
 
+from libclash.archives import facts
 from libclash.errors import TargetError
 from libclash.sources.archive_store import ArchiveStore, Container
 
@@ -31,6 +33,20 @@ def test_changed_members_are_read_again(tmp_path):
     mended = read(stored(tmp_path / "b.zip", same="kept", other="new"), original)
     assert mended.facts("same") is original.facts("same")
     assert mended.facts("other").sha256 != original.facts("other").sha256
+
+
+def test_only_unchanged_source_is_taken_over(tmp_path):
+    original = read(stored(tmp_path / "a.zip", **{"same.py": "kept", "other.py": "old", "gone.py": "old"}))
+    mended = read(stored(tmp_path / "b.zip", **{"other.py": "new", "added.py": "more", "same.py": "kept"}), original)
+    sources = {name: mended.python_source(name) for name in mended.names}
+    assert sources == {"same.py": b"kept", "other.py": b"new", "added.py": b"more"}
+    assert original.python_source("other.py") == b"old"
+
+
+def test_a_large_binary_is_hashed_whole_and_in_order():
+    chunks = [b"\x7fELF" + bytes([number]) * facts.CHUNK for number in range(40)]
+    content = b"".join(chunks)
+    assert facts.inspect("large.so", len(content), iter(chunks)).sha256 == hashlib.sha256(content).digest()
 
 
 def test_a_bad_copy_is_noticed_although_its_index_is_the_same(tmp_path):

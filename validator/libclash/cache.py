@@ -139,8 +139,9 @@ class Table(Generic[Value]):
 
     def encode(self, key: str, value: Value) -> bytes:
         """Return an entry's content. It starts with the entry's own name, so that it cannot pass for another."""
-        payload = msgspec.msgpack.encode(value, enc_hook=self._enc_hook)
-        return zstd.compress(self.entry_name(key).encode() + payload, options=_WITH_CHECKSUM)
+        plain = bytearray(self.entry_name(key).encode())
+        msgspec.msgpack.Encoder(enc_hook=self._enc_hook).encode_into(value, plain, len(plain))
+        return zstd.compress(plain, options=_WITH_CHECKSUM)
 
     def decode(self, key: str, content: bytes) -> Value | None:
         label = self.entry_name(key).encode()

@@ -5,8 +5,9 @@ import io
 import itertools
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -67,17 +68,27 @@ def inspect(name: str, size: int, chunks: Iterator[bytes]) -> FileFacts:
         for chunk in chunks:
             digest.update(chunk)
         return FileFacts(size, digest.digest(), binaries.not_native(name, first))
+    if size > _LARGEST_IN_MEMORY:
+        return _inspect_large_binary(size, itertools.chain([first], chunks))
     digest = hashlib.sha256()
-    with _seekable_buffer(size) as copy:
+    with io.BytesIO() as copy:
         for chunk in itertools.chain([first], chunks):
             digest.update(chunk)
             copy.write(chunk)
         return FileFacts(size, digest.digest(), binaries.parse(copy, copy.tell()))
 
 
-def _seekable_buffer(size: int) -> IO[bytes]:
-    """A large binary goes through a temporary file, to keep memory flat."""
-    return io.BytesIO() if size <= _LARGEST_IN_MEMORY else tempfile.TemporaryFile()
+def _inspect_large_binary(size: int, chunks: Iterator[bytes]) -> FileFacts:
+    """It goes through a temporary file, to keep memory flat. Another thread hashes it while this one inflates."""
+    digest = hashlib.sha256()
+    with tempfile.TemporaryFile() as copy, ThreadPoolExecutor(1) as hasher:
+        hashing = hasher.submit(digest.update, b"")
+        for chunk in chunks:
+            hashing.result()
+            hashing = hasher.submit(digest.update, chunk)
+            copy.write(chunk)
+        hashing.result()
+        return FileFacts(size, digest.digest(), binaries.parse(copy, copy.tell()))
 
 
 def sha256_of(path: Path) -> str:

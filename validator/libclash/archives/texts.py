@@ -41,8 +41,10 @@ def _decompressed(block: bytes) -> bytes:
 
 
 class TextsBuilder:
-    def __init__(self) -> None:
-        self._texts = Texts([], {})
+    def __init__(self, earlier: Texts | None = None) -> None:
+        """The texts of an `earlier` form of the package can be taken over without compressing them again."""
+        self._earlier = earlier or Texts([], {})
+        self._texts = Texts(list(self._earlier.blocks), {})
         self._block = bytearray()
 
     def add(self, name: str, content: bytes) -> None:
@@ -53,6 +55,9 @@ class TextsBuilder:
         self._texts.places[name] = (len(self._texts.blocks), start, len(self._block))
         if len(self._block) >= _BLOCK_SIZE:
             self._end_block()
+
+    def take_over(self, name: str) -> None:
+        self._texts.places[name] = self._earlier.places[name]
 
     def add_again(self, name: str, original: str) -> None:
         """Give a text that is kept a second name, as a hard link does."""

@@ -15,7 +15,7 @@ from libclash.imports.finder import Finder, Module, ModuleKind
 from libclash.imports.reuse import Evaluated, EventMemory
 from libclash.imports.standard import StandardLibrary
 from libclash.imports.statements import Evaluator
-from libclash.imports.usage import Usage
+from libclash.imports.usage import Usage, python_sources
 from libclash.imports.values import UNKNOWN, Deferred, NameScope
 from libclash.sources.prefix import Prefix
 
@@ -49,6 +49,15 @@ class Modules:
 
     def save(self) -> None:
         self._memory.remember(self.finder, self._question, self._evaluations, has_news=bool(self._scopes))
+
+    def free_memory(self) -> None:
+        """Drop the source and the values of the modules. Their events stay, and the rest is read again on demand."""
+        for scope in self._scopes.values():
+            # Its functions refer back to it, and the command line seldom runs the collector.
+            scope.names.clear()
+        self._scopes.clear()
+        self._sources.clear()
+        python_sources.cache_clear()
 
     @functools.cached_property
     def startup(self) -> list[tuple[Module, list[Event]]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
-_BLOCK_SIZE = 2 << 20
+_BLOCK_SIZE = 1 << 20
 _HISTORY_SIZE = 32 << 10
 """How far back deflate can refer."""
 _LEVEL = 3

@@ -162,6 +162,7 @@ def _carry_out(analyses: Sequence[Analysis], staged: dict[Path, Staged], session
     for before in analyses:
         after = before
         if any(source.ref in rebuilt for source in before.assembly.named):
+            before.scene.modules.free_memory()
             orders = tuple(process.imports for process in before.orders if process.imports)
             request = replace(before.scene.request, orders=orders)
             after = session.judge(before.assembly.install_set.replacing(rebuilt), request)
@@ -178,8 +179,7 @@ def _rebuild(source: Source, staged: Staged, trial: Trial) -> Source:
         trial.archives[source] = scratch, name
         with files.naming(scratch):
             wheel_writer.write(source, staged.contents, scratch, staged.requires)
-        with source.store.zip.kept_open():
-            return Wheel.from_file(scratch, source)
+        return Wheel.from_file(scratch, source)
     if isinstance(source, CondaPackage):
         scratch = staged.place(source.path.name)
         trial.archives[source] = scratch, source.path.name

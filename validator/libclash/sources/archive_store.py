@@ -8,7 +8,7 @@ from pathlib import Path
 from libclash.archives import tar_archive
 from libclash.archives.facts import STORED, FileFacts, PackageFacts, sha256_of
 from libclash.archives.zip_archive import ZipArchive
-from libclash.archives.zip_scan import ZipScan
+from libclash.archives.zip_scan import Original, ZipScan
 from libclash.sources.store import Store
 
 _SHA256_LETTERS = 64
@@ -51,6 +51,10 @@ class ArchiveStore(Store):
     @classmethod
     def from_file(cls, path: Path, container: Container, original: "ArchiveStore | None" = None) -> "ArchiveStore":
         """A zip member that `original` stores in the very same bytes takes its facts from there."""
+        if original is not None:
+            # It has just been written, so no cache has it. Its binaries are read while it is hashed.
+            scan = ZipScan(ZipArchive(path), original._as_original())
+            return cls._from_scan(scan, sha256_of(path))
         sha256 = sha256_of(path)
         cached = cls.from_cache(path, container, sha256)
         if cached is not None:
@@ -59,14 +63,20 @@ class ArchiveStore(Store):
             store = cls(path, container, sha256, tar_archive.scan(path))
             store._remember()
             return store
-        archive = ZipArchive(path)
-        scan = ZipScan(archive, functools.partial(_facts_if_copied, archive, original))
-        store = cls(path, container, sha256, scan.facts)
-        store.zip = archive
+        return cls._from_scan(ZipScan(ZipArchive(path)), sha256)
+
+    @classmethod
+    def _from_scan(cls, scan: ZipScan, sha256: str) -> "ArchiveStore":
+        store = cls(scan.archive.path, Container.ZIP, sha256, scan.facts)
+        store.zip = scan.archive
         store._scan = scan
         if not scan.pending:
             store.save()
         return store
+
+    def _as_original(self) -> Original:
+        self.save()
+        return Original(self.zip, self._facts)
 
     def file(self) -> Path:
         """Return the path of the package file, downloading it first if only its facts were at hand."""
@@ -123,9 +133,3 @@ class ArchiveStore(Store):
     def python_source(self, name: str) -> bytes:
         kept = self._facts.texts.get(name)
         return super().python_source(name) if kept is None else kept
-
-
-def _facts_if_copied(archive: ZipArchive, original: ArchiveStore | None, name: str) -> FileFacts | None:
-    if original is not None and archive.has_same_bytes(name, original.zip):
-        return original.facts(name)
-    return None
