@@ -1,9 +1,9 @@
 """Damaged input for each reader: `fuzz.py COUNT [FIRST_SEED [READER...]]`. Exits 1 on a crash or a slow case."""
 
 import os
+import signal
 import sys
 import tempfile
-import time
 import traceback
 from pathlib import Path
 
@@ -14,25 +14,34 @@ from support.fuzzing import Fuzzer
 SLOW_SECONDS = 10
 
 
+class TooSlow(BaseException):
+    """No reader may catch this."""
+
+
+def stop(*_):
+    raise TooSlow
+
+
 def fuzz(fuzzer, reader, seeds):
     """Return the first seed for each distinct fault."""
     faults = {}
     accepted = 0
     for seed in seeds:
-        start = time.process_time()
+        signal.setitimer(signal.ITIMER_PROF, SLOW_SECONDS)
         try:
             accepted += fuzzer.run(reader, seed)
-        except Exception as error:
+        except (Exception, TooSlow) as error:
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "validator" in frame.filename]
             place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else "the fuzzer"
             faults.setdefault(f"{type(error).__name__} at {place}", f"seed {seed}: {ascii(str(error))[:150]}")
-        if time.process_time() - start > SLOW_SECONDS:
-            faults.setdefault("slow", f"seed {seed}")
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
     print(f"{reader}: {len(seeds)} inputs, {accepted} accepted, {len(faults)} faults", flush=True)
     return faults
 
 
 def main(count="500", first_seed="0", *readers):
+    signal.signal(signal.SIGPROF, stop)
     has_faults = False
     with tempfile.TemporaryDirectory() as folder:
         os.environ["LIBCLASH_CACHE"] = f"{folder}/cache"
