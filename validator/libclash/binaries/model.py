@@ -111,7 +111,7 @@ class ArrayApi:
 
     knows_second_abi: bool
     is_checked: bool
-    """It calls `import_array`, which refuses a NumPy that does not fit."""
+    """It refuses a NumPy that does not fit, by `import_array` or by Cython's check of sizes."""
     oldest_release: Version | None
     """The first NumPy with the C API that it needs, where that can be read."""
 

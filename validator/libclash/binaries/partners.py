@@ -17,6 +17,7 @@ _OVERLAP = 256
 _MOST_RANGES = 8
 _FIRST_MARKERS = (
     partners.ARRAY_CAPSULE,
+    partners.ARRAY_CYTHON_TYPE,
     partners.TYPE_REGISTRY_PREFIX,
     partners.C_API_TABLE,
     *(known.marker for known in partners.VERSION_STRINGS),
@@ -53,6 +54,9 @@ def read(window: Window, machine: str, sections: Sections) -> Partners:
     array_api = None
     if partners.ARRAY_CAPSULE in markers:
         array_api = _array_api(window, machine, sections)
+    is_checked = array_api is not None and array_api.is_checked
+    if not is_checked and partners.ARRAY_CYTHON_TYPE in markers and _has_the_first_dtype(window, sections.strings):
+        array_api = ArrayApi(knows_second_abi=False, is_checked=True, oldest_release=None)
     registry = None
     if partners.TYPE_REGISTRY_PREFIX in markers:
         registry = _type_registry(window, sections)
@@ -95,6 +99,11 @@ def _array_api(window: Window, machine: str, sections: Sections) -> ArrayApi | N
         return ArrayApi(knows_second_abi, is_checked=True, oldest_release=tuple(map(int, stated.groups())))
     needed = _compared_api_version(window, machine, sections.code)
     return ArrayApi(knows_second_abi, is_checked=True, oldest_release=partners.ARRAY_API_RELEASES.get(needed))
+
+
+def _has_the_first_dtype(window: Window, strings: Ranges) -> bool:
+    has_the_marks = all(_holds(window, strings, mark) for mark in partners.ARRAY_CYTHON_MARKS)
+    return has_the_marks and not _holds(window, strings, partners.ARRAY_CORE_2)
 
 
 def _compared_api_version(window: Window, machine: str, code: Ranges) -> int:

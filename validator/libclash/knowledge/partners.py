@@ -14,6 +14,12 @@ ARRAY_CORE_2 = b"numpy._core"
 """Only code that is ready for NumPy 2 knows this name."""
 ARRAY_IMPORT_CHECK = b"module compiled against ABI version"
 """A message of `import_array`. pybind11 and rust-numpy do without it, and reach NumPy only at the first array."""
+ARRAY_CYTHON_TYPE = b"flatiter\0"
+ARRAY_CYTHON_MARKS = (b"size changed, may indicate binary incompatibility", b"numpy.core.umath failed to import")
+"""With these three, a module has `cimport numpy` from NumPy 1. It checks the size of `dtype` as it starts.
+
+Before Cython 3 it need not call `import_array`, and then it does not name the capsule.
+"""
 ARRAY_API_RELEASE = re.compile(rb"C-API version 0x%x \(NumPy (\d)\.(\d{1,2})\)")
 ARRAY_ABI_BREAK = (2, 0)
 ARRAY_API_RELEASES: dict[int, Version] = {

@@ -20,6 +20,9 @@ class Impact:
     """Some load that it stops is one that the package cannot do without."""
     orders: dict[Imports, None] = field(default_factory=dict)
     """The orders that it stops."""
+    stops_the_first_import: bool = False
+    later_imports: dict[str, None] = field(default_factory=dict)
+    """The modules that need a load which importing the order does not reach."""
     location: Location | None = None
     failures: list[Failure] = field(default_factory=list)
 
@@ -32,6 +35,10 @@ class Impact:
         # A probe is no part of the order whose process it borrows.
         if cause.phase is not Phase.PROBE or not process.imports:
             self.orders[process.imports] = None
+        self.stops_the_first_import |= cause.phase in (Phase.START, Phase.IMPORT)
+        needed_by = scene.modules.usage.loader_of(cause.target) if cause.phase is Phase.ON_DEMAND else None
+        if needed_by:
+            self.later_imports[needed_by] = None
 
     @classmethod
     def together(cls, impacts: Iterable["Impact"]) -> "Impact":
@@ -39,6 +46,8 @@ class Impact:
         for impact in impacts:
             total.required |= impact.required
             total.orders |= impact.orders
+            total.stops_the_first_import |= impact.stops_the_first_import
+            total.later_imports |= impact.later_imports
             total.location = total.location or impact.location
             total.failures += impact.failures
         return total
@@ -68,6 +77,8 @@ class Impact:
         """Return a sentence that says what stops working."""
         if not self.required:
             return "No module of the package loads it unconditionally, so only code that asks for it fails."
+        if self.later_imports and not self.stops_the_first_import:
+            return f"This stops {listing((spell((module,)) for module in self.later_imports), 3)}."
         orders = [order for order in self.orders if order]
         if not orders:
             return "It cannot be loaded."
