@@ -1,6 +1,7 @@
 """What is to be judged, as plain data: packages that are installed together for one platform and Python."""
 
 import enum
+import functools
 import urllib.parse
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -66,7 +67,7 @@ class PackageRef:
 
         return Path(url2pathname(url.path))
 
-    @property
+    @functools.cached_property
     def file_name(self) -> str:
         if self.local_path is not None:
             return self.local_path.name

@@ -50,7 +50,7 @@ class EventMemory:
         """Return the evaluations that are known to hold for a prefix."""
         earlier = self._last.get(_setting(finder))
         if earlier is None:
-            return _STORED.load(_cache_key(finder, question)) or {}
+            return _STORED.load(cache_key(finder, question)) or {}
         changed = set(earlier.packages).symmetric_difference(finder.prefix.packages)
         places = {finder.place_of(path) for package in changed for path in (*package.files, *package.links)}
         places |= earlier.required ^ finder.required
@@ -58,13 +58,13 @@ class EventMemory:
             places.add(ANY_PLACE)
         still_valid = _unaffected(earlier.evaluations, places)
         if len(still_valid) < len(earlier.evaluations) // 2:
-            return _STORED.load(_cache_key(finder, question)) or still_valid
+            return _STORED.load(cache_key(finder, question)) or still_valid
         return still_valid
 
     def remember(self, finder: Finder, question: str, evaluations: Evaluations, *, has_news: bool) -> None:
         self._last[_setting(finder)] = _Earlier(finder.prefix.packages, finder.required, evaluations)
         if has_news:
-            _STORED.store(_cache_key(finder, question), evaluations)
+            _STORED.store(cache_key(finder, question), evaluations)
 
 
 def _setting(finder: Finder) -> str:
@@ -74,7 +74,7 @@ def _setting(finder: Finder) -> str:
     return f"{prefix.layout} {prefix.root} {prefix.interpreter} {program_hash} {finder.search_path}"
 
 
-def _cache_key(finder: Finder, question: str) -> str:
+def cache_key(finder: Finder, question: str) -> str:
     """In an import cycle, values depend on which module is read first, so the `question` is part of the key."""
     digest = hashlib.sha256()
     for package in finder.prefix.packages:

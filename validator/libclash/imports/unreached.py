@@ -7,12 +7,12 @@ lazily. Evaluating every module would be slow, so a search of the text picks tho
 import re
 from collections.abc import Collection, Iterator
 
-from libclash import paths
-from libclash.imports import hollow
+from libclash import cache, paths
+from libclash.imports import hollow, reuse
 from libclash.imports.absence import Lack, Missing
 from libclash.imports.finder import Finder, Module, ModuleKind
 from libclash.imports.modules import Modules
-from libclash.imports.usage import is_for_users, python_sources
+from libclash.imports.usage import is_for_users, search_sources
 from libclash.imports.walk import ImportWalk, Opening
 from libclash.sources.package import Form, Package
 from libclash.sources.prefix import Prefix
@@ -21,6 +21,9 @@ from libclash.sources.prefix import Prefix
 _PRIVATE_IMPORT = re.compile(rb"\n(?:from ([\w.]*\b_\w+) import|from ([\w.]+) import (_\w+)|import ([\w.]+\._\w+))")
 _MOST_WALKS = 40
 _NOT_PUBLIC = ("_", "test", "setup", "conftest", "example", "doc")
+_STORED = cache.Table(
+    "unimportable", list[tuple[Module, Missing]], made_by=("archives", "binaries", "imports", "knowledge", "sources")
+)
 
 
 class _EveryLoadWorks:
@@ -45,8 +48,23 @@ class _EveryLoadWorks:
         pass
 
 
-def missing_in(package: Package, modules: Modules, simulated: Collection[str]) -> Iterator[tuple[Module, Missing]]:
-    """Yield each public module of a package that cannot be imported, with what it lacks."""
+def unimportable(modules: Modules, simulated: Collection[str]) -> list[tuple[Module, Missing]]:
+    """Return each public module of the judged packages that cannot be imported, with what it lacks."""
+    packages = modules.prefix.packages
+    # Only a package file's hash covers its binaries too.
+    is_kept = all(package.form in (Form.WHEEL, Form.CONDA) for package in packages)
+    claims = [(package.judged, package.promises, package.pythons, package.requires) for package in packages]
+    key = reuse.cache_key(modules.finder, ascii((sorted(simulated), claims)))
+    found = _STORED.load(key) if is_kept else None
+    if found is None:
+        judged = (package for package in packages if package.judged)
+        found = [each for package in judged for each in _missing_in(package, modules, simulated)]
+        if is_kept:
+            _STORED.store(key, found)
+    return found
+
+
+def _missing_in(package: Package, modules: Modules, simulated: Collection[str]) -> Iterator[tuple[Module, Missing]]:
     finder = modules.finder
     names = [name for name in _worth_following(package, modules) if name not in simulated]
     done_without: set[str] = set()
@@ -90,8 +108,8 @@ def _worth_following(package: Package, modules: Modules) -> Iterator[str]:
         for top in top_level:
             yield from _public_submodules(top, modules.finder)
     if package.promises:
-        for path, source in python_sources(package):
-            name = modules.finder.name_of(path) if _imports_something_absent(path, source, modules) else None
+        for path, statements in search_sources(package, "private imports", _private_imports).items():
+            name = modules.finder.name_of(path) if _imports_something_absent(path, statements, modules) else None
             if name and is_for_users(path):
                 yield _public_part(name)
 
@@ -117,15 +135,18 @@ def _public_submodules(name: str, finder: Finder) -> Iterator[str]:
                 yield f"{name}.{last}"
 
 
-def _imports_something_absent(path: str, source: bytes, modules: Modules) -> bool:
-    """Whether a module seems to import a private module of its own project that no file provides."""
+def _private_imports(source: bytes) -> list[str]:
+    """Return `MODULE` for each import of a private module, and `PACKAGE NAME` for each of a private name."""
     statements = _PRIVATE_IMPORT.findall(b"\n" + source)
-    if not statements:
-        return False
+    return [b" ".join(filter(None, groups)).decode() for groups in statements]
+
+
+def _imports_something_absent(path: str, statements: list[str], modules: Modules) -> bool:
+    """Whether a module seems to import a private module of its own project that no file provides."""
     site = modules.prefix.layout.site_packages
     own_package = paths.parent(path).removeprefix(site).strip("/").split("/")
-    for from_private, from_package, private_name, imported in statements:
-        spelled = (from_private or from_package or imported).decode()
+    for statement in statements:
+        spelled, _, private_name = statement.partition(" ")
         name = _absolute(spelled, own_package)
         if name.partition(".")[0] != own_package[0]:
             continue
@@ -135,8 +156,8 @@ def _imports_something_absent(path: str, source: bytes, modules: Modules) -> boo
             continue
         # A package's own text holds the name anyway, in the very statement that asks.
         asks_itself = path.endswith("/__init__.py") and name == ".".join(own_package)
-        is_bound = not asks_itself and modules.may_bind(name, private_name.decode())
-        if not is_bound and _is_absent_from_a_folder(f"{name}.{private_name.decode()}", modules.finder):
+        is_bound = not asks_itself and modules.may_bind(name, private_name)
+        if not is_bound and _is_absent_from_a_folder(f"{name}.{private_name}", modules.finder):
             return True
     return False
 

@@ -4,16 +4,18 @@ import functools
 import re
 from collections.abc import Callable
 
-from libclash import paths
+from libclash import cache, paths
 from libclash.archives.texts import is_in_test_suite
 from libclash.imports import outline
 from libclash.imports.events import Event, Import, ImportFile, OpenLibrary
 from libclash.imports.finder import Finder, Module
 from libclash.knowledge.runtimes import stem
-from libclash.sources.package import Package
+from libclash.sources.package import Form, Package
 
 _NOT_FOR_USERS = re.compile(r"/(tests?|testing|examples?|demos?|benchmarks?)/")
 _OPENING_CALLS = ("CDLL(", "LoadLibrary(", "load_library(", "dlopen(")
+_SEARCHES = cache.Table("search", dict[str, list[str]], made_by=("archives", "imports", "sources"))
+_FILES_WORTH_AN_ENTRY = 50
 
 
 def is_for_users(path: str) -> bool:
@@ -25,8 +27,25 @@ def sources_mentioning(package: Package, word: str) -> list[str]:
     """Return the package's Python files, its test suite aside, whose code holds `word`."""
     if word not in package.mentions:
         needle = word.encode()
-        package.mentions[word] = [path for path, source in python_sources(package) if needle in source]
+        found = search_sources(package, f"word {word}", lambda source: [word] if needle in source else [])
+        package.mentions[word] = list(found)
     return package.mentions[word]
+
+
+def search_sources(package: Package, question: str, search: Callable[[bytes], list[str]]) -> dict[str, list[str]]:
+    """Return what a search finds in each Python file where it finds anything. `question` names the search.
+
+    For a package file of some size the answer is kept in the cache, which spares the next run all of its source.
+    """
+    is_kept = package.form in (Form.WHEEL, Form.CONDA) and len(package.files) >= _FILES_WORTH_AN_ENTRY
+    key = f"{package.store.fingerprint} {question}"
+    by_member = _SEARCHES.load(key) if is_kept else None
+    if by_member is None:
+        results = ((package.files[path], search(source)) for path, source in python_sources(package))
+        by_member = {member: found for member, found in results if found}
+        if is_kept:
+            _SEARCHES.store(key, by_member)
+    return {path: by_member[member] for path, member in package.files.items() if member in by_member}
 
 
 @functools.lru_cache(maxsize=2)

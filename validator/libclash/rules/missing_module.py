@@ -46,12 +46,10 @@ def run(scene: Scene) -> Iterator[Judgement]:
             gap.orders[process.imports] = None
             gap.raise_to(Severity.ERROR)
     simulated = {name for process in scene.processes for name in process.imports}
-    for package in scene.prefix.packages:
-        if package.judged:
-            for module, missing in unreached.missing_in(package, scene.modules, simulated):
-                gap = gap_of(missing)
-                gap.other_imports[(module.name,)] = None
-                gap.raise_to(_severity_if_unreached(scene, module, missing))
+    for module, missing in unreached.unimportable(scene.modules, simulated):
+        gap = gap_of(missing)
+        gap.other_imports[(module.name,)] = None
+        gap.raise_to(_severity_if_unreached(scene, module, missing))
     for (package, lack), gap in gaps.items():
         yield _judge(scene, package, lack, gap)
     explained = {package for package, lack in gaps if lack is not Lack.REQUIREMENT}

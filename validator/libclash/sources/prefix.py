@@ -76,6 +76,8 @@ class Prefix:
         return self._real[path]
 
     def _resolve(self, path: str) -> str | None:
+        if not self.links and path in self.owners:
+            return path
         if paths.is_absolute(path):
             if self.host is None or "\0" in path or not os.path.exists(path):
                 return None

@@ -23,6 +23,8 @@ from libclash.sources import wheel_tags
 NEWEST_PATCH = 99
 """A Target names no patch release. This stands for the newest, which is what an installer would take."""
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
+_ONLY_FOR_AN_EXTRA = re.compile(r"""[^;]*;\s*extra\s*==\s*["'][\w.-]+["']\s*""")
+_HEXADECIMAL_SHA256 = re.compile(r"[0-9a-f]{64}")
 _SYSTEM_NAMES = {OS.LINUX: ("Linux", "linux"), OS.MACOS: ("Darwin", "darwin"), OS.WINDOWS: ("Windows", "win32")}
 _MACHINE_NAMES = {OS.LINUX: {"arm64": "aarch64", "x86": "i686"}, OS.WINDOWS: {"x86_64": "AMD64", "arm64": "ARM64"}}
 _IMPLEMENTATION_NAMES = {
@@ -72,7 +74,8 @@ def requirements(lines: Iterable[str], target: Target) -> tuple[str, ...]:
 
     One that only early patch releases of the Python need applies too, unless the newest has its own for that package.
     """
-    parsed = list(_parse_requirements(lines))
+    # Most lines of most packages are for extras, and parsing them is slow.
+    parsed = list(_parse_requirements(line for line in lines if not _ONLY_FOR_AN_EXTRA.fullmatch(line)))
     for_newest = _applying(parsed, marker_environment(target))
     covered = {canonicalize_name(requirement.name) for requirement in for_newest}
     for_oldest = _applying(parsed, marker_environment(target, patch=0))
@@ -132,7 +135,7 @@ def record_rows(data: bytes) -> Iterator[RecordRow]:
 
 def _digest(algorithm: str, encoded: str) -> bytes:
     # Some build scripts write hexadecimal, against the specification. pip installs such a wheel.
-    if algorithm == "sha256" and re.fullmatch(r"[0-9a-f]{64}", encoded):
+    if algorithm == "sha256" and _HEXADECIMAL_SHA256.fullmatch(encoded):
         return bytes.fromhex(encoded)
     return base64.urlsafe_b64decode(encoded + "==")
 

@@ -1,5 +1,6 @@
 """Wheels, laid out as an installer would. See the "Binary distribution format" specification."""
 
+import functools
 from pathlib import Path
 
 from packaging.tags import Tag
@@ -68,10 +69,14 @@ class Wheel(Source):
         version = self.dist_info.partition("-")[2].removesuffix(".dist-info")
         return folder.partition("-")[2] == f"{version}.data"
 
-    def packages(self, layout: Layout) -> list[Package]:
+    @functools.cached_property
+    def _record_rows(self) -> list[python_metadata.RecordRow]:
+        """A pure wheel is placed once for each platform."""
         record = f"{self.dist_info}/RECORD"
-        rows = python_metadata.record_rows(self.store.read(record)) if record in self.store.names else ()
-        recorded = {self.installed_path(row.path.removeprefix("./"), layout): row for row in rows}
+        return list(python_metadata.record_rows(self.store.read(record))) if record in self.store.names else []
+
+    def packages(self, layout: Layout) -> list[Package]:
+        recorded = {self.installed_path(row.path.removeprefix("./"), layout): row for row in self._record_rows}
         requires_python = self.metadata.get("requires_python", "")
         package = Package(
             self.name,
@@ -84,7 +89,7 @@ class Wheel(Source):
             other_hashes=python_metadata.other_hashes(recorded),
             is_abi3=any(tag.abi.startswith("abi3") for tag in self.tags) and bool(self.pythons),
             needs_one_python=not python_metadata.admits_later_pythons(requires_python, layout.python),
-            manifest=record,
+            manifest=f"{self.dist_info}/RECORD",
             sha256=self.store.sha256,
             requires=python_metadata.requirements(self.metadata.get("requires_dist", ()), layout.target),
             promises=self.promises,

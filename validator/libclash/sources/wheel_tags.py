@@ -1,5 +1,6 @@
 """What a wheel's tags claim: the platforms and the Pythons. See the "Platform compatibility tags" specification."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -18,6 +19,7 @@ _IMPLEMENTATIONS = {"pp": Implementation.PYPY, "graalpy": Implementation.GRAALPY
 _ANY_PYTHON_3 = (3, 0)
 
 
+@functools.lru_cache(maxsize=8192)
 def of_file_name(file_name: str) -> frozenset[Tag]:
     """Return the tags in a wheel's name, or none if it has been renamed."""
     try:
