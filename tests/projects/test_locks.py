@@ -49,6 +49,24 @@ def test_a_lock_under_another_name_and_in_utf16(uv_lock):
     assert versions(libclash.check("elsewhere/main.lock", **ON_LINUX)) == {"user": "1.0", "shape": "2.0", "pure": "1.0"}
 
 
+def test_a_uv_lock_with_wheels_in_folders_and_spaces_at_its_line_ends(index):
+    for name, folder in (("user", "../above"), ("pure", "links")):
+        Path(folder).mkdir()
+        for wheel in index.folder.glob(f"files/{name}-*"):
+            shutil.copy(wheel, folder)
+    (user,) = Path("../above").glob("*linux*")
+    more = f'[tool.uv]\nfind-links = ["links"]\nsources.user.path = "{user}"'
+    uv_project(index, "user; sys_platform == 'linux'", "pure", more=more)
+    run("uv", "lock")
+    lock = write("uv.lock", Path("uv.lock").read_text().replace("\n", " \n"))
+    assert versions(libclash.check(lock, **ON_LINUX)) == {"user": "1.0", "shape": "2.0", "pure": "1.0"}
+
+
+def test_a_uv_lock_from_an_index_without_hashes(uv_lock):
+    uv_lock.write_text(re.sub(r', hash = "[^"]*"', "", uv_lock.read_text()))
+    assert versions(libclash.check(uv_lock, **ON_LINUX)) == {"user": "1.0", "shape": "2.0", "pure": "1.0"}
+
+
 def test_pylock_from_uv(uv_lock):
     run("uv", "export", "--frozen", "-o", "pylock.toml")
     report = libclash.check("pylock.toml")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Unpack
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from libclash.inputs import Options, PathLike, Targets
     from libclash.results import Report
     from libclash.results.triage import Triage
@@ -54,10 +56,11 @@ def fix(
     in_place: bool = False,
     undo: bool = False,
     drop_certificates: bool = False,
+    keep: str | Iterable[str] = (),
     **options: Unpack[Options],
 ) -> Report:
     """Write mended packages to `output`, or mend an environment `in_place`. A refusal is in the report."""
-    from libclash.inputs import combine, path_of
+    from libclash.inputs import combine, path_of, words_of
     from libclash.repair.fix import FixOptions
     from libclash.repair.fix import fix as run
 
@@ -67,6 +70,7 @@ def fix(
         in_place=_flag("in_place", in_place),
         undo=_flag("undo", undo),
         drop_certificates=_flag("drop_certificates", drop_certificates),
+        keep=words_of("keep", keep),
     )
     return run(*combine(targets, **options), chosen)
 

@@ -143,6 +143,19 @@ class Member:
             needs.append(PipNeed(parse_requirement(text, location), location))
         return needs
 
+    def with_wheel_sources(self, texts: list[str]) -> list[str]:
+        """Return constraints or overrides, and one more for each wheel that `sources` gives their packages."""
+        sourced = []
+        for need in self._located(texts, r"^\s*(constraint|override)-dependencies"):
+            sources = _by_name(self.uv.sources).get(need.name, [])
+            for source in sources if isinstance(sources, list) else [sources]:
+                reference = source.url or source.path
+                if reference:
+                    marker = both(need.requirement.marker, self.marker(source.marker) if source.marker else None)
+                    url = direct_references.as_url(reference, self.document.folder)
+                    sourced.append(str(_changed(need, marker, url).requirement))
+        return [*texts, *sourced]
+
     def workspace_members(self) -> Iterator["Member"]:
         workspace = self.uv.workspace or _Workspace()
         folder = self.document.path.parent
@@ -200,8 +213,8 @@ class Pyproject(Manifest):
 
     def needs(self, platform: Platform) -> Needs:
         needs = Needs(
-            constraints=list(self._root.uv.constraint_dependencies),
-            overrides=list(self._root.uv.override_dependencies),
+            constraints=self._root.with_wheel_sources(self._root.uv.constraint_dependencies),
+            overrides=self._root.with_wheel_sources(self._root.uv.override_dependencies),
         )
         for member in dict.fromkeys([self._root, self._chosen[0]]):
             _add_indexes(needs, member.uv, member.document.folder)

@@ -1,6 +1,7 @@
 """`pylock.toml`, and `uv.lock`, which uv exports in that format."""
 
 import itertools
+import json
 import re
 import tempfile
 import tomllib
@@ -29,7 +30,9 @@ from libclash.terms import Tool
 
 _NEWEST_PYLOCK = 1
 _NEWEST_UV_LOCK = 1
-_ROOT_PROJECT = re.compile(r'\nname = "(.*)"\n(?:version = .*\n)?source = \{ (?:virtual|editable) = "\." \}')
+_ROOT_PROJECT = re.compile(r'\nname = "(.*)"\s+(?:version = .*\n)?source = \{ (?:virtual|editable) = "\." \}')
+_FOLDER_AS_REGISTRY = re.compile(r'registry = "(?!\w+://)([^"]*)"')
+_FILE_WITHOUT_HASH = re.compile(r'^(?: *|sdist = )\{ (?:url|path|filename) = "[^"]*"(?!.*hash = )', re.MULTILINE)
 
 
 def choose(
@@ -141,12 +144,23 @@ class UvLock(Pylock):
         arguments += [f"--extra={extra}" for extra in self.request.extras]
         arguments += [f"--group={group}" for group in self.request.groups]
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "uv.lock").write_text(self.document.text, encoding="utf-8")
+            Path(folder, "uv.lock").write_text(self._exportable_text(), encoding="utf-8")
             Path(folder, "pyproject.toml").write_text(self._stand_in_project(), encoding="utf-8")
-            done = run_uv([*arguments, "--project", folder])
+            # Run from there, uv leaves the lock's relative paths as they are.
+            done = run_uv([*arguments, "--directory", folder])
         if done.returncode:
             raise TargetError(f"cannot read {self.path}: {explain_failure(done)}")
         return tomllib.loads(done.stdout)
+
+    def _exportable_text(self) -> str:
+        """Return the lock in a form that uv exports from another folder, and without reading any package."""
+
+        def from_anywhere(registry: re.Match[str]) -> str:
+            return f"registry = {json.dumps((self.document.folder / registry[1]).as_posix(), ensure_ascii=False)}"
+
+        text = _FOLDER_AS_REGISTRY.sub(from_anywhere, self.document.text)
+        # uv would fetch each file that has no hash. Only a SHA-256 is read from the export, so this one is ignored.
+        return _FILE_WITHOUT_HASH.sub(rf'\g<0>, hash = "md5:{"0" * 32}"', text)
 
     def _stand_in_project(self) -> str:
         """uv wants a pyproject.toml beside the lock, and with --frozen takes only the project's name from it."""
