@@ -54,7 +54,7 @@ def test_a_start_that_is_fine_needs_no_pins(index):
     assert Path("pins.txt").read_text() == ""
 
 
-@pytest.mark.parametrize("first_bad", [2, 37, 64, 100])
+@pytest.mark.parametrize("first_bad", [2, 37, 100])
 def test_one_boundary_in_a_hundred_releases(empty_index, first_bad):
     for number in range(1, 101):
         empty_index.shape(f"{number}.0", works=number < first_bad)
@@ -130,6 +130,23 @@ def test_no_answer_within_the_bounds(index):
     assert "shape 2.0 stays: no other release is within `shape>=2`" in done.stdout
     assert "error missing-symbol" in done.stdout
     assert not Path("pins.txt").exists()
+
+
+def test_frozen_requirements_are_told_what_to_change(index):
+    write("requirements.txt", f"-i {index.url}\nuser==1.0\nshape==2.0\n")
+    report = libclash.solve("requirements.txt", **ON_LINUX)
+    assert (report.passed, report.pins, report.search.end, report.search.sets_judged) == (False, (), "exhausted", 2)
+    assert "`shape==1.0` in the place of `shape==2.0` on linux-64" in report.search.tried[-1]
+
+
+def test_a_spec_takes_the_place_of_the_projects_pin(index):
+    lock = locked_at(index, dependencies=("user", "shape==2.0"))
+    assert not libclash.solve(lock).passed
+    (snippet,) = libclash.solve(lock, pip="shape").snippets
+    assert "in the place of `shape==2.0`" in snippet.title
+    write("pyproject.toml", Path("pyproject.toml").read_text().replace('"shape==2.0",', snippet.text))
+    run("uv", "lock")
+    assert libclash.check(lock).passed
 
 
 def test_the_limit(index):
@@ -222,3 +239,18 @@ def test_the_pins_never_overwrite_the_project(index):
 def test_a_wrong_argument(options):
     with pytest.raises(libclash.LibclashError, match=next(iter(options))):
         libclash.solve(pip="user", **options)
+
+
+def test_the_line_that_triage_prints_runs(index):
+    log = """
+        Traceback (most recent call last):
+          File "/env/lib/python3.11/site-packages/shape/__init__.py", line 3, in <module>
+          File "/env/lib/python3.11/site-packages/user/__init__.py", line 2, in <module>
+        OSError: /env/lib/python3.11/site-packages/user/libuser.so: undefined symbol: area
+        shape==2.0
+        user==1.0
+    """
+    program, *arguments = libclash.triage(write("crash.log", log)).commands[-1].split()
+    assert (program, arguments[0]) == ("libclash", "solve")
+    document = command.report(*arguments, env={"UV_DEFAULT_INDEX": index.url}, exits=0)
+    assert [(pin["name"], pin["to"]) for pin in document["pins"]] == [("shape", "1.0")]

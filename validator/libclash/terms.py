@@ -46,6 +46,8 @@ class Terms:
     pip_constraints: list[str] = field(default_factory=list)
     pip_overrides: list[str] = field(default_factory=list)
     conda_constraints: list[str] = field(default_factory=list)
+    restated: dict[str, str] = field(default_factory=dict)
+    """By name: what the manifest asks for, where a spec on the command line has taken its place."""
     hashes: dict[str, frozenset[str]] = field(default_factory=dict)
     """By name: the SHA-256 of each wheel that may be installed."""
     indexes: Indexes = field(default_factory=Indexes)

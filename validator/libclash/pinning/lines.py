@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from libclash.install_set import PackageKind, Target
-from libclash.pinning.start import Hold
+from libclash.pinning.start import Hold, admits
 from libclash.pinning.trials import Judged
 from libclash.projects.markers import marker_for
 from libclash.results import Snippet
@@ -77,19 +77,35 @@ def snippets(groups: Sequence[Judged]) -> Iterator[Snippet]:
         if not pins:
             continue
         file = str(terms.manifest or "")
+        replaced = _in_the_place_of(own)
         if terms.tool is Tool.PIXI:
             table = "tool.pixi." if file.endswith("pyproject.toml") else ""
-            yield Snippet(f"Merge into {file or 'pixi.toml'}, and run `pixi lock`", _for_pixi(pins, table))
+            yield Snippet(f"Merge into {file or 'pixi.toml'}{replaced}, and run `pixi lock`", _for_pixi(pins, table))
         elif terms.tool is Tool.CONDA:
-            yield Snippet(f"Merge into {file or 'environment.yml'}", _for_environment_file(conda, wheels))
+            yield Snippet(f"Merge into {file or 'environment.yml'}{replaced}", _for_environment_file(conda, wheels))
         else:
             if conda:
                 yield Snippet("Give conda these specs", "\n".join(pin.conda_spec for pin in conda))
             if wheels:
-                yield _for_wheels(wheels, terms.tool, file)
+                yield _for_wheels(wheels, terms.tool, file, replaced)
 
 
-def _for_wheels(pins: list[_Pin], tool: Tool | None, file: str) -> Snippet:
+def _in_the_place_of(groups: Sequence[Judged]) -> str:
+    """Return words on the manifest's requirements that the search was told to pass over, and the answer breaks."""
+    broken = []
+    for group in groups:
+        for key in sorted(group.moved):
+            spec = group.start.terms.restated.get(key.name)
+            if spec and not admits(key.kind, spec, group.packages[key].version, group.packages[key].build):
+                broken.append(f"`{spec}`")
+    return f" in the place of {', '.join(dict.fromkeys(broken))}" if broken else ""
+
+
+def _for_wheels(pins: list[_Pin], tool: Tool | None, file: str, replaced: str) -> Snippet:
+    if tool is Tool.UV and replaced:
+        # A constraint would only contradict the dependency.
+        entries = "\n".join(f"{json.dumps(pin.requirement)}," for pin in pins)
+        return Snippet(f"Merge into the dependencies of {file}{replaced}, and run `uv lock`", entries)
     if tool is Tool.UV:
         lines = [
             "[tool.uv]",
@@ -99,8 +115,8 @@ def _for_wheels(pins: list[_Pin], tool: Tool | None, file: str) -> Snippet:
         ]
         return Snippet(f"Merge into {file or 'pyproject.toml'}, and run `uv lock`", "\n".join(lines))
     if tool is Tool.POETRY:
-        return Snippet(f"Merge into {file or 'pyproject.toml'}, and run `poetry lock`", _for_poetry(pins))
-    return Snippet(f"Merge into {file or 'your requirements'}", "\n".join(pin.requirement for pin in pins))
+        return Snippet(f"Merge into {file or 'pyproject.toml'}{replaced}, and run `poetry lock`", _for_poetry(pins))
+    return Snippet(f"Merge into {file or 'your requirements'}{replaced}", "\n".join(pin.requirement for pin in pins))
 
 
 def _for_poetry(pins: list[_Pin]) -> str:

@@ -89,11 +89,16 @@ class Catalogue:
             if build != package.build and (is_suspect or _variant(build) != _variant(package.build)):
                 yield Row(key, (Hold(key, package.version, build),))
 
+    def is_bounded(self, key: Key) -> bool:
+        """Whether the bounds rule out a release of a package that has been searched."""
+        refs = (release.ref for release in self._listed.get(key, ()))
+        return not all(self._start.allows(Hold(key, ref.version, ref.build)) for ref in refs)
+
     def why_no_row(self, key: Key) -> str:
         bounds = self._start.bounds(key)
         if len({release.ref.version for release in self._listed.get(key, ())}) <= 1:
             return f"there is no other release for {self._start.target.group}"
-        if any(bound.strip() != key.name for bound in bounds):
+        if self.is_bounded(key):
             return f"no other release is within `{'`, `'.join(bounds)}`. Loosen that to let it move"
         return "its other releases are yanked, or pre-releases. --yanked and --pre allow those"
 

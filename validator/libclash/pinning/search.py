@@ -30,6 +30,8 @@ class Searcher:
         self.reasons: dict[tuple[Start, Hold], Reason] = {}
         self.tried: list[str] = []
         """If it gives up: a sentence on each package of the finding that it could not end."""
+        self.is_hemmed_in = False
+        """If it gives up: whether the user's bounds may have kept a release from being tried."""
         self._visited = {(group.start, group.holds) for group in self.groups}
 
     def run(self) -> bool:
@@ -52,6 +54,10 @@ class Searcher:
             ]
             if not detours or self._trials.has_met_limit:
                 self.tried = list(self._account(finding, lead, rows, alone))
+                has_untried = any(alone.tried(row) < len(row.holds) for row in rows)
+                self.is_hemmed_in = has_untried or any(
+                    map(self._catalogues[lead.start].is_bounded, lead.suspects(finding))
+                )
                 return False
             self._accept(min(detours, key=lambda attempt: attempt.cost), alone)
             return True

@@ -12,7 +12,7 @@ from libclash.files import replacing
 from libclash.pinning import lines
 from libclash.pinning.rows import Catalogue
 from libclash.pinning.search import Searcher
-from libclash.pinning.start import Start
+from libclash.pinning.start import Hold, Start, admits
 from libclash.pinning.trials import Judged, Trials
 from libclash.request import Request
 from libclash.results import Move, Report, Search, SearchEnd
@@ -40,15 +40,17 @@ def solve(request: Request, settings: Settings, options: SolveOptions) -> Report
     analyses = session.judge_all(request)
     starts = list(map(Start, analyses))
     _refuse_to_overwrite(options.output, [start.terms.manifest for start in starts if start.terms.manifest])
-    catalogues = {start: Catalogue(start, prereleases=options.prereleases, yanked=options.yanked) for start in starts}
     with progress.task(f"Searching versions, in at most {limit} sets", limit) as advance:
         trials = Trials(session, limit, advance)
-        searcher = Searcher(catalogues, trials)
-        is_solved = searcher.run()
-    if not is_solved:
-        end = SearchEnd.LIMIT if trials.has_met_limit else SearchEnd.EXHAUSTED
-        search = Search(end, trials.sets_judged, limit, tuple(searcher.tried))
-        return replace(check.report(analyses, settings, graph=options.graph), command="solve", pins=(), search=search)
+        searcher = _searcher(starts, trials, options)
+        if not searcher.run():
+            end = SearchEnd.LIMIT if trials.has_met_limit else SearchEnd.EXHAUSTED
+            tried = list(searcher.tried)
+            if end is SearchEnd.EXHAUSTED and searcher.is_hemmed_in:
+                tried += _beyond_the_bounds(starts, trials, options)
+            search = Search(end, trials.sets_judged, limit, tuple(tried))
+            report = check.report(analyses, settings, graph=options.graph)
+            return replace(report, command="solve", pins=(), search=search)
     answer = searcher.groups
     report = replace(
         check.report([group.analysis for group in answer], settings, graph=options.graph),
@@ -64,6 +66,31 @@ def solve(request: Request, settings: Settings, options: SolveOptions) -> Report
     with replacing(options.output) as scratch:
         scratch.write_text(lines.pin_file(answer, options.output.suffix), encoding="utf-8")
     return replace(report, artifacts=(str(options.output),))
+
+
+def _searcher(starts: Iterable[Start], trials: Trials, options: SolveOptions) -> Searcher:
+    catalogues = {start: Catalogue(start, prereleases=options.prereleases, yanked=options.yanked) for start in starts}
+    return Searcher(catalogues, trials)
+
+
+def _beyond_the_bounds(starts: list[Start], trials: Trials, options: SolveOptions) -> list[str]:
+    """Return which bounds to change. A frozen list of requirements leaves no other way out."""
+    searcher = _searcher([start.without_bounds() for start in starts], trials, options)
+    if not searcher.run():
+        return []
+    groups_of: dict[str, list[str]] = {}
+    for start, group in zip(starts, searcher.groups, strict=True):
+        for key in sorted(group.moved):
+            package = group.packages[key]
+            held = next((hold for hold in group.holds if hold.key == key), Hold(key, package.version))
+            broken = [spec for spec in start.bounds(key) if not admits(key.kind, spec, package.version, package.build)]
+            change = f"`{held.spec}`"
+            if broken:
+                change += f" in the place of `{'`, `'.join(broken)}`"
+            if broken or held in group.holds:
+                groups_of.setdefault(change, []).append(start.target.group)
+    changes = [f"  {change} on {', '.join(groups)}" for change, groups in groups_of.items()]
+    return ["Beyond the bounds, this works:", *changes]
 
 
 def _refuse_to_overwrite(output: Path | None, inputs: Iterable[Path]) -> None:

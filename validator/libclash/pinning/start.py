@@ -2,9 +2,11 @@
 
 import functools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from libclash.analysis.analysis import Analysis
@@ -12,6 +14,7 @@ from libclash.install_set import PackageKind
 from libclash.knowledge import conda_forge
 from libclash.sources import conda_specs, holders
 from libclash.sources.package import Form, Package
+from libclash.terms import Terms
 
 
 class Key(NamedTuple):
@@ -59,14 +62,31 @@ def requirements_of(package: Package) -> Iterator[tuple[Key, str]]:
     return ((Key(kind, name_in(kind, spec)), spec) for spec in package.requires)
 
 
+def _without_specifier(spec: str) -> str:
+    requirement = Requirement(spec)
+    requirement.specifier = SpecifierSet()
+    return str(requirement)
+
+
 class Start:
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, terms: Terms | None = None) -> None:
         self.analysis = analysis
         self.install_set = analysis.assembly.install_set
         self.target = self.install_set.target
-        self.terms = self.install_set.terms
+        self.terms = terms or self.install_set.terms
         self.packages = by_key(analysis.scene.prefix.packages)
         self._given = set(holders.expand(analysis.scene.request.targets))
+
+    def without_bounds(self) -> "Start":
+        """Return the same start, as if the user had asked for the packages by name alone."""
+        terms = replace(
+            self.terms,
+            pip=list(map(_without_specifier, self.terms.pip)),
+            conda=list(map(conda_specs.name_in, self.terms.conda)),
+            pip_constraints=[],
+            conda_constraints=[],
+        )
+        return Start(self.analysis, terms)
 
     def why_fixed(self, key: Key) -> str | None:
         """Return why a package cannot move, or None if it can."""

@@ -64,6 +64,8 @@ class Trials:
         self.has_met_limit = False
 
     def of_start(self, start: Start) -> Judged:
+        if not any(other.analysis is start.analysis for other, _ in self._known):
+            self._count()
         judged = self._record(start, frozenset(), start.analysis)
         self._known[start, frozenset()] = judged
         return judged
@@ -84,13 +86,16 @@ class Trials:
         install_set = moves.moved(start, holds, self._session.reader)
         if install_set is None:
             return None
+        self._count()
         judged = self._record(start, holds, self._session.judge(install_set, start.analysis.scene.request))
         # An order that can no longer be imported has not been mended.
         return judged if judged.analysis.absent.keys() <= start.analysis.absent.keys() else None
 
-    def _record(self, start: Start, holds: frozenset[Hold], analysis: Analysis) -> Judged:
+    def _count(self) -> None:
         self.sets_judged += 1
         self._advance(1)
+
+    def _record(self, start: Start, holds: frozenset[Hold], analysis: Analysis) -> Judged:
         settings = self._session.settings
         findings = sorted((each.finding for each in analysis.judgements), key=lambda finding: -finding.severity.rank)
         failures = {

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from libclash.errors import FetchError, UnsolvableError, UsageError
 from libclash.install_set import InstallSet, PackageKind, PackageRef, Target
 from libclash.knowledge import conda_forge
-from libclash.projects import kinds
+from libclash.projects import direct_references, kinds
 from libclash.projects.model import CondaNeed, Lock, Locked, Needs, PipNeed, applies, parse_requirement
 from libclash.projects.project import Project, read_projects
 from libclash.request import Request
@@ -102,12 +102,15 @@ class _Assembler:
             written: list[PipNeed | CondaNeed] = [*own_pip, *needs.conda]
             lines = [(need.name, need.location) for need in reversed(written)]
         manifest = self._project.manifest
+        written_specs = {need.name: need.spec for need in needs.conda}
+        written_specs |= {need.name: _without_marker(need.requirement) for need in own_pip}
         return Terms(
             pip=list(dict.fromkeys(_without_marker(need.requirement) for need in pip_needs)),
             conda=[need.spec for need in conda_needs],
             pip_constraints=self._applying(needs.constraints, target),
             pip_overrides=self._applying(needs.overrides, target),
             conda_constraints=needs.conda_constraints,
+            restated={name: spec for name, spec in written_specs.items() if name in restated},
             hashes={need.name: need.hashes for need in pip_needs if need.hashes},
             indexes=indexes,
             channels=request.channels or locked.channels or needs.channels,
@@ -120,9 +123,13 @@ class _Assembler:
         )
 
     def _applying(self, specs: Iterable[str], target: Target) -> list[str]:
-        """Return the constraints that hold on a target. One that points at a URL could make uv build."""
+        """Return the constraints that hold on a target. A URL counts only if it is a wheel's: uv would build."""
         requirements = (parse_requirement(spec, self._project.file.document.at(1)) for spec in specs)
-        return [_without_marker(each) for each in requirements if applies(each.marker, target) and not each.url]
+        applying = [PipNeed(each) for each in requirements if applies(each.marker, target)]
+        wheels = [need for need in applying if direct_references.is_wheel(need.requirement.url or "")]
+        taken = {need.name for need in wheels}
+        versions = [need for need in applying if not need.requirement.url and need.name not in taken]
+        return [_without_marker(need.requirement) for need in (*wheels, *versions)]
 
     @functools.cached_property
     def _locked_names(self) -> set[str]:
