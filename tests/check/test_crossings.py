@@ -232,11 +232,11 @@ extern "C" int answer() {
 def test_a_second_libstdcxx_that_is_opened_by_its_path(tmp_path):
     system = subprocess.check_output(["g++", "-print-file-name=libstdc++.so.6"], text=True).strip()
     bundled = Path(shutil.copy(system, tmp_path))
-    first = with_library(tmp_path, "first", cxx(tmp_path / "libfirst.so", MATCHING))
-    later = shutil.copy(tmp_path / "libfirst.so", tmp_path / "liblater.so")
+    first = with_library(tmp_path, "first", cxx(tmp_path / "libfirst.so", "#include <iostream>"))
+    later = cxx(tmp_path / "liblater.so", MATCHING)
     opening = "later = ctypes.CDLL(os.path.join(os.path.dirname(__file__), 'liblater.so'))"
     second = with_library(tmp_path, "second", bundled, [later], mode="RTLD_GLOBAL", more_code=opening)
-    work = "first.lib.answer(); second.later.answer()"
+    work = "second.later.answer()"
     assert run(tmp_path, [first, second], f"import first, second; {work}").returncode != 0
     assert run(tmp_path, [first, second], f"import second, first; {work}").returncode == 0
     found, verdicts = alarms(first, second)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from libclash.binaries.model import Binary
 from libclash.knowledge import embedded
 from libclash.knowledge.embedded import RuntimePart
-from libclash.loaders.process import Image
+from libclash.loaders.process import Image, Phase
 from libclash.platforms import OS
 
 _SHARED_NAME = embedded.CXX_RUNTIME + ".so"
@@ -56,7 +56,8 @@ def holders(images: list[Image]) -> Iterator[tuple[Image, tuple[RuntimePart, ...
     for image in images:
         parts = parts_held(image)
         if is_shared_runtime(image):
-            if has_shared_runtime and image.inside and image.binary:
+            # A file that is only shipped is simulated on demand, though nothing opens it by its path.
+            if has_shared_runtime and image.inside and image.binary and image.cause.phase is Phase.IMPORT:
                 parts = _parts_exported(image.binary)
             has_shared_runtime = True
         if parts:

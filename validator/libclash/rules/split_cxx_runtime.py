@@ -94,7 +94,9 @@ def _by_relayed_calls(part: RuntimePart, holder: Image, victim: Image) -> _Mixtu
 
 def _by_unique_state(part: RuntimePart, holder: Image, victim: Image) -> _Mixture | None:
     state = runtime_copies.unique_state(holder, part)
-    other_copy = _runtime_of(victim) if _used(part, victim) else None
+    # A whole second library serves its own package's later loads, so the victim need only have brought the first.
+    is_used = _used(part, victim) or runtime_copies.is_shared_runtime(holder)
+    other_copy = _runtime_of(victim) if is_used else None
     if part in runtime_copies.parts_held(victim) and runtime_copies.unique_state(victim, part):
         other_copy = victim
     if not state or other_copy is None or _is_replaced_whole(holder, other_copy):
