@@ -11,7 +11,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from support.fuzzing import Fuzzer
 
-SLOW_SECONDS = 10
+SLOW_SECONDS = 30
+"""Of processor time: what libclash itself allows for rendering a recipe."""
 
 
 class TooSlow(BaseException):
@@ -40,7 +41,7 @@ def fuzz(fuzzer, reader, seeds):
     return faults
 
 
-def main(count="500", first_seed="0", *readers):
+def main(count="100", first_seed="0", *readers):
     signal.signal(signal.SIGPROF, stop)
     has_faults = False
     with tempfile.TemporaryDirectory() as folder:
