@@ -254,3 +254,27 @@ def test_the_line_that_triage_prints_runs(index):
     assert (program, arguments[0]) == ("libclash", "solve")
     document = command.report(*arguments, env={"UV_DEFAULT_INDEX": index.url}, exits=0)
     assert [(pin["name"], pin["to"]) for pin in document["pins"]] == [("shape", "1.0")]
+
+
+def test_conda_and_pip_pins_for_one_environment_file(index, shapes):
+    text = f"""
+        channels: [{shapes.url}, conda-forge]
+        platforms: [linux-64]
+        dependencies:
+          - tall
+          - python=3.11
+          - pip:
+              - -i {index.url}
+              - second
+    """
+    index.shape("1.0", works=True, name="form")
+    index.shape("2.0", works=False, name="form")
+    index.user(name="second", of="form")
+    shapes.shape("1.2", "height")
+    shapes.user("tall", "height", "shape >=1.2")
+    shapes.shape("1.3", "other")
+    environment = write("environment.yml", text)
+    report = libclash.solve(environment, output="pins.yml")
+    assert Path("pins.yml").read_text() == "dependencies:\n  - shape==1.2\n  - pip:\n      - form==1.0\n"
+    write(environment, environment.read_text() + report.snippets[0].text.removeprefix("dependencies:"))
+    assert libclash.check(environment).passed

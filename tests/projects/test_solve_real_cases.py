@@ -7,6 +7,7 @@ import pytest
 
 import libclash
 from support import real
+from support.packages import SPIN_WORK
 from support.project_files import failing_platforms, run, write
 
 pytestmark = pytest.mark.slow
@@ -97,3 +98,13 @@ def test_a_pixi_project_with_torch_on_the_mac_only():
     report = libclash.solve("pixi.lock")
     assert [(move.name, move.last_bad, move.to) for move in report.pins] == [("torch", "2.3.1", "2.4.0")]
     assert report.snippets[0].text == '[target.osx-arm64.pypi-dependencies]\ntorch = "==2.4.0"'
+
+
+def test_another_blas_variant_ends_a_clash_of_runtimes(spin_wheel):
+    """The wheel is given as a file, so conda's side has to give way."""
+    report = libclash.solve([real.conda_prefix(*real.MKL_NUMPY), spin_wheel], output="specs.txt")
+    print(report.search, report.pins, report.snippets)
+    assert report.passed
+    specs = Path("specs.txt").read_text().splitlines()
+    prefix = real.conda_prefix("python=3.11", "numpy", *specs, pip=(spin_wheel,), at=Path("env").absolute())
+    assert libclash.smoke(prefix, orders=["spin,numpy", "numpy,spin"], run=SPIN_WORK).passed
