@@ -14,6 +14,7 @@ from support.native import elf, macho, pe
 from support.packages import wheel
 
 LINUX = "cp311-cp311-manylinux_2_28_x86_64"
+SITE = "lib/python3.11/site-packages"
 CORE = "pkg/_core.cpython-311-x86_64-linux-gnu.so"
 SEARCH = """
     import ctypes, os
@@ -304,6 +305,27 @@ def test_a_subpackage_that_is_imported_lazily(tmp_path, built):
 def test_an_import_of_a_project_that_is_not_required(tmp_path):
     assert alarms(tmp_path / "1", "import yaml") == [("missing-module:pkg:requirement", "warning")]
     assert alarms(tmp_path / "2", "import yaml", requires=["pyyaml"]) == []
+
+
+@pytest.mark.parametrize(
+    ("more", "is_reported"),
+    [
+        ({}, True),
+        ({f"{SITE}/yaml.py": ""}, False),
+        ({f"{SITE}/project.pth": "/home/user/project"}, False),
+        ({f"{SITE}/project.pth": "import __editable___project_finder"}, False),
+        ({"pyvenv.cfg": "include-system-site-packages = true"}, False),
+    ],
+)
+def test_an_import_of_a_project_that_is_not_installed(tmp_path, built, more, is_reported):
+    files = {"pkg/__init__.py": "import yaml\nfrom . import _core", CORE: built["core"]}
+    with zipfile.ZipFile(wheel(tmp_path, "pkg", files, LINUX)) as archive:
+        archive.extractall(tmp_path / "venv" / SITE)
+    for name, text in more.items():
+        (tmp_path / "venv" / name).write_text(text)
+    report = libclash.check(tmp_path / "venv")
+    assert [finding.id for finding in report.findings] == ["missing-module:pkg:requirement"] * is_reported
+    assert [order.verdict for order in report.orders] == ["unknown" if is_reported else "ok"]
 
 
 @pytest.mark.parametrize(

@@ -149,6 +149,8 @@ class Absence:
             return None if any(own_words & _words(each) for each in absent) else Lack.MODULE
         if owner.form is Form.WHEEL and owner.judged and self._is_set_complete:
             return Lack.MODULE if name.startswith("_") else Lack.REQUIREMENT
+        if owner.form is Form.INSTALLED and owner.judged and self._finder.sees_a_whole_environment:
+            return Lack.REQUIREMENT
         return None
 
     @functools.cached_property

@@ -17,6 +17,8 @@ ANY_PLACE = "*"
 _OUTSIDE_PLACE = "/"
 _WINDOWS_ONLY = frozenset({"nt", "winreg", "msvcrt", "_winapi", "winsound", "_overlapped", "_wmi"})
 _UNIX_ONLY = frozenset({"posix", "fcntl", "pwd", "grp", "termios", "resource", "readline", "_posixsubprocess"})
+_USES_SYSTEM_PACKAGES = re.compile(rb"include-system-site-packages\s*=\s*true", re.IGNORECASE)
+_ADDS_MODULES = re.compile(r"editable|sys\.path|meta_path|addsitedir")
 _MOST_PTH_LINES = 100
 _DEEPEST_NAME = 64
 
@@ -95,6 +97,23 @@ class Finder:
             entry = paths.join(self.prefix.layout.site_packages, entry)
         folder = self.prefix.real(entry)
         return folder if folder and not paths.is_absolute(folder) else None
+
+    @functools.cached_property
+    def sees_a_whole_environment(self) -> bool:
+        """Whether this is an installed environment that imports from nowhere else, as editable installs do."""
+        site = self.prefix.layout.site_packages
+        if self.prefix.layout.root is None or not site:
+            return False
+        configuration = self.prefix.file("pyvenv.cfg")
+        if configuration and _USES_SYSTEM_PACKAGES.search(self.prefix.read(configuration)):
+            return False
+        lines = [line for _, lines in self.pth_files() for line in lines if line.strip() and not line.startswith("#")]
+        return not any(map(self._leads_outside, lines))
+
+    def _leads_outside(self, pth_line: str) -> bool:
+        if pth_line.startswith("import"):
+            return bool(_ADDS_MODULES.search(pth_line))
+        return self._folder_in_pth_line(pth_line) is None
 
     @functools.cached_property
     def required(self) -> frozenset[str]:

@@ -122,6 +122,8 @@ def _summary(package: Package, lack: Lack, names: str) -> str:
         return f"{package} imports {names}, which Python cannot start."
     if lack is Lack.LIBRARY:
         return f"{package} looks for its library {names}, and fails because there is none."
+    if lack is Lack.REQUIREMENT and package.form is Form.INSTALLED:
+        return f"{package} imports {names}, which is not installed."
     if lack is Lack.REQUIREMENT:
         return f"{package} imports {names}, which neither it nor its requirements provide."
     return f"{package} imports {names}, which it does not hold."
@@ -140,6 +142,8 @@ def _detail(scene: Scene, missing: Missing) -> str:
 
 
 def _remedy(package: Package, missing: Missing) -> str:
+    if missing.lack is Lack.REQUIREMENT and package.form is Form.INSTALLED:
+        return "Install the project that provides it."
     if missing.lack is Lack.REQUIREMENT:
         return "Add the project that provides it to the package's requirements."
     if missing.lack is Lack.INIT_FUNCTION:
