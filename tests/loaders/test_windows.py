@@ -62,6 +62,8 @@ def an_import_searches_added_directories_while_they_last(pkg):
         f"with {add}:\n    pass\n{IMPORT}": False,
         f"added = {add}\nadded.close()\n{IMPORT}": False,
         f"{add}\nwith {add}:\n    pass\n{IMPORT}": True,
+        f"if os.environ.get('PATH') is not None:\n    {add}\n{IMPORT}": True,
+        f"if 'PATH' in os.environ:\n    {add}\n{IMPORT}": True,
     }
 
 

@@ -144,7 +144,7 @@ class Expressions(abc.ABC):
 
     def _compare(self, operation: ast.cmpop, left: Any, right: Any) -> Any:
         if right == External("os.environ"):
-            return isinstance(operation, ast.NotIn)
+            return isinstance(operation, ast.In if left == "PATH" else ast.NotIn)
         # What is not installed has not been imported.
         if right == External("sys.modules") and isinstance(left, str) and self._is_not_installed(left):
             return isinstance(operation, ast.NotIn)

@@ -1,6 +1,6 @@
 """What the standard library would answer on the target platform, with the prefix as its file system.
 
-No environment variable is set, so packages take their default paths.
+No environment variable is set, so packages take their default paths. Only PATH is, and it names no folder.
 """
 
 import fnmatch
@@ -43,6 +43,10 @@ def _join(*parts: Any) -> str:
     for part in map(slashed, parts):
         joined = part if paths.is_absolute(part) else posixpath.join(joined, part)
     return joined
+
+
+def _variable(name: Any, default: Any = None) -> Any:
+    return "" if name == "PATH" else default
 
 
 def _on_path(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -112,8 +116,8 @@ class StandardLibrary:
             "platform.system": lambda: self._markers["platform_system"],
             "platform.machine": lambda: self._markers["platform_machine"],
             "platform.python_implementation": lambda: self._markers["platform_python_implementation"],
-            "os.getenv": lambda _, default=None: default,
-            "os.environ.get": lambda _, default=None: default,
+            "os.getenv": _variable,
+            "os.environ.get": _variable,
             "sys.getdlopenflags": lambda: load_flags.of_import(self._prefix.layout.platform.os),
             "sysconfig.get_path": lambda name, *_: folders[name],
             "sysconfig.get_paths": lambda *_: dict(folders),
