@@ -355,6 +355,11 @@ def test_a_source_that_cython_includes_is_no_module():
     assert report.passed
 
 
+def test_modules_that_are_linked_into_one_extension():
+    """`cantera._cantera` holds `cantera._utils` and sixteen more, each with a stub file of its own."""
+    assert libclash.check(real.wheel("cantera-3.2.0-cp312-cp312-win_amd64.whl", "3.12")).passed
+
+
 def test_the_name_of_a_capsule_is_not_a_module():
     """pandas's extensions ask for `pandas._pandas_datetime_CAPI`, which another of them adds to the package."""
     assert libclash.check(real.wheel("pandas-2.2.2-cp311-cp311-win_amd64.whl")).passed

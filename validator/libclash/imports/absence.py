@@ -83,6 +83,8 @@ class Absence:
         if lack is None:
             return None
         earlier = [module for module in imported if self._prefix.owners.get(module.path) is owner]
+        if any(self._holds_module(module, name) for module in (*earlier, importer)):
+            return None
         extensions = [module for module in earlier if module.kind is ModuleKind.EXTENSION and module != importer]
         was_a_file = bool(other_builds) or self._finder.is_stub_of_a_lost_extension(name)
         if not was_a_file and any(self._may_register(module, owner) for module in extensions):
@@ -183,6 +185,14 @@ class Absence:
         sets_any_name = b"setattr(" in source and not (is_hollow and last.startswith(b"_"))
         return sets_any_name or bool(re.search(rb"""[."']""" + re.escape(last) + rb"""(\s*=[^=]|["'],)""", source))
 
+    def _holds_module(self, extension: Module, name: str) -> bool:
+        """Whether another module is linked into an extension, which then brings a finder for it."""
+        last = name.rpartition(".")[2]
+        if extension.kind is not ModuleKind.EXTENSION or extension.name.rpartition(".")[2] == last:
+            return False
+        binary = self._binary(extension.path)
+        return binary is not None and not _init_functions(last).isdisjoint(binary.exports)
+
     def _has_means_to_register(self, extension: Module, owner: Package) -> bool:
         """Whether an extension, or a library of its package, has the means to add a module."""
         binary = self._binary(extension.path)
@@ -213,7 +223,7 @@ class Absence:
         last = module.name.rpartition(".")[2]
         if binary is None or not last.isascii():
             return False
-        wanted = {prefix + last for prefix in python_api.INIT_PREFIXES}
+        wanted = _init_functions(last)
         if not wanted.isdisjoint(binary.exports):
             return False
         # dlsym also looks in the libraries that a file links to.
@@ -263,6 +273,10 @@ class Absence:
         in_site_packages = (path for path in searched if paths.is_within(path, self._site_packages))
         in_folders = (path for path in in_site_packages if paths.parent(path) != self._site_packages)
         return any(_first_word(self._finder.place_of(path)) in _words(name) for path in in_folders for name in absent)
+
+
+def _init_functions(last_name: str) -> set[str]:
+    return {prefix + last_name for prefix in python_api.INIT_PREFIXES}
 
 
 def _naming(owner: Package, library: str, location: Location) -> list[str]:
