@@ -171,6 +171,14 @@ def test_a_list_as_people_save_it(tmp_path, encoding):
     assert [(entry.kind, entry.spec) for entry in entries] == [("pip", "numpy >=2"), ("conda", "libxml2 2.14.*")]
 
 
+def test_the_orders_of_a_project_do_not_apply(tmp_path):
+    broken = channel.generate(tmp_path / "channel", channel.LIBRARIES + 2)
+    settings = tmp_path / "libclash.toml"
+    settings.write_text('orders = ["numpy,torch"]')
+    document = report(*everything(tmp_path, tmp_path / "channel"), "--config", settings, exits=1)
+    assert channel.broken_by_culprit(document) == broken
+
+
 def test_bad_input_is_named(tmp_path):
     (tmp_path / "list.txt").write_text("numpy\nnot a spec!")
     with pytest.raises(UsageError, match="line 2"):

@@ -40,11 +40,10 @@ class AuditOptions:
 
 def audit(request: Request, settings: Settings, options: AuditOptions) -> Report:
     policy.validate(settings)
-    if request.targets or request.building or request.orders:
-        raise UsageError("audit takes specs, and no TARGET, --building or --order: each package is judged alone")
     # A worker has its own working directory.
     channels = tuple(os.path.abspath(channel) if os.path.isdir(channel) else channel for channel in request.channels)
-    request = replace(request, channels=channels)
+    # The settings' orders name the modules of one project, which the other packages lack.
+    request = replace(request, channels=channels, orders=())
     entries = entries_of(request, options.lists)
     brief = Brief(uuid.uuid4().hex[:8], replace(request, pip=(), conda=()), settings, options.bounds, options.timeout)
     folder = AuditFolder(options.output)

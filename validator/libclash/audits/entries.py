@@ -35,11 +35,7 @@ class Entry:
     def request(self, shared: Request, spec: str | None = None) -> Request:
         """Return the request for this package alone."""
         specs = (spec or self.spec,)
-        alone = replace(
-            shared,
-            pip=(),
-            conda=(),
-        ).only(self.platform, self.python)
+        alone = replace(shared, pip=(), conda=()).only(self.platform, self.python)
         return replace(alone, pip=specs) if self.kind is PackageKind.PIP else replace(alone, conda=specs)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from libclash.cli.options import Invocation, job_options
+from libclash.cli.options import SPECS, Invocation, job_options
 
 
 @click.command()
@@ -33,7 +33,7 @@ from libclash.cli.options import Invocation, job_options
     metavar="SECONDS",
     help="How long one package may take to solve, read or judge [900].",
 )
-@job_options()
+@job_options(selection=SPECS)
 def audit(
     job: Invocation,
     output: Path,

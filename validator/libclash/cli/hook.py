@@ -24,7 +24,7 @@ def hook() -> None:
     help="A build root that holds the built packages [build_artifacts, output, $CONDA_BLD_PATH].",
 )
 @click.option("--deps", "fetch", is_flag=True, help="Fetch the requirements of the built packages from conda-forge.")
-@job_options(selection=False, settings_near="feedstock")
+@job_options(selection=(), settings_near="feedstock")
 def run(job: Invocation, feedstock: Path, artifacts: tuple[Path, ...], fetch: bool) -> None:
     """Report risky patterns in a recipe under each variant, and check its built packages.
 

@@ -1,7 +1,7 @@
 """The options that commands share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from libclash.settings import Settings
 
 Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 FORMATS = ("text", "json", "markdown", "sarif", "junit", "github", "html")
 
 
@@ -64,13 +65,11 @@ variant_file_option = click.option(
     type=click.Path(dir_okay=False, path_type=Path),
     help="Variants that override those of conda_build_config.yaml.",
 )
-_SELECTION = (
-    click.argument("targets", nargs=-1, type=click.Path(path_type=Path), metavar="[TARGET]..."),
+SPECS = (
     click.option(
         "--pip", multiple=True, metavar="SPEC", help="Add a package from a Python index, with its dependencies."
     ),
     click.option("--conda", multiple=True, metavar="SPEC", help="Add a conda package, with its dependencies."),
-    click.option("--deps", is_flag=True, default=None, help="Fetch the requirements of the files given."),
     click.option(
         "--channel", "channels", multiple=True, metavar="NAME", help="A conda channel or folder [conda-forge]."
     ),
@@ -83,12 +82,17 @@ _SELECTION = (
         help="osx-arm64, linux-64, win-64, ... Repeatable [the targets', or this machine's].",
     ),
     click.option("--python", multiple=True, metavar="X.Y", help="Repeatable [the targets' Python, or this one]."),
+    click.option("--system", type=choice("host", "tag"), help="Whose system libraries to assume."),
+)
+SPECS_AND_TARGETS = (
+    click.argument("targets", nargs=-1, type=click.Path(path_type=Path), metavar="[TARGET]..."),
+    *SPECS,
+    click.option("--deps", is_flag=True, default=None, help="Fetch the requirements of the files given."),
     click.option("--extra", "extras", multiple=True, metavar="NAME", help="Include an extra of a project file."),
     click.option("--group", "groups", multiple=True, metavar="NAME", help="Include one of its dependency groups."),
     click.option("--environment", metavar="NAME", help="The environment of a pixi project [default]."),
     click.option("--order", "orders", multiple=True, metavar="A,B.C", help="Modules to import, left to right."),
     click.option("--building", is_flag=True, help="Judge the files of the prefix that conda-meta does not list."),
-    click.option("--system", type=choice("host", "tag"), help="Whose system libraries to assume."),
 )
 _REPORTING = (
     click.option("--format", "format_name", type=choice(*FORMATS), default="text", help="The report's format."),
@@ -107,7 +111,7 @@ _SHARED = (
 )
 
 
-def job_options(*, selection: bool = True, settings_near: str | None = None) -> Callable[[Command], Command]:
+def job_options(*, selection: Sequence[Decorator] = SPECS_AND_TARGETS, settings_near: str | None = None) -> Decorator:
     """Add the shared options, and pass them to the command as one Invocation, merged with the settings.
 
     `settings_near` names a path parameter from which to look for settings, in place of the working directory.
@@ -123,7 +127,7 @@ def job_options(*, selection: bool = True, settings_near: str | None = None) -> 
             command(Invocation(request, settings, Output(format_name, reports, verbose)), **given)
 
         decorated: Command = with_job
-        for option in reversed((*_SELECTION, *_REPORTING) if selection else _REPORTING):
+        for option in reversed((*selection, *_REPORTING)):
             decorated = option(decorated)
         return decorated
 
