@@ -66,6 +66,12 @@ class Inventory:
         chosen = [package for package in self._prefix.packages if package.judged or package.name in stood_for]
         return sorted({name for package in chosen for name in self.entry_modules(package)})
 
+    def required_modules(self, package: Package) -> list[str]:
+        """Return the entry modules of a package's direct requirements, less those that are simulated anyway."""
+        required = [other for other in self._prefix.packages if other.name in package.requirement_names]
+        modules = {module for other in required if not other.judged for module in self.entry_modules(other)}
+        return sorted(modules.difference(self.native_modules))
+
     def entry_modules(self, package: Package) -> list[str]:
         """Return the outermost modules through which a user reaches a package's native code."""
         files = [path for path, native in self.natives(package).items() if self._is_for_this_system(path, native)]

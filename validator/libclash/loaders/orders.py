@@ -21,6 +21,8 @@ class Survey:
         self._modules = modules
         self._inventory = Inventory(modules)
         self._processes: dict[Imports, Process] = {}
+        self._only_imported: set[str] = set()
+        """Modules of packages that are not judged. What work with them would load is not our matter."""
 
     @property
     def judged(self) -> list[Package]:
@@ -33,7 +35,8 @@ class Survey:
         """Return the process that imports these modules, and then loads what work with them may load."""
         if imports not in self._processes:
             simulation = Simulation(self._machine, self._modules, imports)
-            simulation.load_on_demand(path for name in imports for path in self._inventory.loaded_on_demand(name))
+            used = [name for name in imports if name not in self._only_imported]
+            simulation.load_on_demand(path for name in used for path in self._inventory.loaded_on_demand(name))
             self._processes[imports] = simulation.process
         return self._processes[imports]
 
@@ -44,7 +47,22 @@ class Survey:
         for order in alone:
             pairing.add(self.simulate(order))
         self.skipped += pairing.skipped()
-        return alone + pairing.pairs()
+        after_requirements = sorted({order for package in self.judged for order in self._after_requirements(package)})
+        return alone + pairing.pairs() + after_requirements
+
+    def _after_requirements(self, package: Package) -> Iterator[Imports]:
+        """Users often import a package's requirement before it. Yield such orders where the two can interact."""
+        for requirement in self._inventory.required_modules(package):
+            self._only_imported.add(requirement)
+            for module in self._inventory.entry_modules(package):
+                first = self.simulate((requirement,))
+                second = self.simulate((module,))
+                if _starts_with(second, first):
+                    continue
+                pairing = Pairing([requirement, module])
+                pairing.add(first)
+                pairing.add(second)
+                yield from (pair for pair in pairing.pairs() if pair[0] == requirement)
 
     def leftovers(self) -> Iterator[Process]:
         """Yield a process for each judged package alone, and then some that load the files which none has reached.
@@ -53,7 +71,8 @@ class Survey:
         """
         for name in self._inventory.native_modules:
             yield self.simulate((name,))
-        reached = {image.path for process in self._processes.values() for image in (*process.images, *process.dropped)}
+        judged = [process for process in self._processes.values() if not self._only_imported >= set(process.imports)]
+        reached = {image.path for process in judged for image in (*process.images, *process.dropped)}
         together = Simulation(self._machine, self._modules)
         for package in self.judged:
             yield from self._probe(package, reached, together)
@@ -79,3 +98,9 @@ class Survey:
         for path, binary in binaries.items():
             if not binary.is_library:
                 yield Simulation(self._machine, self._modules, program=path).process
+
+
+def _starts_with(process: Process, other: Process) -> bool:
+    """Whether a process begins by loading what another does, so that importing the other first changes nothing."""
+    first_paths = [image.path for image in process.images[: len(other.images)]]
+    return first_paths == [image.path for image in other.images]
