@@ -70,6 +70,20 @@ def test_an_extension_for_a_newer_c_api(tmp_path):
     assert rules(package, fake_numpy(tmp_path, "2.1.0")) == []
 
 
+def test_one_optional_extension_may_ask_for_a_newer_c_api(tmp_path):
+    compiler = ("cc", "-O2", PYTHON_HEADERS, f"-I{numpy.get_include()}")
+    newer_source = "#define NPY_TARGET_VERSION NPY_2_1_API_VERSION" + IMPORT_ARRAY.replace("_core", "_newer")
+    files = {
+        "a/__init__.py": "from . import _core",
+        "a/_core.so": elf(tmp_path / "core", IMPORT_ARRAY, compiler=compiler),
+        "a/_newer.so": elf(tmp_path / "newer", newer_source, compiler=compiler),
+    }
+    old_numpy = fake_numpy(tmp_path, "2.0.2")
+    assert rules(wheel(tmp_path / "optional", "a", files), old_numpy) == []
+    files["a/__init__.py"] = "from . import _core, _newer"
+    assert rules(wheel(tmp_path / "required", "a", files), old_numpy) == [("numpy-abi", "error")]
+
+
 def test_numpy_1_leaves_the_version_only_in_the_code(tmp_path):
     (headers,) = real.venv("numpy==1.24.4").glob("lib/*/site-packages/numpy/core/include")
     package = with_real_headers(tmp_path, headers)
@@ -101,18 +115,43 @@ def test_private_classes_and_exceptions_are_not_taken_to_be_bound(tmp_path, stri
     assert rules(binder(tmp_path, "a", *strings), binder(tmp_path, "b", *strings)) == []
 
 
+def test_one_class_in_a_module_that_both_make(tmp_path):
+    def maker(name, namespace, registry):
+        type_name = f"N4absl{len(namespace)}{namespace}10StatusCodeE"
+        strings = (f"__pybind11_internals_{registry}__", r"\" is already registered!", type_name, "StatusCode")
+        source = 'void *PyImport_AddModule(const char *); void *make(void) { return PyImport_AddModule("%s"); }'
+        core = elf(tmp_path / name / "core", INIT + holding(*strings) + source % "pybind11_abseil.status")
+        return with_extension(tmp_path, name, core)
+
+    first = maker("a", "lts_2021", "v4_gcc")
+    for other in (maker("b", "lts_2023", "v4_gcc"), maker("c", "lts_2021", "v4_clang")):
+        (finding,), verdicts = alarms(first, other)
+        assert "define it in the module pybind11_abseil.status" in finding.message
+        assert list(verdicts.values()) == ["risk", "risk"]
+    assert rules(first, binder(tmp_path, "d", "N4absl8lts_202310StatusCodeE", "StatusCode")) == []
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("version", ["2.13.6", "3.0.1"])
-def test_a_module_local_binding_is_told_from_a_shared_one(tmp_path, version):
+@pytest.mark.parametrize(
+    ("version", "binding", "options"),
+    [
+        ("2.13.6", "class_<Settings>", ("-O2", "-s")),
+        ("3.0.1", "class_<Settings>", ("-O2", "-s")),
+        ("3.0.1", "class_<Settings>", ("-O0",)),
+        ("2.13.6", "enum_<kit::Mode>", ("-O2",)),
+    ],
+)
+def test_a_module_local_binding_is_told_from_a_shared_one(tmp_path, version, binding, options):
     (headers,) = real.venv(f"pybind11=={version}").glob("lib/*/site-packages/pybind11/include")
+    python_name = "Mode" if "Mode" in binding else "Settings"
 
     def compiled(name, option):
         source = tmp_path / f"{name}.cpp"
         source.write_text(
-            "#include <pybind11/pybind11.h>\nstruct Settings {};"
-            f'PYBIND11_MODULE(_core, m) {{ pybind11::class_<Settings>(m, "Settings"{option}); }}'
+            "#include <pybind11/pybind11.h>\nstruct Settings {}; namespace kit { enum Mode { fast }; }"
+            f'PYBIND11_MODULE(_core, m) {{ pybind11::{binding}(m, "{python_name}"{option}); }}'
         )
-        flags = ("-O2", "-fPIC", "-fvisibility=hidden", PYTHON_HEADERS, f"-I{headers}")
+        flags = (*options, "-fPIC", "-fvisibility=hidden", PYTHON_HEADERS, f"-I{headers}")
         return elf(tmp_path / name, "", *flags, source, compiler=("g++",))
 
     shared = compiled("shared", "")

@@ -103,7 +103,6 @@ def test_a_pixi_project_with_torch_on_the_mac_only():
 def test_another_blas_variant_ends_a_clash_of_runtimes(spin_wheel):
     """The wheel is given as a file, so conda's side has to give way."""
     report = libclash.solve([real.conda_prefix(*real.MKL_NUMPY), spin_wheel], output="specs.txt")
-    print(report.search, report.pins, report.snippets)
     assert report.passed
     specs = Path("specs.txt").read_text().splitlines()
     prefix = real.conda_prefix("python=3.11", "numpy", *specs, pip=(spin_wheel,), at=Path("env").absolute())

@@ -181,6 +181,14 @@ INCIDENTS = {
         symptom="bad_cast",
         requires=("numpy==2.0.0",),
     ),
+    "scipy 22257": Incident(
+        "3.11",
+        "duplicate-pybind11-type",
+        "BasisValidity",
+        "scipy-1.15.0-cp311-cp311-macosx_14_0_arm64",
+        "scipy-1.15.1-cp311-cp311-macosx_14_0_arm64",
+        ("highspy-1.9.0-cp311-cp311-macosx_11_0_arm64",),
+    ),
     "tesseract-decoder 177": Incident(
         "3.13",
         "interposed-symbol",

@@ -53,7 +53,7 @@ def test_the_commands_name_the_packages_that_the_paste_lists(listing, options):
     checking, fixing, *_ = triage_text(case("lldb-numpy-torch-two-libomp.txt") + listing).commands
     words = shlex.split(checking)[2:]
     assert sorted(words) == sorted([*options.split(), "--platform", "osx-arm64"])
-    assert check.make_context("check", words).params["platform"] == "osx-arm64"
+    assert check.make_context("check", words).params["platform"] == ("osx-arm64",)
     assert "torch==2.3.1" in fix.make_context("fix", shlex.split(fixing)[2:]).params["pip"]
 
 

@@ -1,7 +1,5 @@
 """ELF -> Binary, read as the dynamic loader reads it: through the program headers."""
 
-from dataclasses import replace
-
 from libclash.binaries import local_types, partners, strings
 from libclash.binaries.elf_dynamic import Dynamic
 from libclash.binaries.elf_layout import PF_W, PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, Elf, ElfSection, Tag
@@ -73,7 +71,7 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
         runtime_markers=found.runtime_markers,
         is_extension=is_extension,
         python_modules=found.python_modules,
-        partners=_partners(elf, constants),
+        partners=_partners(elf, sections, constants),
         alignment=_alignment(elf),
         executable_stack=_has_executable_stack(elf),
         static_tls=dynamic.static_tls(),
@@ -81,12 +79,17 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
     )
 
 
-def _partners(elf: Elf, constants: partners.Ranges) -> Partners:
+def _partners(elf: Elf, sections: list[ElfSection], constants: partners.Ranges) -> Partners:
     code = [(load.offset, load.file_size) for load in elf.loads if load.flags & PF_X]
     found = partners.read(elf.window, elf.machine, partners.Sections(constants, [], code))
     if found.type_registry is None:
         return found
-    return replace(found, type_registry=local_types.leave_out(found.type_registry, elf))
+    local = local_types.in_code(elf, found.type_registry.key)
+    found = local_types.without(found, local)
+    for section in sections:
+        if section.name == b".strtab":
+            found = local_types.without(found, local_types.in_symbols(elf.window, section.offset, section.size))
+    return found
 
 
 def _role(elf: Elf, dynamic: Dynamic, *, is_extension: bool) -> Role:

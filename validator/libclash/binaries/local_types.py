@@ -1,18 +1,23 @@
-"""The classes that an x86-64 ELF file binds with pybind11's `module_local`.
+"""The classes that a file binds with pybind11's `module_local`. Where neither sign shows, a class counts as shared.
 
-No string tells. But the code that binds a class fills in a record on the stack: the address of the class's type
-information, and a few instructions away a byte of flags. Where this pattern is not found, a class counts as shared.
+If the compiler kept the constructor that binds a class as a function, its symbol tells, unless that was stripped.
+If it inlined the constructor, the code fills in a record on the stack: the address of the class's type information,
+and a few instructions away a byte of flags. That is read in x86-64 ELF files.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from libclash.binaries import type_names
 from libclash.binaries.elf_layout import PF_X, Elf, Segment
-from libclash.binaries.model import MalformedError, Names, TypeRegistry
+from libclash.binaries.model import MalformedError, Names, Partners
+from libclash.binaries.window import Window
 from libclash.knowledge import partners
 
+_CONSTRUCTOR = re.compile(rb"8pybind11(?:6class_|5enum_)I(\w{3,300}?)EC[124]IJ\w{0,100}?NS_12module_localE")
+"""Of `class_<...>` or `enum_<...>`, with `module_local` among its arguments. The group starts with the bound class."""
+_LONGEST_CONSTRUCTOR = 512
 _SET_FLAGS = (
     # `orb $flags, offset(%rsp)`, or the same with %rbp.
     re.compile(rb"\x80(?:\x8c\x24....|\x4c\x24.|\x8d....|\x4d.)([\x08-\x3f])", re.DOTALL),
@@ -30,13 +35,34 @@ _NAME_POINTER = 8
 """Where a `std::type_info` holds the address of its name."""
 
 
-def leave_out(registry: TypeRegistry, elf: Elf) -> TypeRegistry:
-    """Return the registry without the module-local classes among those that it shares."""
-    if elf.machine != "x86_64" or not registry.shared_types:
-        return registry
-    flag = partners.module_local_flag(registry.key)
-    local = {name for load in elf.loads if load.flags & PF_X for name in _flagged_classes(elf, load, flag)}
-    return replace(registry, shared_types=Names(name for name in registry.shared_types if name not in local))
+def without(found: Partners, local: Iterable[str]) -> Partners:
+    """Take classes out of those that a file shares. They are only looked for if it shares some."""
+    registry = found.type_registry
+    if registry is None or not registry.shared_types:
+        return found
+    shared = Names(sorted(registry.shared_types.set.difference(local)))
+    return replace(found, type_registry=replace(registry, shared_types=shared))
+
+
+def in_symbols(window: Window, offset: int, size: int) -> Iterator[str]:
+    """Yield the module-local classes that a table of symbol names tells of."""
+    if offset + size > window.size:
+        # No loader reads the names of private symbols, so a file can be sound without them.
+        return
+    for chunk in window.chunks(offset, size, overlap=_LONGEST_CONSTRUCTOR):
+        for arguments in _CONSTRUCTOR.findall(chunk):
+            parts, _ = type_names.leading_class(arguments.decode())
+            yield "::".join(parts)
+
+
+def in_code(elf: Elf, registry_key: str) -> Iterator[str]:
+    """Yield the module-local classes that the machine code tells of."""
+    if elf.machine != "x86_64":
+        return
+    flag = partners.module_local_flag(registry_key)
+    for load in elf.loads:
+        if load.flags & PF_X:
+            yield from _flagged_classes(elf, load, flag)
 
 
 def _flagged_classes(elf: Elf, load: Segment, flag: int) -> Iterator[str]:

@@ -3,9 +3,18 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from libclash.binaries import macho_flaws, macho_symbols, partners, signature, strings
+from libclash.binaries import local_types, macho_flaws, macho_symbols, partners, signature, strings
 from libclash.binaries.macho_layout import DYLIB_COMMANDS, LC, THIN_MAGIC, Command, MachO, slices
-from libclash.binaries.model import PLATFORM_MACOS, Binary, Dependency, MalformedError, Names, Role, has_module_init
+from libclash.binaries.model import (
+    PLATFORM_MACOS,
+    Binary,
+    Dependency,
+    MalformedError,
+    Names,
+    Partners,
+    Role,
+    has_module_init,
+)
 from libclash.binaries.window import Window
 from libclash.platforms import OS, Version
 
@@ -74,7 +83,7 @@ def _describe(macho: MachO) -> Binary:
         runtime_markers=found.runtime_markers,
         is_extension=is_extension,
         python_modules=found.python_modules,
-        partners=partners.read(macho.window, macho.machine, sections),
+        partners=_partners(macho, sections),
         minimum_os=build.minimum_os,
         sdk=build.sdk,
         apple_platform=build.platform,
@@ -88,6 +97,15 @@ def _describe(macho: MachO) -> Binary:
         objc_classes=tuple(_objc_classes(macho)),
         metallibs=found.metallibs,
     )
+
+
+def _partners(macho: MachO, sections: partners.Sections) -> Partners:
+    found = partners.read(macho.window, macho.machine, sections)
+    symbol_table = macho.first("4I", LC.SYMTAB)
+    if not symbol_table:
+        return found
+    _, _, names_at, names_size = symbol_table
+    return local_types.without(found, local_types.in_symbols(macho.window, names_at, names_size))
 
 
 def _ranges(macho: MachO, name: bytes) -> partners.Ranges:

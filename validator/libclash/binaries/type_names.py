@@ -57,16 +57,31 @@ def _unprefixed(word: str) -> Iterator[str]:
 
 def itanium_parts(word: str) -> tuple[str, ...]:
     """Return the scopes and the name of a mangled class that is no template. For any other word, return nothing."""
-    is_nested = word.startswith("N") and word.endswith("E")
-    rest = word[1:-1] if is_nested else word
+    parts, rest = leading_class(word)
+    return () if rest else parts
+
+
+def leading_class(mangled: str) -> tuple[tuple[str, ...], str]:
+    """Return the scopes and the name of the class that a mangled text starts with, and the rest of the text."""
+    if not mangled.startswith("N"):
+        name, rest = _leading_name(mangled)
+        return ((name,) if name else ()), rest
     parts = []
-    while rest:
-        length = _ITANIUM_PART.match(rest)
-        if length is None:
-            return ()
-        end = length.end() + int(length[0])
-        if end > len(rest):
-            return ()
-        parts.append(rest[length.end() : end])
-        rest = rest[end:]
-    return tuple(parts) if is_nested == (len(parts) > 1) else ()
+    name, rest = _leading_name(mangled[1:])
+    while name:
+        parts.append(name)
+        name, rest = _leading_name(rest)
+    if len(parts) < 2 or not rest.startswith("E"):
+        return (), mangled
+    return tuple(parts), rest[1:]
+
+
+def _leading_name(mangled: str) -> tuple[str, str]:
+    """A name is mangled as its length and its letters. Return it, or an empty string, and the rest of the text."""
+    length = _ITANIUM_PART.match(mangled)
+    if length is None:
+        return "", mangled
+    end = length.end() + int(length[0])
+    if end > len(mangled):
+        return "", mangled
+    return mangled[length.end() : end], mangled[end:]

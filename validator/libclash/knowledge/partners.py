@@ -44,6 +44,13 @@ TYPE_REGISTRATION = b'" is already registered!'
 
 _FIRST_REGISTRY_OF_PYBIND11_3 = 7
 
+MAKES_MODULE = "PyImport_AddModule"
+COMMON_MODULES = {"pybind11_abseil.status": "StatusCode"}
+"""Modules that a library of bindings makes at run time within whichever extension comes first, each with a class in it.
+
+A later extension defines the class again, unless it finds the same C++ type in its own registry.
+"""
+
 C_API_TABLE = b"__pyx_capi__"
 """The attribute through which one extension takes C functions from a Cython module."""
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from libclash import paths
-from libclash.binaries.model import TypeRegistry
+from libclash.binaries import c_api
+from libclash.binaries.model import Binary, TypeRegistry
 from libclash.knowledge import embedded, partners, runtimes
 from libclash.loaders.process import Link, Phase, Process
 from libclash.loaders.symbol_pairs import Footprint, symbol_pairs
@@ -23,6 +24,7 @@ class Shared(enum.StrEnum):
     LIBRARY = "library"
     OBJC_CLASS = "class"
     BOUND_TYPE = "pybind11 type"
+    COMMON_MODULE = "module"
     PLUGIN_HOST = "toolkit"
 
 
@@ -123,6 +125,8 @@ def _meeting_points(link: Link) -> Iterator[MeetingPoint]:
         if registry:
             for type_name in registered_types(registry):
                 yield MeetingPoint(Shared.BOUND_TYPE, f"{type_name} in {registry.key}")
+        for module in common_classes(binary):
+            yield MeetingPoint(Shared.COMMON_MODULE, module)
         toolkit = partners.plugin_host_of(image.path)
         if toolkit:
             _, generation = toolkit
@@ -133,3 +137,17 @@ def _meeting_points(link: Link) -> Iterator[MeetingPoint]:
 def registered_types(registry: TypeRegistry) -> tuple[str, ...]:
     """Return the classes that a file seems to register with pybind11, less those that any module may mention."""
     return tuple(filter(embedded.is_distinctive_type, registry.shared_types))
+
+
+def common_classes(binary: Binary) -> dict[str, str]:
+    """Return the modules that a file would make for all extensions to share, each with the C++ type that it puts in."""
+    registry = binary.partners.type_registry
+    if registry is None:
+        return {}
+    found = {}
+    for module, class_name in partners.COMMON_MODULES.items():
+        if module in binary.python_modules and partners.MAKES_MODULE in c_api.symbols_used(binary):
+            for type_name in registry.shared_types:
+                if type_name.endswith(f"::{class_name}"):
+                    found[module] = type_name
+    return found

@@ -1,15 +1,16 @@
-"""Two packages register one C++ class in the same pybind11 registry."""
+"""Two packages register one C++ class in the same pybind11 registry, or in the same module."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from libclash.binaries.model import Binary, TypeRegistry
 from libclash.loaders.crossings import linked_from
-from libclash.loaders.pairs import registered_types
-from libclash.loaders.process import Image, Phase
+from libclash.loaders.pairs import common_classes, registered_types
+from libclash.loaders.process import Image, Phase, Process
 from libclash.request import Imports
 from libclash.results import Severity, Verdict
 from libclash.rules.pybind11_abi import names_module
-from libclash.rules.scene import Judgement, Scene, listing, spell
+from libclash.rules.scene import Judgement, Scene, listing
 
 RULE = "duplicate-pybind11-type"
 
@@ -21,45 +22,76 @@ class _Registration(NamedTuple):
     type_name: str
     earlier: Image
     later: Image
+    common_module: str | None = None
+    """The module in which both define the class, if that is the trouble, and not the registry."""
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
     by_owners: dict[tuple[str, ...], list[_Registration]] = {}
-    for registration in _registrations(scene):
-        owners = {scene.owner_name(registration.earlier.path), scene.owner_name(registration.later.path)}
-        by_owners.setdefault(tuple(sorted(owners)), []).append(registration)
-    for owner_names, registrations in by_owners.items():
-        first = registrations[0]
-        types = list(dict.fromkeys(registration.type_name for registration in registrations))
-        files = [image.path for each in registrations for image in (each.earlier, each.later)]
-        owners_shown = " and ".join(str(scene.prefix.owners[image.path]) for image in (first.earlier, first.later))
-        yield scene.judge(
-            RULE,
-            Severity.WARNING,
-            ["+".join(owner_names)],
-            message=f"{owners_shown} both bind the C++ type {listing(types, 3)} with pybind11.\n"
-            f"{listing(map(scene.prefix.short, files))} share one registry of types. Unless a binding is module-local, "
-            f'{spell(first.order)} raises "type is already registered", and so does the other order.',
-            remedy="Maintainers: bind the type with py::module_local(), or put it in a namespace of your own. "
-            "Users: choose another release of either package, or import them in separate processes.",
-            files=files,
-            effects={registration.order: Verdict.RISK for registration in registrations},
-            location=first.later.cause.location,
-            symbols=types,
-        )
-
-
-def _registrations(scene: Scene) -> Iterator[_Registration]:
     for process in scene.processes:
-        first_binders: dict[tuple[str, str], Image] = {}
-        for image in process.images:
-            registry = image.binary.partners.type_registry if image.binary else None
-            if registry is None or image.cause.phase is Phase.PROBE:
-                continue
-            for type_name in registered_types(registry):
-                earlier = first_binders.setdefault((registry.key, type_name), image)
-                if earlier is not image and not _are_partners(scene, earlier, image):
-                    yield _Registration(process.imports, type_name, earlier, image)
+        for registration in (*_in_one_registry(scene, process), *_in_one_module(scene, process)):
+            owners = {scene.owner_name(registration.earlier.path), scene.owner_name(registration.later.path)}
+            by_owners.setdefault(tuple(sorted(owners)), []).append(registration)
+    for owner_names, registrations in by_owners.items():
+        yield _judge(scene, owner_names, registrations)
+
+
+def _judge(scene: Scene, owner_names: tuple[str, ...], registrations: list[_Registration]) -> Judgement:
+    first = registrations[0]
+    types = list(dict.fromkeys(registration.type_name for registration in registrations))
+    files = [image.path for each in registrations for image in (each.earlier, each.later)]
+    pair = first.earlier.path, first.later.path
+    owners = " and ".join(str(scene.prefix.owners[path]) for path in pair)
+    modules = " and ".join(scene.modules.finder.name_of(path) or scene.prefix.short(path) for path in pair)
+    if first.common_module:
+        trouble = (
+            f"{modules} each define it in the module {first.common_module}, and cannot see the other's type. "
+            'The second to load raises "an object with that name is already defined".'
+        )
+        cure = "link the bindings' own extension module, and do not compile them into yours"
+    else:
+        trouble = (
+            f"{modules} share one registry of types. "
+            'Unless a binding is module-local, the second to load raises "type is already registered".'
+        )
+        cure = "bind the type with py::module_local(), or put it in a namespace of your own"
+    return scene.judge(
+        RULE,
+        Severity.WARNING,
+        ["+".join(owner_names)],
+        message=f"{owners} both bind the C++ type {listing(types, 3)} with pybind11.\n{trouble}",
+        remedy=f"Maintainers: {cure}. "
+        "Users: choose another release of either package, or import them in separate processes.",
+        files=files,
+        effects={registration.order: Verdict.RISK for registration in registrations},
+        location=first.later.cause.location,
+        symbols=types,
+    )
+
+
+def _binders(process: Process) -> Iterator[tuple[Image, Binary, TypeRegistry]]:
+    for image in process.images:
+        if image.binary and image.binary.partners.type_registry and image.cause.phase is not Phase.PROBE:
+            yield image, image.binary, image.binary.partners.type_registry
+
+
+def _in_one_registry(scene: Scene, process: Process) -> Iterator[_Registration]:
+    first_binders: dict[tuple[str, str], Image] = {}
+    for image, _, registry in _binders(process):
+        for type_name in registered_types(registry):
+            earlier = first_binders.setdefault((registry.key, type_name), image)
+            if earlier is not image and not _are_partners(scene, earlier, image):
+                yield _Registration(process.imports, type_name, earlier, image)
+
+
+def _in_one_module(scene: Scene, process: Process) -> Iterator[_Registration]:
+    first_makers: dict[str, tuple[Image, str, str]] = {}
+    for image, binary, registry in _binders(process):
+        for module, type_name in common_classes(binary).items():
+            earlier, earlier_key, earlier_type = first_makers.setdefault(module, (image, registry.key, type_name))
+            finds_it = earlier_key == registry.key and earlier_type == type_name
+            if not finds_it and scene.owner_name(earlier.path) != scene.owner_name(image.path):
+                yield _Registration(process.imports, type_name, earlier, image, module)
 
 
 def _are_partners(scene: Scene, earlier: Image, later: Image) -> bool:

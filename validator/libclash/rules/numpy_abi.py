@@ -20,7 +20,8 @@ def run(scene: Scene) -> Iterator[Judgement]:
         for package, binaries in scene.by_owner(scene.binaries):
             unfit = {path: binary for path, binary in binaries.items() if _is_unfit(binary.partners.array_api, release)}
             if unfit and package is not provider:
-                yield from _judge(scene, package, provider, release, unfit)
+                others_fit = any(binary.partners.array_api for path, binary in binaries.items() if path not in unfit)
+                yield from _judge(scene, package, provider, release, unfit, others_fit=others_fit)
 
 
 def _providers(scene: Scene) -> Iterator[tuple[Package, Version]]:
@@ -41,7 +42,7 @@ def _is_of_the_old_abi(api: ArrayApi, release: Version) -> bool:
 
 
 def _judge(
-    scene: Scene, package: Package, provider: Package, release: Version, unfit: dict[str, Binary]
+    scene: Scene, package: Package, provider: Package, release: Version, unfit: dict[str, Binary], *, others_fit: bool
 ) -> Iterator[Judgement]:
     apis = {path: binary.partners.array_api for path, binary in unfit.items() if binary.partners.array_api}
     # A library that is no extension can survive the refusal, and so can code that asks only at the first array.
@@ -50,7 +51,8 @@ def _judge(
     if not package.judged and not provider.judged and not impact.orders:
         return
     title = partners.ARRAY_TITLE
-    if any(_is_of_the_old_abi(api, release) for api in apis.values()):
+    is_too_old = any(_is_of_the_old_abi(api, release) for api in apis.values())
+    if is_too_old:
         major = partners.ARRAY_ABI_BREAK[0]
         problem = f"was built for {title} {major - 1}, whose ABI {provider} no longer has"
         requirement = f"{partners.ARRAY_PACKAGE}<{major}"
@@ -67,6 +69,9 @@ def _judge(
         severity = Severity.WARNING
         effects = impact.effects(Verdict.RISK)
         ending = "The import may succeed, but passing an array then fails or gives wrong values."
+    elif others_fit and not is_too_old and not impact.required:
+        # The build asked for the newer API in these files alone, so the package means to do without them.
+        severity = Severity.NOTE
     files = list(dict.fromkeys([*refused, *apis]))
     yield scene.judge(
         RULE,
