@@ -32,7 +32,7 @@ test-quick: $(VENV)/installed-dev
 	$(BIN)/pytest -m 'quick and not slow' --numprocesses 2 --dist loadscope
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadscope --cov=libclash --cov-report= --cov-fail-under=78
+	$(BIN)/pytest --numprocesses 2 --dist loadscope --cov=libclash --cov-report= --cov-fail-under=86
 
 test-slow: $(VENV)/installed-dev
 	$(BIN)/pytest -m slow --numprocesses 2 --dist loadscope

@@ -150,7 +150,7 @@ def test_one_worker_may_delete_a_download_while_another_lists_them(tmp_path, mon
 
 
 def test_a_package_that_takes_too_long_or_breaks_libclash_is_its_own_setback(monkeypatch):
-    monkeypatch.setattr("libclash.resolve.conda._kept_gateways", None)
+    monkeypatch.setattr("libclash.resolve.repodata._kept", None)
     brief = tasks.Brief("run", Request(), Settings(), bounds=False, timeout=0.05)
 
     def endless():

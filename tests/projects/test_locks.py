@@ -68,7 +68,7 @@ def test_a_uv_lock_from_an_index_without_hashes(uv_lock):
 
 
 def test_pylock_from_uv(uv_lock):
-    run("uv", "export", "--frozen", "-o", "pylock.toml")
+    run("uv", "export", "--frozen", "--all-packages", "-o", "pylock.toml")
     report = libclash.check("pylock.toml")
     assert failing_platforms(report) == {"linux-64"}
     assert versions(report).keys() == {"user", "shape", "pure", "tool"}
