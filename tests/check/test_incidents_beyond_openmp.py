@@ -10,7 +10,7 @@ import pytest
 
 import libclash
 from support import real, running_loaders
-from support.incidents import INCIDENTS
+from support.incidents import CRASH, INCIDENTS
 
 pytestmark = pytest.mark.slow
 
@@ -58,7 +58,10 @@ def test_the_fault_happens_and_its_twin_runs(name):
         return
     done = run(incident, incident.faulty)
     assert done.returncode != 0
-    assert done.returncode == incident.symptom or str(incident.symptom) in done.stderr, done.stderr
+    if incident.symptom == CRASH:
+        assert done.returncode < 0, done.stderr
+    else:
+        assert incident.symptom in done.stderr
 
 
 def test_the_misaligned_extension_is_refused_with_pages_of_64_kib(tmp_path):

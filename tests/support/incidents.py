@@ -9,6 +9,8 @@ from support import real
 
 LINUX = "manylinux_2_17_x86_64.manylinux2014_x86_64"
 LINUX_2_28 = "manylinux_2_28_x86_64"
+CRASH = "a signal"
+"""Damaged memory ends a process with one signal or another, by chance."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,8 @@ class Incident:
     beside: tuple[str, ...] = ()
     code: str = ""
     """Python code that shows the fault on Linux x86-64."""
-    symptom: str | int | None = None
-    """The words of the error, the signal that ends the process as a negative number, or None for a hang."""
+    symptom: str | None = None
+    """The words of the error, CRASH, or None for a hang."""
     requires: tuple[str, ...] = ()
     """What else the code needs."""
     needs_display: bool = False
@@ -112,7 +114,7 @@ INCIDENTS = {
         f"shapely-2.0.0-cp310-cp310-{LINUX}",
         (f"duckdb-0.6.0-cp310-cp310-{LINUX}",),
         code="import shapely.geometry, duckdb",
-        symptom=-11,
+        symptom=CRASH,
         requires=("numpy==1.26.4",),
     ),
     "python-xmlsec 361": Incident(
