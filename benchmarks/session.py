@@ -44,6 +44,7 @@ def main():
             swapped = popular.replacing({ref: other for ref in popular.named if ref.name == other.name})
             seconds = timed(session.judge, swapped, request)
             print(f"with {other.name} {other.version}: {seconds:.2f} s, {seconds / first:.3f} of the first")
+            session.judge(popular, request)  # So that the next set differs from the last in one package.
 
 
 if __name__ == "__main__":

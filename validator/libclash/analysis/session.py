@@ -1,6 +1,9 @@
 """The Session, through which every command judges its sets of packages."""
 
+import contextlib
 import functools
+import gc
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -104,7 +107,7 @@ class Session:
         """
         assembly = self.assemble(install_set)
         prefix = self.prefix(assembly, request.system)
-        with progress.task(f"Simulating {prefix.layout.group}"):
+        with progress.task(f"Simulating {prefix.layout.group}"), _collector_paused():
             modules = Modules(prefix, self._events, question=str(request.orders))
             modules.read_ahead()
             analysis = self._analyse(assembly, request, modules)
@@ -138,6 +141,18 @@ class Session:
         for process in orders:
             skipped += process.unresolved
         return Analysis(assembly, scene, tuple(orders), judgements, tuple(dict.fromkeys(skipped)), absent)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nearly all that judging makes lives to its end. Scanning it again and again would take as long as the work."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _joined(errors: list[FetchError]) -> FetchError:

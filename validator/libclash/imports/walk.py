@@ -6,7 +6,7 @@ of these to a NativeSide, and knows nothing of how loaders work.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from libclash.imports import events
 from libclash.imports.absence import Lack, Missing
@@ -19,8 +19,7 @@ from libclash.results import Location, Skipped
 _DEEPEST_IMPORT = 400
 
 
-@dataclass(frozen=True)
-class Opening:
+class Opening(NamedTuple):
     """Python asks the loader for a file."""
 
     path: str
@@ -206,7 +205,7 @@ class ImportWalk:
             self._fail()
 
     def _open(self, path: str, flags: int, location: Location | None, *, guessed: bool = False) -> bool:
-        under_way = tuple(module.name for module in self._under_way)
+        under_way = tuple([module.name for module in self._under_way])
         is_loaded = self._native_side.open(Opening(path, flags, under_way, location, self._attempts > 0, guessed))
         if not is_loaded:
             self._fail()

@@ -1,6 +1,7 @@
 """Runtimes that a process should hold once, and how to recognise them."""
 
 import enum
+import functools
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -63,6 +64,7 @@ MASKING_VARIABLE = "KMP_DUPLICATE_LIB_OK"
 _HASH_OR_VERSION = re.compile(r"([-.][0-9a-f]{8,32})+(?=\.|$)|\.(so|dylib|dll|pyd|cpython-|cp3|abi3|pypy|\d).*")
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def stem(path: str) -> str:
     """Return a library's name without folder, version, ABI tag or the hash that a wheel repairer adds."""
     return _HASH_OR_VERSION.sub("", path.replace("\\", "/").rpartition("/")[2].lower())
@@ -73,6 +75,7 @@ def is_hashed(path: str) -> bool:
     return bool(re.search(r"[-.][0-9a-f]{8,32}\.", path))
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def family_by_name(path: str) -> Family | None:
     name = path.rpartition("/")[2].lower()
     return next((family for family in FAMILIES if family.file_name.match(name)), None)

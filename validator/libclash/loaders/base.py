@@ -1,6 +1,7 @@
 """What the loader models share: the list of images, a search over candidates, and undoing a failed load."""
 
 import abc
+import functools
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -87,6 +88,12 @@ class Machine:
         if real not in self._identities:
             self._identities[real] = self.prefix.identity(real) if self.prefix.file(real) else real
         return self._identities[real]
+
+
+@functools.lru_cache(maxsize=8192)
+def _beyond_python(symbols: frozenset[str]) -> tuple[str, ...]:
+    """Return the symbols that are not of Python's C API. Each process asks this of each extension."""
+    return tuple(name for name in symbols if not systems.PYTHON_API.match(name))
 
 
 class Mark(NamedTuple):
@@ -309,17 +316,17 @@ class Loader(abc.ABC):
             symbols |= image.bound[provider]
         image.bound[provider] = symbols
 
-    def report_undefined(self, image: Image, undefined: Iterable[str], scope: list[Image]) -> None:
+    def report_undefined(self, image: Image, undefined: frozenset[str], scope: list[Image]) -> None:
         """Record the global lookups that no image of the scope answers, unless one that cannot be read might."""
         unread = [other for other in scope if other.binary is None and other is not self.main]
-        names = list(undefined)
+        names: Iterable[str] = undefined
         absent = [other for other in unread if other.assumed]
         if absent:
             names = [name for name in names if belongs_to_a_present_library(name, image, absent)]
             self.fail_on_symbols(image, None, names)
             return
         if self.main.binary is None:
-            names = [name for name in names if not systems.PYTHON_API.match(name)]
+            names = _beyond_python(undefined)
         if unread:
             names = [name for name in names if self.cannot_be_the_systems(name, image, unread)]
         self.fail_on_symbols(image, None, names)

@@ -26,8 +26,7 @@ class Phase(enum.Enum):
     """A file that no order reaches, loaded only to see whether it can be."""
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(NamedTuple):
     """The load from Python, or from the program's start, that set a chain of requests off."""
 
     phase: Phase
@@ -49,7 +48,7 @@ class Scope(NamedTuple):
     """RTLD_DEEPBIND put that load first, and made glibc pass over DF_SYMBOLIC."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Image:
     path: str
     binary: Binary | None
@@ -71,6 +70,13 @@ class Image:
     """The symbols that it takes from each provider."""
     coalesced: dict["Image", frozenset[str]] = field(default_factory=dict)
     """Its weak lookups that another image wins (dyld)."""
+    inside: bool = field(init=False)
+    """Whether it is a readable file of the prefix."""
+    runtime: runtimes.Family | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.inside = self.binary is not None and not paths.is_absolute(self.path)
+        self.runtime = runtime_of(self.path, self.binary)
 
     @property
     def name(self) -> str:
@@ -80,11 +86,6 @@ class Image:
     def missing(self) -> bool:
         """Whether it stands in for a library that nothing answers, not even a known place outside."""
         return self.path.startswith(NOWHERE)
-
-    @functools.cached_property
-    def inside(self) -> bool:
-        """Whether it is a readable file of the prefix."""
-        return not paths.is_absolute(self.path) and self.binary is not None
 
     def ancestry(self) -> Iterator["Image"]:
         """Yield the image, then the one that loaded it, and so on."""
@@ -97,11 +98,8 @@ class Image:
         """Return the images that answered its requests."""
         return [link.image for link in self.links if link.image]
 
-    @functools.cached_property
-    def runtime(self) -> runtimes.Family | None:
-        return runtime_of(self.path, self.binary)
 
-
+@functools.lru_cache(maxsize=8192)
 def runtime_of(path: str, binary: Binary | None) -> runtimes.Family | None:
     """Return the runtime whose code a file holds. A file that cannot be read is judged by its name."""
     if binary is None:
@@ -128,7 +126,7 @@ BY_LOADED_NAME = Route("already loaded under this name")
 ASSUMED_OUTSIDE = Route("assumed present outside")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Link:
     """One request and its answer."""
 

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from libclash import paths
 from libclash.imports.modules import Modules
@@ -66,7 +65,7 @@ class _ImportLoads:
         if earlier:
             # This load relies on one that looked optional, so that failure is the one to report.
             self._loader.undo(mark, forget=True)
-            self.open(replace(earlier, modules=opening.modules, optional=False))
+            self.open(earlier._replace(modules=opening.modules, optional=False))
             return self.open(opening)
         self.tried.add(opening.path)
         self._loader.process.failures += failures

@@ -41,8 +41,9 @@ class System:
         return self.is_c_runtime(name) or name in others or bool(systems.DRIVERS.fullmatch(name))
 
     def is_c_runtime(self, name: str) -> bool:
-        patterns = (systems.MUSL,) if self.platform.musl else (systems.GLIBC, systems.CXX_RUNTIME)
-        return any(pattern.fullmatch(name) for pattern in patterns)
+        if self.platform.musl:
+            return bool(systems.MUSL.fullmatch(name))
+        return bool(systems.GLIBC.fullmatch(name) or systems.CXX_RUNTIME.fullmatch(name))
 
     def linux_candidates(self, name: str) -> list[str]:
         """Return where this machine's loader looks last: its cache, then its default folders."""

@@ -1,7 +1,6 @@
 """Windows, as CPython 3.8 and later calls it. See Microsoft's "Dynamic-link library search order"."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from libclash import paths
 from libclash.binaries.model import Dependency
@@ -105,7 +104,7 @@ class Windows(TwoLevelLoader):
 
     def _load_late(self, image: Image, dependency: Dependency) -> None:
         phase = Phase.PROBE if image.cause.phase is Phase.PROBE else Phase.ON_DEMAND
-        self.cause = replace(image.cause, phase=phase, optional=True)
+        self.cause = image.cause._replace(phase=phase, optional=True)
         self.failures = []
         # The standard search applies, unless the DLL's own hook looks elsewhere. That cannot be seen, so all count.
         self._folders = [

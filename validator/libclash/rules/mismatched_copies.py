@@ -25,9 +25,12 @@ def run(scene: Scene) -> Iterator[Judgement]:
     images = {image.path: image for process in scene.processes for image in _c_api_users(process)}
     reported = set()
     for user in images.values():
+        copies = _copies(user)
+        if not copies:
+            continue
         for provider in _providers(scene, user, images):
             theirs = _copies(provider)
-            for library, own in _copies(user).items():
+            for library, own in copies.items():
                 key = library, scene.owner_name(user.path), scene.owner_name(provider.path)
                 if library in theirs and own.version != theirs[library].version and key not in reported:
                     reported.add(key)
@@ -43,7 +46,7 @@ def _c_api_users(process: Process) -> Iterator[Image]:
 def _providers(scene: Scene, user: Image, images: dict[str, Image]) -> Iterator[Image]:
     """Yield the extensions of other packages that a file names, and that have a table of C functions."""
     package = scene.owner_name(user.path)
-    names = user.binary.python_modules if user.binary and _copies(user) else ()
+    names = user.binary.python_modules if user.binary else ()
     for module in filter(None, map(scene.modules.finder.find, names)):
         if module.path in images and scene.owner_name(module.path) != package:
             yield images[module.path]
