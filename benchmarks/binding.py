@@ -1,6 +1,6 @@
 """Symbol binding: how well the model agrees with glibc's LD_DEBUG=bindings, and what it adds to `check`.
 
-Usage: binding.py [agreement] [cost]. Both by default. RUNS in the environment says how often the cost is measured.
+Usage: binding.py [cost] [agreement]. Both by default. RUNS in the environment says how often the cost is measured.
 """
 
 import os
@@ -89,6 +89,7 @@ def cost():
         )
 
 
-PARTS = {part.__name__: part for part in (agreement, cost)}
+# The cost comes first: a child's peak memory starts at its parent's, which the comparison makes large.
+PARTS = {part.__name__: part for part in (cost, agreement)}
 for name in sys.argv[1:] or PARTS:
     PARTS[name]()
