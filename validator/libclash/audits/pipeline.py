@@ -1,11 +1,13 @@
 """Feeding Dask: solve each entry, read each package once, judge each set that changed, and keep what comes back.
 
 Dask places and retries the tasks. This only decides which to make, and holds back the rest to keep memory flat.
+Tasks go to Dask and results come back in batches, because a message costs about as much as a small package does.
 """
 
 import collections
 import hashlib
 import itertools
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -26,6 +28,7 @@ from libclash.results.audits import Audited, AuditStatus
 _LARGEST_BATCH = 25
 _UNDER_WAY_PER_THREAD = 50
 _MOST_FACTS_HELD = 500
+_COLLECTING_SECONDS = 0.1
 _JUDGING_CODE = ("analysis", "archives", "binaries", "imports", "knowledge", "loaders", "rules", "sources")
 Handler = Callable[[Any], None]
 
@@ -36,7 +39,7 @@ class Pipeline:
         self._client = client
         self._brief = brief
         self._folder = folder
-        self._completed = distributed.as_completed(loop=client.loop, with_results=True, raise_errors=False)
+        self._completed = distributed.as_completed(loop=client.loop)
         self._handlers: dict[str, Handler] = {}
         self._reading: dict[str, distributed.Future] = {}
         self._held: collections.OrderedDict[str, distributed.Future] = collections.OrderedDict()
@@ -55,18 +58,30 @@ class Pipeline:
                 while waiting and self._under_way < _UNDER_WAY_PER_THREAD * threads:
                     self._under_way += len(waiting[0])
                     self._solve(waiting.popleft())
-                for future, result in self._completed.next_batch():
-                    self._handlers.pop(future.key)(result if future.status == "finished" else _setback_of(result))
+                self._handle_completed()
 
-    def _submit(self, handler: Handler, function: Callable[..., Any], *arguments: Any) -> distributed.Future:
-        key = f"{function.__name__}-{self._brief.run_id}-{next(self._task_numbers)}"
-        future = self._client.submit(function, self._brief, *arguments, key=key)
-        self._handlers[key] = handler
-        self._completed.add(future)
-        return future
+    def _handle_completed(self) -> None:
+        first = next(self._completed)
+        time.sleep(_COLLECTING_SECONDS)
+        futures = {future.key: future for future in (first, *self._completed.next_batch(block=False))}
+        for key, result in self._client.gather(futures, errors="skip").items():
+            self._handlers.pop(key)(_setback_of(futures[key]) if result is None else result)
+
+    def _submit(
+        self, handlers: list[Handler], function: Callable[..., Any], *arguments: Sequence[Any]
+    ) -> list[distributed.Future]:
+        """Make one task for each handler. Each of `arguments` holds one value for each task."""
+        if not handlers:
+            return []
+        keys = [f"{function.__name__}-{self._brief.run_id}-{next(self._task_numbers)}" for _ in handlers]
+        briefs = [self._brief] * len(handlers)
+        futures: list[distributed.Future] = self._client.map(function, briefs, *arguments, key=keys, pure=False)
+        self._handlers.update(zip(keys, handlers, strict=True))
+        self._completed.update(futures)
+        return futures
 
     def _solve(self, entries: Sequence[Entry]) -> None:
-        self._submit(partial(self._on_solved, entries), tasks.solve, entries)
+        self._submit([partial(self._on_solved, entries)], tasks.solve, [entries])
 
     def _on_solved(self, entries: Sequence[Entry], results: list[Solved | Setback] | Setback) -> None:
         if isinstance(results, Setback):
@@ -76,6 +91,7 @@ class Pipeline:
                     self._solve([entry])
                 return
             results = [results]
+        changed = []
         for entry, result in zip(entries, results, strict=True):
             if isinstance(result, Setback):
                 group = Target(entry.platform, entry.python or host_python()).group
@@ -83,7 +99,8 @@ class Pipeline:
             elif self._is_unchanged(result):
                 self._count_done()
             else:
-                self._judge(result)
+                changed.append(result)
+        self._judge(changed)
 
     def _is_unchanged(self, solved: Solved) -> bool:
         earlier = self._folder.outcomes.get(solved.entry.key)
@@ -98,11 +115,20 @@ class Pipeline:
             digest.update(cache.code_digest(subpackage))
         return digest.hexdigest()
 
-    def _judge(self, solved: Solved) -> None:
-        facts = [self._facts(ref) for ref in _refs(solved)]
-        self._submit(partial(self._on_judged, solved), tasks.judge, solved, *facts)
+    def _judge(self, sets: list[Solved]) -> None:
+        facts = self._facts({identity_of(ref): ref for solved in sets for ref in _refs(solved)})
+        facts_of_sets = [[facts[identity_of(ref)] for ref in _refs(solved)] for solved in sets]
+        self._submit([partial(self._on_judged, solved) for solved in sets], tasks.judge, sets, facts_of_sets)
 
-    def _facts(self, ref: PackageRef) -> distributed.Future:
+    def _facts(self, refs: dict[str, PackageRef]) -> dict[str, distributed.Future]:
+        """Return the facts of each package, by its identity. Those that nobody has yet are read."""
+        known = {identity: self._known_facts(ref) for identity, ref in refs.items()}
+        unread = [refs[identity] for identity, future in known.items() if future is None]
+        futures = self._submit([partial(self._on_read, ref) for ref in unread], tasks.read, unread)
+        self._reading.update(zip(map(identity_of, unread), futures, strict=True))
+        return {identity: future or self._reading[identity] for identity, future in known.items()}
+
+    def _known_facts(self, ref: PackageRef) -> distributed.Future | None:
         identity = identity_of(ref)
         if identity in self._reading:
             return self._reading[identity]
@@ -111,8 +137,7 @@ class Pipeline:
             return self._held[identity]
         packed = self._folder.facts_of(ref)
         if packed is None:
-            self._reading[identity] = self._submit(partial(self._on_read, ref), tasks.read, ref)
-            return self._reading[identity]
+            return None
         return self._hold(identity, self._client.submit(tasks.hold, packed, pure=False))
 
     def _hold(self, identity: str, future: distributed.Future) -> distributed.Future:
@@ -135,7 +160,7 @@ class Pipeline:
             # Dask also blames the tasks that only waited on a worker which died.
             self._retried.add(solved.entry.key)
             self._drop_facts(solved, from_folder=isinstance(result, tasks.UnusableFacts))
-            self._judge(solved)
+            self._judge([solved])
             return
         subject = solved.install_set.named[0]
         audited = Audited(solved.install_set.target.group, subject.name, subject.version, AuditStatus.UNCHECKED, "")
@@ -165,9 +190,10 @@ def _refs(solved: Solved) -> tuple[PackageRef, ...]:
     return (*solved.install_set.named, *solved.install_set.dependencies)
 
 
-def _setback_of(failure: Any) -> Setback:
-    """Dask gives a task's exception with its type and traceback."""
-    error = failure[1] if isinstance(failure, tuple) else failure
+def _setback_of(failed: distributed.Future) -> Setback:
+    if failed.cancelled():
+        return Setback("Dask cancelled it")
+    error = failed.exception()
     if isinstance(error, distributed.KilledWorker):
         return _LostWorker("it crashed the workers that tried it, or took all their memory")
     return Setback(f"Dask could not run it: {error!r}")

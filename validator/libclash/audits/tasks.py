@@ -161,7 +161,7 @@ def hold(packed: bytes) -> bytes:
     return packed
 
 
-def judge(brief: Brief, solved: Solved, *facts: bytes | Setback) -> EntryOutcome | Setback:
+def judge(brief: Brief, solved: Solved, facts: Sequence[bytes | Setback]) -> EntryOutcome | Setback:
     """`facts` are those of the set's named packages, and then of its dependencies."""
     return _attempt(brief, lambda: _judge(brief, solved, facts))
 
