@@ -25,15 +25,22 @@ def timed_audit(folder, expected, workers):
     return seconds
 
 
-def main():
+def measure(exports):
     with tempfile.TemporaryDirectory() as scratch:
         small, large = Path(scratch, "small"), Path(scratch, "large")
-        few = timed_audit(small, channel.generate(small, 200), workers=2)
-        faults = channel.generate(large, 2000)
+        few = timed_audit(small, channel.generate(small, 200, exports), workers=2)
+        faults = channel.generate(large, 2000, exports)
         many = timed_audit(large, faults, workers=2)
-        print(f"200 packages: {few:.1f} s; 2,000: {many:.1f} s, {many / few:.1f}x", flush=True)
+        print(f"  200 packages: {few:.1f} s; 2,000: {many:.1f} s, {many / few:.1f}x", flush=True)
         alone = timed_audit(large, faults, workers=1)
-        print(f"2,000 on one worker: {alone:.1f} s, so two are {alone / many:.2f}x as fast")
+        print(f"  2,000 on one worker: {alone:.1f} s, so two are {alone / many:.2f}x as fast")
+
+
+def main():
+    # Packages that are all but empty show what Dask itself costs.
+    for exports in (5000, 0):
+        print(f"Each package is a library with {exports + 1} functions", flush=True)
+        measure(exports)
 
 
 if __name__ == "__main__":

@@ -33,12 +33,14 @@ def publish_library(folder, number, version, *, major=1, function="area"):
     return library
 
 
-def generate(folder, count):
+def generate(folder, count, exports=0):
     """Make `count` packages: five libraries and their users. Return the names that must fail, by their culprit.
 
     shape0's newest release has another SONAME, shape1's has lost a function, and every hundredth user is cut short.
+    Each user's library defines `exports` more functions.
     """
-    source = "int area(void); int use(void) { return area(); }"
+    source = "int area(void); int use(void) { return area(); }\n"
+    source += "".join(f"int work{number}(void) {{ return area() + {number}; }}\n" for number in range(exports))
     users = []
     for number in range(LIBRARIES):
         library = publish_library(folder, number, "1.0")

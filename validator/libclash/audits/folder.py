@@ -114,7 +114,7 @@ class AuditFolder:
         return packed
 
     def keep_facts(self, ref: PackageRef, packed: bytes) -> None:
-        with replacing(self._facts_entry(ref)) as scratch:
+        with replacing(self._facts_entry(ref), durable=False) as scratch:
             scratch.write_bytes(packed)
 
     def forget_facts(self, ref: PackageRef) -> None:
