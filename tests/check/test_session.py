@@ -119,6 +119,36 @@ def test_a_session_sees_what_a_swapped_package_changes(tmp_path, core):
         assert order.loaded[-1].endswith("a/_core.so") is is_fast
 
 
+def test_a_session_simulates_again_only_the_processes_that_a_swap_can_change(tmp_path, core):
+    """Each user depends on `b` in another way, and `b` comes with and without what they want."""
+    library = elf(tmp_path / "libshape.so", "int area(void) { return 1; }", soname="libshape.so")
+    source = "int area(void); int PyInit__core(void) { return area(); }"
+    linked = elf(tmp_path / "linked", source, needs=[library], rpath="$ORIGIN/../b.libs")
+    sources = {
+        "links": "from . import _core",
+        "tries": "try:\n import b_extra\nexcept ImportError:\n pass",
+        "opens": "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), '../b.libs/libshape.so'))",
+        "apart": "from . import _core",
+    }
+    users = [
+        wheel(tmp_path, name, {f"{name}/__init__.py": text, f"{name}/_core.so": linked if name == "links" else core})
+        for name, text in sources.items()
+    ]
+    extras = {"b_extra/__init__.py": "from . import _core", "b_extra/_core.abi3.so": core}
+    extras["b.libs/libshape.so"] = library
+    session = Session(Settings())
+    reports = []
+    apart = set()
+    for version, files in enumerate([extras, {}, extras]):
+        request = Request((*users, wheel(tmp_path, "b", {"b.py": ""} | files, version=str(version))))
+        (analysis,) = session.judge_all(request)
+        reports.append(check.report([analysis], Settings()))
+        assert reports[-1] == check.report(Session(Settings()).judge_all(request), Settings())
+        apart |= {process for process in analysis.scene.processes if process.imports == ("apart",)}
+    assert [each.passed for each in reports] == [True, False, True]
+    assert len(apart) == 1
+
+
 def test_deep_imports_need_no_higher_recursion_limit(tmp_path, core):
     files = {f"a/m{index}.py": f"from .m{index + 1} import X\nY = X + 1\nX = Y" for index in range(150)}
     files |= {"a/m150.py": "X = 0", "a/__init__.py": "from .m0 import X\nif X == 150:\n from . import _core"}

@@ -17,6 +17,7 @@ from libclash.imports.reuse import EventMemory
 from libclash.install_set import InstallSet
 from libclash.loaders.base import Machine, SymbolMemo
 from libclash.loaders.orders import Survey
+from libclash.loaders.reuse import Processes, Remembered
 from libclash.loaders.system import System
 from libclash.platforms import host_platform
 from libclash.projects import kinds
@@ -28,14 +29,15 @@ from libclash.rules import RULES
 from libclash.rules.scene import Scene
 from libclash.settings import Settings
 from libclash.sources.directory_store import DirectoryStore
+from libclash.sources.package import Layout
 from libclash.sources.prefix import Prefix
 
 
 class Session:
     """Judges InstallSets, and remembers its work, so that a set which differs by one package costs about one package.
 
-    It remembers the packages that it has read, the load events of their modules, and the symbols that binaries share.
-    So it does not see a file change: after changing one, make a new Session.
+    It remembers the packages that it has read, the load events of their modules, the symbols that binaries share, and
+    the last set's processes. So it does not see a file change: after changing one, make a new Session.
     """
 
     def __init__(self, settings: Settings, *, offers_solve: bool = True) -> None:
@@ -45,6 +47,7 @@ class Session:
         self.reader = PackageReader()
         self._events = EventMemory()
         self._symbols: SymbolMemo = {}
+        self._last_processes: dict[Layout, Remembered] = {}
 
     def judge_all(self, *requests: Request) -> list[Analysis]:
         """Judge every set that the requests name. A group that cannot be solved or fetched is listed as skipped."""
@@ -119,11 +122,13 @@ class Session:
         prefix = modules.prefix
         system = System(prefix.layout.platform, prefix.host is not None, frozenset(self.settings.outside_libraries))
         machine = Machine(prefix, system, self._symbols)
-        survey = Survey(machine, modules)
+        simulated = Processes(machine, modules, self._last_processes.get(prefix.layout))
+        survey = Survey(machine, modules, simulated)
         absent = _absent_modules(request.orders, modules)
         chosen = request.orders or survey.default_orders()
         orders = [survey.simulate(order) for order in dict.fromkeys(chosen) if order not in absent]
         processes = list(dict.fromkeys([*orders, *survey.leftovers()]))
+        self._last_processes[prefix.layout] = simulated.remembered()
         natives = {path: native for package in survey.judged for path, native in survey.natives(package).items()}
         scene = Scene(request, prefix, system, modules, processes, natives, machine)
         judgements = tuple(

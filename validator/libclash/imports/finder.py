@@ -1,5 +1,6 @@
 """Module names -> files in the prefix, as importlib's path finder would choose them."""
 
+import contextlib
 import enum
 import functools
 import re
@@ -134,6 +135,16 @@ class Finder:
                 entry = path[len(root) :].lstrip("/").partition("/")[0]
                 return entry.partition(".")[0].lower()
         return _OUTSIDE_PLACE
+
+    @contextlib.contextmanager
+    def noting_places(self) -> Iterator[set[str]]:
+        """Yield a set that collects the places of the questions within the block."""
+        outer = self.places
+        self.places = set()
+        try:
+            yield self.places
+        finally:
+            self.places = outer
 
     def look_at(self, path: str) -> str:
         """Note that an answer depends on a path of the prefix, and return that path."""

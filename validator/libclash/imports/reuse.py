@@ -48,7 +48,7 @@ class EventMemory:
 
     def recall(self, finder: Finder, question: str) -> Evaluations:
         """Return the evaluations that are known to hold for a prefix."""
-        earlier = self._last.get(_setting(finder))
+        earlier = self._last.get(setting_of(finder))
         if earlier is None:
             return _STORED.load(cache_key(finder, question)) or {}
         changed = set(earlier.packages).symmetric_difference(finder.prefix.packages)
@@ -62,12 +62,12 @@ class EventMemory:
         return still_valid
 
     def remember(self, finder: Finder, question: str, evaluations: Evaluations, *, has_news: bool) -> None:
-        self._last[_setting(finder)] = _Earlier(finder.prefix.packages, finder.required, evaluations)
+        self._last[setting_of(finder)] = _Earlier(finder.prefix.packages, finder.required, evaluations)
         if has_news:
             _STORED.store(cache_key(finder, question), evaluations)
 
 
-def _setting(finder: Finder) -> str:
+def setting_of(finder: Finder) -> str:
     """Return what every module's evaluation depends on: the platform, the Python and sys.path."""
     prefix = finder.prefix
     program_hash = prefix.facts(prefix.interpreter).sha256.hex() if prefix.interpreter else ""
@@ -79,7 +79,7 @@ def cache_key(finder: Finder, question: str) -> str:
     digest = hashlib.sha256()
     for package in finder.prefix.packages:
         digest.update(ascii((package.store.fingerprint, package.name)).encode())
-    return f"{_setting(finder)} {digest.hexdigest()} {question}"
+    return f"{setting_of(finder)} {digest.hexdigest()} {question}"
 
 
 def _unaffected(evaluations: Evaluations, changed_places: set[str]) -> Evaluations:

@@ -63,8 +63,9 @@ class ImportWalk:
         """What the imports lack and cannot do without."""
         self.done_without: set[str] = set()
         """The names of what they lack and can do without."""
+        self.begun: list[Module] = []
+        """The modules that have begun to run, in order."""
         self._modules = modules
-        self._begun: list[Module] = []
         self._finder = modules.finder
         self._native_side = native_side
         self._imported: set[str] = set()
@@ -137,7 +138,7 @@ class ImportWalk:
             case events.SetDlopenFlags(flags):
                 self._import_flags = flags
             case events.Raise():
-                self._note_missing(self._modules.absence.of_raise(event, self._under_way[-1], self._begun))
+                self._note_missing(self._modules.absence.of_raise(event, self._under_way[-1], self.begun))
                 self._fail()
             case events.Unresolved(why, line):
                 self._note_unresolved(why, line)
@@ -168,7 +169,7 @@ class ImportWalk:
         """No file answers. A submodule may still be made at run time, so it fails only if surely missing."""
         missing = None
         if self._under_way:
-            missing = self._modules.absence.of_import(statement, self._under_way[-1], self._begun)
+            missing = self._modules.absence.of_import(statement, self._under_way[-1], self.begun)
         if missing is None and "." in name:
             return
         self._note_missing(missing)
@@ -191,7 +192,7 @@ class ImportWalk:
 
     def _begin(self, module: Module) -> None:
         self._under_way.append(module)
-        self._begun.append(module)
+        self.begun.append(module)
         self._frames.append(_Frame(iter(self._modules.events(module)), module))
 
     def _enter_extension(self, module: Module, line: int) -> None:

@@ -8,6 +8,7 @@ from libclash.loaders.base import Machine
 from libclash.loaders.inventory import Inventory
 from libclash.loaders.pairs import Pairing
 from libclash.loaders.process import Process
+from libclash.loaders.reuse import Processes
 from libclash.loaders.simulation import Simulation
 from libclash.request import Imports
 from libclash.results import Skipped
@@ -15,10 +16,11 @@ from libclash.sources.package import Form, Package
 
 
 class Survey:
-    def __init__(self, machine: Machine, modules: Modules) -> None:
+    def __init__(self, machine: Machine, modules: Modules, source: Processes) -> None:
         self.skipped: list[Skipped] = []
         self._machine = machine
         self._modules = modules
+        self._source = source
         self._inventory = Inventory(modules)
         self._processes: dict[Imports, Process] = {}
         self._only_imported: set[str] = set()
@@ -34,10 +36,9 @@ class Survey:
     def simulate(self, imports: Imports) -> Process:
         """Return the process that imports these modules, and then loads what work with them may load."""
         if imports not in self._processes:
-            simulation = Simulation(self._machine, self._modules, imports)
             used = [name for name in imports if name not in self._only_imported]
-            simulation.load_on_demand(path for name in used for path in self._inventory.loaded_on_demand(name))
-            self._processes[imports] = simulation.process
+            on_demand = [path for name in used for path in self._inventory.loaded_on_demand(name)]
+            self._processes[imports] = self._source.of(imports, on_demand)
         return self._processes[imports]
 
     def default_orders(self) -> list[Imports]:

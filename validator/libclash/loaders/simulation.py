@@ -2,8 +2,11 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from libclash import paths
+from libclash.imports.events import Event
+from libclash.imports.finder import Module
 from libclash.imports.modules import Modules
 from libclash.imports.walk import ImportWalk, Opening
 from libclash.knowledge import load_flags, runtimes
@@ -90,12 +93,26 @@ class _ImportLoads:
         return None
 
 
+@dataclass(frozen=True)
+class Footprint:
+    """What a simulation has looked at. See `reuse`."""
+
+    places: set[str]
+    """Where it looked for modules."""
+    libraries: set[str]
+    """The names that it asked the loader for, and the files that answered."""
+    modules: list[tuple[Module, list[Event]]]
+    loaders: dict[str, str | None]
+    """For a file that did not load alone, the module of its package that loads it."""
+
+
 class Simulation:
     def __init__(self, machine: Machine, modules: Modules, imports: Imports = (), program: str | None = None) -> None:
         """Start Python and import the modules; or, with `program`, start that."""
         self.process = Process(imports)
         self._prefix = machine.prefix
         self._modules = modules
+        self._loaders: dict[str, str | None] = {}
         loader_type = _loader_for(self._prefix.layout.platform)
         self._loader = loader_type(machine, self.process, program or self._prefix.interpreter)
         self._loads = _ImportLoads(self._loader)
@@ -121,6 +138,12 @@ class Simulation:
         self._loads.phase = Phase.PROBE
         for path in files:
             self._load_extra(path, keep=keep)
+
+    def footprint(self, places: set[str]) -> Footprint:
+        """`places` are those that the finder has noted."""
+        files = {image.path for image in (*self.process.images, *self.process.dropped)}
+        modules = [(module, self._modules.events(module)) for module in self._walk.begun]
+        return Footprint(places, self._loader.requested | files, modules, self._loaders)
 
     def _load_extra(self, path: str, *, keep: bool) -> None:
         if path in self._loads.tried or self._loader.has_loaded(path):
@@ -167,7 +190,7 @@ class Simulation:
 
     def _preparer(self, path: str, module_name: str | None) -> str | None:
         """Return the module that loads a file, or else the package that it is in."""
-        loader = self._modules.usage.loader_of(path)
+        loader = self._loaders[path] = self._modules.usage.loader_of(path)
         if loader or not module_name:
             return loader
         return module_name.rpartition(".")[0]
