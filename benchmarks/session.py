@@ -1,5 +1,6 @@
 """What one swapped package costs in a Session that has judged the popular set, beside that first run."""
 
+import gc
 import os
 import sys
 import tempfile
@@ -19,6 +20,7 @@ SWAPS = ("regex==2025.9.1", "pyyaml==6.0.2", "psutil==7.0.0")
 
 
 def timed(work, *arguments):
+    gc.collect()  # So that no run pays for the objects of an earlier one.
     start = time.perf_counter()
     work(*arguments)
     return time.perf_counter() - start

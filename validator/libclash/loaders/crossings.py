@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from libclash.binaries.model import Binary
 from libclash.knowledge import embedded
@@ -27,8 +28,15 @@ class CrossingFinder:
         self._owners = machine.prefix.owners
         self._is_linux = machine.system.platform.os is OS.LINUX
 
-    def of(self, process: Process) -> Iterator[Crossing]:
-        """Yield the crossings between packages, of symbols that are some library's own."""
+    def of(self, process: Process) -> list[Crossing]:
+        """Return the crossings between packages, of symbols that are some library's own."""
+        # A Session may show the same process again for its next set.
+        known: WeakKeyDictionary[Process, list[Crossing]] = self._memo.setdefault("crossings", WeakKeyDictionary())
+        if process not in known:
+            known[process] = list(self._find(process))
+        return known[process]
+
+    def _find(self, process: Process) -> Iterator[Crossing]:
         if not self._may_have_any(process):
             return
         for user, answers in self._binder.bind(process):

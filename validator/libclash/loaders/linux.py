@@ -27,6 +27,15 @@ class _Lookup(NamedTuple):
     undefined: frozenset[str]
 
 
+class _Search(NamedTuple):
+    """The search for one file's requests. It depends only on the chain that loaded the file."""
+
+    folders: Folders
+    """Those of its search path that exist."""
+    answers: dict[str, Found]
+    """By the name that was asked for."""
+
+
 def _lookup_from(binary: Binary, position_of: dict[str, int]) -> _Lookup:
     by_position = collections.defaultdict(set)
     for name in binary.imports.set:
@@ -44,7 +53,7 @@ class Glibc(Loader):
         return []
 
     def start(self) -> None:
-        self._search_paths: dict[Image, Folders] = {}
+        self._searches: dict[Image, _Search] = {}
         if self.main.binary is None:
             needs = [Dependency(name, weak=True) for name in systems.LINUX_PYTHON_NEEDS]
             self.main.links = [self._request(self.main, dependency) for dependency in needs]
@@ -88,7 +97,10 @@ class Glibc(Loader):
     def _request(self, requester: Image | None, dependency: Dependency) -> Link:
         link = self.link(requester, dependency)
         name = dependency.name
-        found = self._find(name, requester or self.main)
+        answers = self._search_of(requester or self.main).answers
+        if name not in answers:
+            answers[name] = self._find(name, requester or self.main)
+        found = answers[name]
         if name in self.by_name:
             return self.reuse(link, self.by_name[name], BY_LOADED_NAME, found)
         self.answer(link, found)
@@ -126,7 +138,7 @@ class Glibc(Loader):
         if "/" in name:
             path = self._expand(name, requester)
             return self.search([Candidate(path, BY_OWN_PATH)] if path else [])
-        folders = self._search_path(requester)
+        folders = self._search_of(requester).folders
         key = name, folders
         if key not in self.machine.memo:
             self.machine.memo[key] = self._search_folders(name, folders)
@@ -155,15 +167,15 @@ class Glibc(Loader):
             return bool(systems.DRIVERS.fullmatch(name))
         return self.system.promises(name)
 
-    def _search_path(self, requester: Image) -> Folders:
-        """Return the folders that exist among those of a requester. They depend only on the chain that loaded it."""
-        if requester not in self._search_paths:
+    def _search_of(self, requester: Image) -> _Search:
+        if requester not in self._searches:
             inherited = self.inherited_folders(requester)
-            key = "folders", requester.opened_as, inherited
+            key = "search", requester.opened_as, inherited
             if key not in self.machine.memo:
-                self.machine.memo[key] = each_once(filter(self._may_exist, self._folders(requester, inherited)))
-            self._search_paths[requester] = self.machine.memo[key]
-        return self._search_paths[requester]
+                folders = each_once(filter(self._may_exist, self._folders(requester, inherited)))
+                self.machine.memo[key] = _Search(folders, {})
+            self._searches[requester] = self.machine.memo[key]
+        return self._searches[requester]
 
     def _may_exist(self, folder: Candidate) -> bool:
         return bool(self.system.outside) or self.prefix.real(folder.path) is not None
