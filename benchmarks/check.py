@@ -33,7 +33,9 @@ def measure(command, cache=None):
     """Seconds and peak megabytes of one run."""
     with tempfile.TemporaryDirectory() as empty:
         environment, start = os.environ | {"LIBCLASH_CACHE": str(cache or empty)}, time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment)
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        # Away from this project, whose own settings would be read.
+        child = subprocess.Popen(command, cwd=tempfile.gettempdir(), env=environment, **quiet)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode not in (0, 1):

@@ -129,6 +129,7 @@ class Session:
         orders = [survey.simulate(order) for order in dict.fromkeys(chosen) if order not in absent]
         processes = list(dict.fromkeys([*orders, *survey.leftovers()]))
         self._last_processes[prefix.layout] = simulated.remembered()
+        modules.free_memory()  # The rules need the room for symbols.
         natives = {path: native for package in survey.judged for path, native in survey.natives(package).items()}
         scene = Scene(request, prefix, system, modules, processes, natives, machine)
         judgements = tuple(

@@ -34,7 +34,7 @@ class Texts(msgspec.Struct):
         return _decompressed(self.blocks[number])[start:end]
 
 
-@functools.lru_cache(maxsize=48)
+@functools.lru_cache(maxsize=16)
 def _decompressed(block: bytes) -> bytes:
     """Imports stay near each other in an archive, so the same blocks are asked for again and again."""
     return zstd.ZstdDecompressor().decompress(block, _BLOCK_SIZE + LARGEST_TEXT)

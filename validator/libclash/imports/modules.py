@@ -42,13 +42,14 @@ class Modules:
         self._scopes: dict[str, NameScope] = {}
         self._current = Evaluated()
         self._depth = 0
+        self._has_news = False
 
     @functools.cached_property
     def standard(self) -> StandardLibrary:
         return StandardLibrary(self.finder)
 
     def save(self) -> None:
-        self._memory.remember(self.finder, self._question, self._evaluations, has_news=bool(self._scopes))
+        self._memory.remember(self.finder, self._question, self._evaluations, has_news=self._has_news)
 
     def free_memory(self) -> None:
         """Drop the source and the values of the modules. Their events stay, and the rest is read again on demand."""
@@ -103,6 +104,7 @@ class Modules:
         if found is None or module in self._scopes:
             return self._scopes.get(module)
         scope = self._scopes[module] = self._new_scope(found)
+        self._has_news = True
         if found.kind is ModuleKind.SOURCE:
             is_new = module not in self._evaluations
             evaluated = self._evaluations.setdefault(module, Evaluated())

@@ -4,7 +4,6 @@ Parsing whole files takes longer than all else that a check does, and nearly all
 """
 
 import ast
-import functools
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -70,9 +69,8 @@ def parse(text: str) -> list[ast.stmt] | None:
             return None
 
 
-@functools.lru_cache(maxsize=1024)
 def outline(text: str) -> Sequence[Statement]:
-    """Return a module's top-level statements. They are remembered, because `fix` reads the same source again."""
+    """Return a module's top-level statements."""
     if len(text) > MOST_PARSED:
         text = without_bulk(text)
     definitions: list[Statement] = []

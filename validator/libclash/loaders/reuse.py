@@ -11,7 +11,7 @@ from libclash.imports.modules import Modules
 from libclash.imports.reuse import setting_of
 from libclash.loaders.base import Machine
 from libclash.loaders.process import Process
-from libclash.loaders.simulation import Footprint, Simulation
+from libclash.loaders.simulation import Trace, Simulation
 from libclash.request import Imports
 from libclash.sources.package import Form, Package
 
@@ -20,7 +20,7 @@ from libclash.sources.package import Form, Package
 class _Kept:
     process: Process
     on_demand: list[str]
-    footprint: Footprint
+    trace: Trace
 
 
 class Processes:
@@ -37,11 +37,11 @@ class Processes:
     def of(self, imports: Imports, on_demand: list[str]) -> Process:
         """Return the process that imports these modules, and then loads the files `on_demand`."""
         kept = self._candidates.get(imports)
-        if kept is None or kept.on_demand != on_demand or not self._modules_do_the_same(kept.footprint):
+        if kept is None or kept.on_demand != on_demand or not self._modules_do_the_same(kept.trace):
             with self._modules.finder.noting_places() as places:
                 simulation = Simulation(self._machine, self._modules, imports)
                 simulation.load_on_demand(on_demand)
-            kept = _Kept(simulation.process, on_demand, simulation.footprint(places))
+            kept = _Kept(simulation.process, on_demand, simulation.trace(places))
         self._kept[imports] = kept
         return kept.process
 
@@ -65,15 +65,15 @@ class Processes:
         places = set(map(self._modules.finder.place_of, files))
         names = set(map(_library_name, files))
         for imports, kept in earlier.processes.items():
-            footprint = kept.footprint
-            if places.isdisjoint(footprint.places) and names.isdisjoint(map(_library_name, footprint.libraries)):
+            trace = kept.trace
+            if places.isdisjoint(trace.places) and names.isdisjoint(map(_library_name, trace.libraries)):
                 yield imports, kept
 
-    def _modules_do_the_same(self, footprint: Footprint) -> bool:
+    def _modules_do_the_same(self, trace: Trace) -> bool:
         """A module may take values from a changed package without importing it in this process."""
-        if any(self._modules.events(module) != events for module, events in footprint.modules):
+        if any(self._modules.events(module) != events for module, events in trace.modules):
             return False
-        return all(self._modules.usage.loader_of(path) == loader for path, loader in footprint.loaders.items())
+        return all(self._modules.usage.loader_of(path) == loader for path, loader in trace.loaders.items())
 
 
 @dataclass(frozen=True)

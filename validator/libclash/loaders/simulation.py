@@ -94,7 +94,7 @@ class _ImportLoads:
 
 
 @dataclass(frozen=True)
-class Footprint:
+class Trace:
     """What a simulation has looked at. See `reuse`."""
 
     places: set[str]
@@ -139,11 +139,11 @@ class Simulation:
         for path in files:
             self._load_extra(path, keep=keep)
 
-    def footprint(self, places: set[str]) -> Footprint:
+    def trace(self, places: set[str]) -> Trace:
         """`places` are those that the finder has noted."""
         files = {image.path for image in (*self.process.images, *self.process.dropped)}
         modules = [(module, self._modules.events(module)) for module in self._walk.begun]
-        return Footprint(places, self._loader.requested | files, modules, self._loaders)
+        return Trace(places, self._loader.requested | files, modules, self._loaders)
 
     def _load_extra(self, path: str, *, keep: bool) -> None:
         if path in self._loads.tried or self._loader.has_loaded(path):
