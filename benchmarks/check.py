@@ -51,7 +51,7 @@ def medians(*commands, runs=RUNS, cache=None):
 def linux_torch():
     """The CPU build is not on the default index: TORCH_CPU_WHEEL names the file, or pip's own settings find it."""
     if given := os.environ.get("TORCH_CPU_WHEEL"):
-        return Path(given)
+        return Path(given).absolute()
     try:
         return real.wheel("torch-2.13.0+cpu-cp311-cp311-manylinux_2_28_x86_64.whl")
     except subprocess.CalledProcessError:

@@ -11,7 +11,7 @@ from libclash.imports.modules import Modules
 from libclash.imports.reuse import setting_of
 from libclash.loaders.base import Machine
 from libclash.loaders.process import Process
-from libclash.loaders.simulation import Trace, Simulation
+from libclash.loaders.simulation import Simulation, Trace
 from libclash.request import Imports
 from libclash.sources.package import Form, Package
 
