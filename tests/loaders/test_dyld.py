@@ -168,6 +168,21 @@ def a_two_level_import_looks_only_in_its_library_and_its_reexports(pkg):
 
 
 @scenario
+def an_undefined_symbol_that_nothing_binds_is_not_looked_up(pkg):
+    """Fixups::forEachBindTarget"""
+    linked = pkg.dylib("elsewhere/libx.dylib", "int gone(void) { return 1; }")
+    pkg.dylib("pkg/libx.dylib")
+    calls = "int gone(void); int use(void) { return gone(); }"
+    expected = {}
+    for encoding, flags in (("default", ()), ("chained", ("-fixup_chains",))):
+        pkg.extension("", "-u", "_gone", *flags, needs=[linked], rpaths=HERE, module=f"lists_{encoding}")
+        pkg.extension(calls, *flags, needs=[linked], rpaths=HERE, module=f"calls_{encoding}")
+        expected[f"from . import lists_{encoding}"] = True
+        expected[f"from . import calls_{encoding}"] = False
+    return expected
+
+
+@scenario
 def a_weak_dylib_may_be_absent(pkg):
     """JustInTimeLoader::loadDependents"""
     pkg.extension(CALLS, "-weak_library", pkg.dylib("elsewhere/libx.dylib", DEFINES), rpaths=HERE)

@@ -1,4 +1,4 @@
-"""The symbols of a Mach-O slice: the export trie, the symbol table, and both encodings of weak lookups."""
+"""The symbols of a Mach-O slice: the export trie, the symbol table, and both encodings of what dyld binds."""
 
 import struct
 from collections import defaultdict
@@ -27,6 +27,8 @@ _EXPORTS = 4
 """Positions among the tables of LC_DYLD_INFO."""
 _FIXUP_IMPORTS = {1: ("<I", 0xFF, 9), 2: ("<I4x", 0xFF, 9), 3: ("<Q8x", 0xFFFF, 32)}
 """By format: an import's layout, the mask of its library ordinal, and the shift to its name's offset."""
+_SPECIAL_ORDINALS = 15
+"""So many of the highest ordinals of chained fixups stand for negative ones."""
 _FLAT_LOOKUP_ORDINAL = -2
 _WEAK_LOOKUP_ORDINAL = -3
 _BIND_SET_SYMBOL = 0x40
@@ -47,6 +49,19 @@ class Symbols:
     """The imports that must be found, by library ordinal."""
 
 
+@dataclass
+class _Binds:
+    """What dyld looks up for a file. It takes these from the fixups, so the symbol table may list more."""
+
+    every: set[str]
+    weak: list[str]
+    only_lazy: list[str] = field(default_factory=list)
+    only_weak: set[str] = field(default_factory=set)
+    """Looked up among all weak definitions, and never in one library."""
+    flat: set[str] = field(default_factory=set)
+    """Looked up in every file, if this one has a flat namespace."""
+
+
 def read(macho: MachO) -> Symbols:
     symbols = Symbols()
     trie = _dyld_info(macho, _EXPORTS)
@@ -54,20 +69,45 @@ def read(macho: MachO) -> Symbols:
         trie = _link_edit_data(macho, LC.DYLD_EXPORTS_TRIE)
     if trie:
         _walk_trie(trie, symbols, _mutable_offsets(macho))
-    weak_binds = _dyld_info(macho, _WEAK_BINDS)
-    if weak_binds is not None:
-        symbols.weak_lookups = list(_bound_names(weak_binds))
-        symbols.lazy_imports = _only_bound_lazily(macho)
-    else:
-        fixups = _link_edit_data(macho, LC.DYLD_CHAINED_FIXUPS)
-        if fixups is not None:
-            symbols.weak_lookups = list(_fixups_with(_WEAK_LOOKUP_ORDINAL, fixups))
-    # Opcodes bind a weak symbol to its library first, and may then override that. Chained fixups only look it up.
-    only_looked_up = set(symbols.weak_lookups) if weak_binds is None else set()
-    _read_symbol_table(macho, symbols, only_looked_up, with_exports=trie is None)
-    if not macho.flags & MH_TWOLEVEL:
-        _mark_own_lookups(macho, symbols)
+    binds = _opcode_binds(macho) or _chained_binds(macho)
+    _read_symbol_table(macho, symbols, binds, with_exports=trie is None)
+    if binds:
+        symbols.weak_lookups = binds.weak
+        symbols.lazy_imports = binds.only_lazy
+        if not macho.flags & MH_TWOLEVEL:
+            _mark_own_lookups(symbols, binds)
     return symbols
+
+
+def _opcode_binds(macho: MachO) -> _Binds | None:
+    """Opcodes bind a weak symbol to its library first, and may then override that."""
+    weak_table = _dyld_info(macho, _WEAK_BINDS)
+    if weak_table is None:
+        return None
+    weak = list(_bound_names(weak_table))
+    eager = set(_bound_names(_dyld_info(macho, _BINDS) or b""))
+    lazy = dict.fromkeys(_bound_names(_dyld_info(macho, _LAZY_BINDS) or b""))
+    return _Binds(
+        every=eager.union(lazy, weak),
+        weak=weak,
+        only_lazy=[name for name in lazy if name not in eager],
+        flat=eager.union(lazy),
+    )
+
+
+def _chained_binds(macho: MachO) -> _Binds | None:
+    """Chained fixups are never lazy, and do not bind a weak symbol to its library first."""
+    fixups = _link_edit_data(macho, LC.DYLD_CHAINED_FIXUPS)
+    if fixups is None:
+        return None
+    imports = list(_fixup_imports(fixups))
+    weak = [name for name, ordinal in imports if ordinal == _WEAK_LOOKUP_ORDINAL]
+    return _Binds(
+        every={name for name, _ in imports},
+        weak=weak,
+        only_weak=set(weak),
+        flat={name for name, ordinal in imports if ordinal == _FLAT_LOOKUP_ORDINAL},
+    )
 
 
 def _mutable_offsets(macho: MachO) -> range:
@@ -81,23 +121,11 @@ def _mutable_offsets(macho: MachO) -> range:
     return range(start - header, end - header)
 
 
-def _mark_own_lookups(macho: MachO, symbols: Symbols) -> None:
+def _mark_own_lookups(symbols: Symbols, binds: _Binds) -> None:
     """A file with a flat namespace asks dyld even for its own definitions."""
-    asked_for = {name for table in (_BINDS, _LAZY_BINDS) for name in _bound_names(_dyld_info(macho, table) or b"")}
-    fixups = _link_edit_data(macho, LC.DYLD_CHAINED_FIXUPS)
-    if fixups is not None:
-        asked_for.update(_fixups_with(_FLAT_LOOKUP_ORDINAL, fixups))
     for position, name in enumerate(symbols.exports):
-        if name in asked_for:
+        if name in binds.flat:
             symbols.export_traits[position] |= Trait.LOOKED_UP
-
-
-def _only_bound_lazily(macho: MachO) -> list[str]:
-    lazy = dict.fromkeys(_bound_names(_dyld_info(macho, _LAZY_BINDS) or b""))
-    if not lazy:
-        return []
-    eager = set(_bound_names(_dyld_info(macho, _BINDS) or b""))
-    return [name for name in lazy if name not in eager]
 
 
 def _dyld_info(macho: MachO, table: int) -> bytes | None:
@@ -180,19 +208,21 @@ def _bound_names(data: bytes) -> Iterator[str]:
                 at += 1
 
 
-def _fixups_with(ordinal: int, data: bytes) -> Iterator[str]:
-    """Yield the imports of chained fixups that have this library ordinal."""
+def _fixup_imports(data: bytes) -> Iterator[tuple[str, int]]:
+    """Yield each import of chained fixups, with its library ordinal."""
     imports_at, names_at, count, import_format = struct.unpack_from("<8x4I", data)
     if import_format not in _FIXUP_IMPORTS:
         raise MalformedError(f"the chained-fixup import format {import_format} is unknown")
     layout, ordinal_mask, name_shift = _FIXUP_IMPORTS[import_format]
     names = StringTable(data[names_at:])
     for (entry,) in struct.iter_unpack(layout, data[imports_at : imports_at + count * struct.calcsize(layout)]):
-        if entry & ordinal_mask == ordinal & ordinal_mask:
-            yield names.symbol(entry >> name_shift).removeprefix("_")
+        ordinal = entry & ordinal_mask
+        if ordinal > ordinal_mask - _SPECIAL_ORDINALS:
+            ordinal -= ordinal_mask + 1
+        yield names.symbol(entry >> name_shift).removeprefix("_"), ordinal
 
 
-def _read_symbol_table(macho: MachO, symbols: Symbols, only_looked_up: set[str], *, with_exports: bool) -> None:
+def _read_symbol_table(macho: MachO, symbols: Symbols, binds: _Binds | None, *, with_exports: bool) -> None:
     table = macho.first("4I", LC.SYMTAB)
     ranges = macho.first("8x4I", LC.DYSYMTAB)
     if not table or not ranges:
@@ -210,9 +240,13 @@ def _read_symbol_table(macho: MachO, symbols: Symbols, only_looked_up: set[str],
         for name, description in entries(first_defined, defined_count):
             symbols.exports.append(name)
             symbols.export_traits.append(Trait.WEAK if description & _N_WEAK_DEF else 0)
+    only_weak = binds.only_weak if binds else set()
     for name, description in entries(first_undefined, undefined_count):
         if description & _N_WEAK_REF:
             continue
-        names_its_library = macho.flags & MH_TWOLEVEL and name not in only_looked_up
+        # A file without fixups has classic relocations, which bind through the symbol table.
+        if binds and name not in binds.every:
+            continue
+        names_its_library = macho.flags & MH_TWOLEVEL and name not in only_weak
         ordinal = description >> 8 if names_its_library else FLAT_ORDINALS[0]
         symbols.imports[ordinal].append(name)
