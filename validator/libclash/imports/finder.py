@@ -137,12 +137,12 @@ class Finder:
         return _OUTSIDE_PLACE
 
     @contextlib.contextmanager
-    def noting_places(self) -> Iterator[set[str]]:
-        """Yield a set that collects the places of the questions within the block."""
+    def noting_in(self, places: set[str]) -> Iterator[None]:
+        """Collect the places of the questions within the block in this set."""
         outer = self.places
-        self.places = set()
+        self.places = places
         try:
-            yield self.places
+            yield
         finally:
             self.places = outer
 

@@ -171,14 +171,12 @@ class Modules:
     @contextlib.contextmanager
     def _noting_in(self, evaluated: Evaluated) -> Iterator[None]:
         outer = self._current
-        outer_places = self.finder.places
         self._current = evaluated
-        self.finder.places = evaluated.places
         try:
-            yield
+            with self.finder.noting_in(evaluated.places):
+                yield
         finally:
             self._current = outer
-            self.finder.places = outer_places
 
     def _new_scope(self, module: Module) -> NameScope:
         names = {

@@ -52,10 +52,8 @@ class EventMemory:
         if earlier is None:
             return _STORED.load(cache_key(finder, question)) or {}
         changed = set(earlier.packages).symmetric_difference(finder.prefix.packages)
-        places = {finder.place_of(path) for package in changed for path in (*package.files, *package.links)}
+        places = places_changed_by(changed, finder)
         places |= earlier.required ^ finder.required
-        if changed:
-            places.add(ANY_PLACE)
         still_valid = _unaffected(earlier.evaluations, places)
         if len(still_valid) < len(earlier.evaluations) // 2:
             return _STORED.load(cache_key(finder, question)) or still_valid
@@ -65,6 +63,14 @@ class EventMemory:
         self._last[setting_of(finder)] = _Earlier(finder.prefix.packages, finder.required, evaluations)
         if has_news:
             _STORED.store(cache_key(finder, question), evaluations)
+
+
+def places_changed_by(packages: set[Package], finder: Finder) -> set[str]:
+    """Return the places that hold something else once these packages have come or gone."""
+    places = {finder.place_of(path) for package in packages for path in (*package.files, *package.links)}
+    if packages:
+        places.add(ANY_PLACE)
+    return places
 
 
 def setting_of(finder: Finder) -> str:

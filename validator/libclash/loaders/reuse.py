@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from libclash import paths
 from libclash.imports.modules import Modules
-from libclash.imports.reuse import setting_of
+from libclash.imports.reuse import places_changed_by, setting_of
 from libclash.loaders.base import Machine
 from libclash.loaders.process import Process
 from libclash.loaders.simulation import Simulation, Trace
@@ -38,7 +38,8 @@ class Processes:
         """Return the process that imports these modules, and then loads the files `on_demand`."""
         kept = self._candidates.get(imports)
         if kept is None or kept.on_demand != on_demand or not self._modules_do_the_same(kept.trace):
-            with self._modules.finder.noting_places() as places:
+            places: set[str] = set()
+            with self._modules.finder.noting_in(places):
                 simulation = Simulation(self._machine, self._modules, imports)
                 simulation.load_on_demand(on_demand)
             kept = _Kept(simulation.process, on_demand, simulation.trace(places))
@@ -61,9 +62,8 @@ class Processes:
         if any(package.form is not Form.WHEEL or package.links for package in changed):
             # A link can lead anywhere, and a conda package's metadata steers the loading of others.
             return
-        files = [path for package in changed for path in package.files]
-        places = set(map(self._modules.finder.place_of, files))
-        names = set(map(_library_name, files))
+        places = places_changed_by(changed, self._modules.finder)
+        names = {_library_name(path) for package in changed for path in package.files}
         for imports, kept in earlier.processes.items():
             trace = kept.trace
             if places.isdisjoint(trace.places) and names.isdisjoint(map(_library_name, trace.libraries)):
