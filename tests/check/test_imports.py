@@ -153,6 +153,20 @@ def test_syntax_of_a_newer_python_costs_only_its_statement(events):
     assert events("if newer ?:\n  import pkg.a\nfrom . import b") == ["unresolved", "pkg.b"]
 
 
+def test_a_lazy_import_is_optional_and_binds_its_names(events):
+    source = """
+        lazy import ctypes, os
+        if True:
+            lazy from . import (
+                a,
+            )
+        lazy = 1
+        from . import b
+        ctypes.CDLL(os.path.join(os.path.dirname(__file__), "lib/libx.so"))
+    """
+    assert events(source) == [{"try": ["pkg.a"], "else": []}, "pkg.b", "open pkg/lib/libx.so"]
+
+
 def test_a_load_that_cannot_be_worked_out_is_unknown_and_nothing_runs(tmp_path, library):
     source = f"import ctypes\nopen({str(tmp_path / 'ran')!r}, 'w')\nctypes.CDLL(input())"
     files = {"pkg/__init__.py": source, "pkg/libx.so": library, "pkg/liby.so": library}

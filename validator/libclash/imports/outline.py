@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from libclash.imports import lazy
 from libclash.imports.bulk import without_bulk
 
 LARGEST_SOURCE = 16 << 20
@@ -64,7 +65,7 @@ def parse(text: str) -> list[ast.stmt] | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            return ast.parse(text).body
+            return lazy.parse(text).body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
 
