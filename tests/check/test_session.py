@@ -13,7 +13,7 @@ from libclash.archives.texts import without_prose
 from libclash.binaries.model import Trait
 from libclash.request import Request
 from libclash.settings import Settings
-from support import real
+from support import index, real
 from support.command import report
 from support.inside import modules_of
 from support.native import elf
@@ -62,6 +62,24 @@ def test_the_requirements_of_a_free_threaded_wheel_are_free_threaded(tmp_path):
     )
     (order,) = libclash.check(path, deps=True).orders
     assert order.loaded[-1].endswith("_speedups.cpython-313t-x86_64-linux-gnu.so")
+
+
+def check_after_dropping_free_threading(folder, later_releases):
+    with index.serving(folder) as served:
+        served.wheel("a", "1.0", tag=f"cp313-cp313t-{LINUX}")
+        for minor in range(later_releases):
+            served.wheel("a", f"2.{minor}", tag=f"cp313-cp313-{LINUX}")
+        return libclash.check(pip="a", python="3.13t", index_url=served.url)
+
+
+def test_an_older_release_serves_a_python_that_the_newest_ones_have_dropped(tmp_path):
+    found = check_after_dropping_free_threading(tmp_path, later_releases=20)
+    assert [package.version for package in found.packages] == ["1.0"]
+
+
+def test_the_search_for_an_older_wheel_says_where_it_stopped(tmp_path):
+    with pytest.raises(libclash.LibclashError, match="a has no wheel for it in its newest 21 releases"):
+        check_after_dropping_free_threading(tmp_path, later_releases=21)
 
 
 def test_combinations_that_are_not_judged_are_listed(tmp_path):

@@ -27,8 +27,9 @@ from libclash.terms import Terms
 
 _NEEDS_A_BUILD = re.compile(r"Wheels are (?:required|available) for `([^`]+)`")
 _IS_FOR_OTHERS = re.compile(r"Wheels are available for `([^`]+)`")
-_MOST_ROUNDS = 40
-_MOST_OLDER_RELEASES = 5
+_MOST_ROUNDS = 100
+_MOST_OLDER_RELEASES = 20
+"""A project may drop a Python or a machine, and make many releases after that."""
 _NEWEST_GLIBC = (2, 39)
 _UV_MANYLINUX_MINORS = (17, 28, *range(31, 41))
 _TARGET_MARKERS = ("sys_platform", "platform_machine", "implementation_name", "platform_python_implementation")
@@ -180,7 +181,8 @@ class _Resolution:
         if version and version not in unfit and len(unfit) < _MOST_OLDER_RELEASES:
             unfit.append(version)
         elif name in self._named:
-            raise self._error(f"{name} has no wheel for it")
+            searched = f" in its newest {len(unfit) + 1} releases" if len(unfit) == _MOST_OLDER_RELEASES else ""
+            raise self._error(f"{name} has no wheel for it{searched}")
         else:
             self.without_wheel.add(name)
 
