@@ -92,7 +92,8 @@ class Binder:
             if versioned:
                 checks_versions = provider.versions and not self._platform.musl
                 for_any_version = provider.unversioned if checks_versions else provider.exports
-                found |= {versioned[name] for name in versioned.keys() & for_any_version.set}
+                # Not `keys() & set`, which would go through every export of the provider.
+                found |= {versioned[name] for name in for_any_version.set.intersection(versioned)}
             self._memo[key] = wanted.set if len(found) == len(wanted.set) else found
         defined: frozenset[str] = self._memo[key]
         return defined
