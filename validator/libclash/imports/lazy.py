@@ -16,9 +16,10 @@ def parse(text: str) -> ast.Module:
         return ast.parse(text)
     lines = text.split("\n")
     lazy_lines = {number for number, line in enumerate(lines, 1) if _KEYWORD.match(line)}
+    if not lazy_lines:
+        return ast.parse(text)
     tree = ast.parse("\n".join(_KEYWORD.sub(r"\1", line) for line in lines))
-    if lazy_lines:
-        _Guard(lazy_lines).visit(tree)
+    _Guard(lazy_lines).visit(tree)
     return tree
 
 
