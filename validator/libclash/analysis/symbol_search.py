@@ -8,8 +8,9 @@ from typing import NamedTuple
 from libclash.analysis.analysis import Analysis
 from libclash.demangle import demangle
 from libclash.errors import UsageError
-from libclash.loaders.binding import Answers, Binder, bare
+from libclash.loaders.binding import Answers, Binder
 from libclash.loaders.crossings import linked_from
+from libclash.loaders.elf_matching import bare
 from libclash.loaders.process import Image, Phase, Process
 from libclash.results.bindings import Binding
 

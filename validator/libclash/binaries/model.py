@@ -219,6 +219,11 @@ class Binary:
     def is_for_other_apple_system(self) -> bool:
         return self.apple_platform != PLATFORM_MACOS
 
+    @property
+    def for_any_version(self) -> Names:
+        """The ELF definitions that glibc takes for a request of any version."""
+        return self.unversioned if self.versions else self.exports
+
     def exports_with(self, traits: Trait) -> Names:
         """Return the exports that have any of these traits."""
         mask = int(traits)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from libclash.binaries.model import Binary, Names
 from libclash.loaders.base import Machine
+from libclash.loaders.elf_matching import bare, defined_by
 from libclash.loaders.process import Image, Process
 from libclash.platforms import OS
 
@@ -74,7 +75,7 @@ class Binder:
     def _first_definitions(self, wanted: Names, scope: tuple[Image, ...]) -> Iterator[tuple[int, frozenset[str]]]:
         lacking = wanted.set
         for position, provider in enumerate(scope):
-            found = self.defined_by(provider.binary, wanted) if provider.binary else None
+            found = defined_by(self._machine, provider.binary, wanted) if provider.binary else None
             if found and len(lacking) < len(wanted.set):
                 found &= lacking
             if found:
@@ -82,29 +83,6 @@ class Binder:
                 lacking -= found
             if not lacking:
                 return
-
-    def defined_by(self, provider: Binary, wanted: Names) -> frozenset[str]:
-        """Return the lookups that a file can answer. A definition without a version answers a request for any."""
-        key = "defined by", provider, wanted
-        if key not in self._memo:
-            found = wanted.set & provider.exports.set
-            versioned = self._versioned(wanted)
-            if versioned:
-                checks_versions = provider.versions and not self._platform.musl
-                for_any_version = provider.unversioned if checks_versions else provider.exports
-                # Not `keys() & set`, which would go through every export of the provider.
-                found |= {versioned[name] for name in for_any_version.set.intersection(versioned)}
-            self._memo[key] = wanted.set if len(found) == len(wanted.set) else found
-        defined: frozenset[str] = self._memo[key]
-        return defined
-
-    def _versioned(self, wanted: Names) -> dict[str, str]:
-        """Return each `name@VERSION` by its bare name."""
-        key = "versioned", wanted
-        if key not in self._memo:
-            self._memo[key] = {bare(name): name for name in wanted.set if "@" in name}
-        versioned: dict[str, str] = self._memo[key]
-        return versioned
 
     def _with_unique_symbols(self, answers: Answers, first_definers: dict[str, Image]) -> Answers:
         """A lookup that finds a GNU-unique definition gets the first such that any lookup of the process found."""
@@ -156,11 +134,6 @@ def _in_order_of_relocation(images: list[Image]) -> Iterator[Image]:
                 unvisited.remove(image)
                 pending.append((image, True))
                 pending += [(library, False) for library in reversed(image.dependencies())]
-
-
-def bare(symbol: str) -> str:
-    """Return an ELF symbol without its version."""
-    return symbol.partition("@")[0]
 
 
 def _add(answers: Answers, provider: Image, symbols: frozenset[str]) -> None:

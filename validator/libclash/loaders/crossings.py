@@ -7,7 +7,8 @@ from weakref import WeakKeyDictionary
 from libclash.binaries.model import Binary
 from libclash.knowledge import embedded
 from libclash.loaders.base import Machine
-from libclash.loaders.binding import Binder, bare
+from libclash.loaders.binding import Binder
+from libclash.loaders.elf_matching import bare
 from libclash.loaders.process import Image, Phase, Process
 from libclash.platforms import OS
 

@@ -9,6 +9,7 @@ from libclash import paths
 from libclash.binaries.model import Binary, Dependency
 from libclash.knowledge import c_library, conda_forge, distribution_libraries, systems
 from libclash.loaders.base import Candidate, Folders, Found, Loader, Mark, each_once
+from libclash.loaders.elf_matching import answering_any_version, bare, defined_by
 from libclash.loaders.process import BY_LOADED_NAME, BY_OWN_PATH, FROM_SYSTEM, Fault, Image, Link, Route, Scope
 from libclash.sources import conda_libraries
 from libclash.sources.package import Form
@@ -249,10 +250,7 @@ class Glibc(Loader):
         bound = {}
         lacking = binary.imports.set
         for position, provider in enumerate(offered):
-            key = "matches", binary, provider
-            if key not in self.machine.symbols:
-                self.machine.symbols[key] = self._matches(binary, provider)
-            found = self.machine.symbols[key] & lacking
+            found = defined_by(self.machine, provider, binary.imports) & lacking
             if found:
                 bound[position] = found
                 lacking -= found
@@ -264,34 +262,16 @@ class Glibc(Loader):
         versioned = collections.defaultdict(set)
         for name in lacking:
             if "@" in name:
-                versioned[name.partition("@")[0]].add(name)
+                versioned[bare(name)].add(name)
         bare_names = set(versioned)
         position_of: dict[str, int] = {}
         for position, provider in enumerate(offered):
             found = lacking & provider.exports.set
-            for bare_name in bare_names & self._answering_any_version(provider):
+            for bare_name in bare_names & answering_any_version(self.machine, provider):
                 found |= versioned[bare_name] & lacking
             position_of |= dict.fromkeys(found, position)
             lacking -= found
         return {binary: _lookup_from(binary, position_of) for binary in binaries}
-
-    def _matches(self, binary: Binary, provider: Binary) -> frozenset[str]:
-        """Return the imports that a provider can answer. A definition without a version answers a request for any."""
-        versioned = self._versioned_imports(binary)
-        exact = binary.imports.set & provider.exports.set
-        loose = self._answering_any_version(provider).intersection(versioned)
-        return exact | {versioned[name] for name in loose}
-
-    def _versioned_imports(self, binary: Binary) -> dict[str, str]:
-        """Return each `name@VERSION` that a binary imports, by its bare name."""
-        key = "versioned imports", binary
-        if key not in self.machine.symbols:
-            self.machine.symbols[key] = {name.partition("@")[0]: name for name in binary.imports.set if "@" in name}
-        versioned: dict[str, str] = self.machine.symbols[key]
-        return versioned
-
-    def _answering_any_version(self, provider: Binary) -> frozenset[str]:
-        return provider.unversioned.set if provider.versions else provider.exports.set
 
     def _settle(self, image: Image, undefined: frozenset[str], scope: list[Image]) -> None:
         """Give what no readable image defines to an unreadable one that was asked for its version, or report it."""
@@ -340,11 +320,8 @@ class Musl(Glibc):
     def _check_versions(self, image: Image) -> bool:
         return True
 
-    def _answering_any_version(self, provider: Binary) -> frozenset[str]:
-        return provider.exports.set
-
     def _settle(self, image: Image, undefined: frozenset[str], scope: list[Image]) -> None:
-        absent = {name for name in undefined if systems.NOT_IN_MUSL.fullmatch(name.partition("@")[0])}
+        absent = {name for name in undefined if systems.NOT_IN_MUSL.fullmatch(bare(name))}
         if absent and not any(other.assumed for other in scope):
             self.fail_on_symbols(image, None, absent)
         super()._settle(image, undefined - absent, scope)

@@ -83,7 +83,7 @@ def takes_relays(holder: Image, part: RuntimePart) -> bool:
     if holder.binary is None:
         return False
     # The shared library asks for its own versions, which only a definition without a version can also answer.
-    offered = holder.binary.unversioned if holder.binary.versions else holder.binary.exports
+    offered = holder.binary.for_any_version
     return re.search(part.relayed_to or part.marker, offered.joined) is not None
 
 

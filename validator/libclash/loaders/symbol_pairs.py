@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from libclash.binaries.model import Binary
 from libclash.knowledge import embedded
 from libclash.loaders import runtime_copies
-from libclash.loaders.binding import bare
+from libclash.loaders.elf_matching import bare
 from libclash.loaders.process import Image
 from libclash.platforms import OS
 from libclash.request import Imports

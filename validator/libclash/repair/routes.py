@@ -66,7 +66,7 @@ def _first_module(prefix: Prefix, package: Package, user: str) -> str:
 
 def require_fit(user: str, dependency: Dependency, symbols: frozenset[str], title: str, library: Binary) -> None:
     """Refuse unless a library has the symbols and versions that one of its users needs."""
-    unversioned = library.unversioned.set if library.versions else library.exports.set
+    unversioned = library.for_any_version.set
     lacking = [name for name in symbols - library.exports.set if name.partition("@")[0] not in unversioned]
     if lacking:
         raise RefusedError(f"{title} lacks the symbols {listing(sorted(lacking))}, which {user} uses")
