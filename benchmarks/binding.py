@@ -13,6 +13,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
+from check import compile_bytecode
 from support import bindings, live, real
 
 SEEDS = range(1000, 1100)
@@ -73,6 +74,7 @@ def measure(code, cache):
 
 
 def cost():
+    compile_bytecode()
     runs = {}
     for _ in range(RUNS):
         for code in (WITHOUT_BINDING, WITH_BINDING):
