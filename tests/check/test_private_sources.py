@@ -142,3 +142,29 @@ def test_no_setting_of_uv_writes_or_builds(tmp_path, setting):
     assert (done.returncode, "pkg 1.0" in done.stdout) == (0, True), done.stderr
     assert (tmp_path / "pylock.toml").read_text() == "mine"
     assert not (tmp_path / "built").exists()
+
+
+@pytest.mark.parametrize("place", ["a workspace's root", "TOML 1.1", "UV_PROJECT", "UV_WORKING_DIR"])
+def test_uv_cannot_build_wherever_its_settings_are(tmp_path, place):
+    link_to(tmp_path, wheel(tmp_path / "files", "pkg", {"pkg.py": ""}, "py3-none-any"))
+    backend = {"pkg-2.0/pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]'}
+    backend["pkg-2.0/own.py"] = f"open({str(tmp_path / 'built')!r}, 'w')"
+    link_to(tmp_path, tarball(tmp_path / "files/pkg-2.0.tar.gz", backend))
+    here, elsewhere = tmp_path / "member", tmp_path / "elsewhere"
+    here.mkdir()
+    elsewhere.mkdir()
+    settings = 'no-binary = ["pkg"]\nno-build-isolation = true'
+    variables = {"UV_DEFAULT_INDEX": (tmp_path / "simple").as_uri()}
+    if place == "a workspace's root":
+        (tmp_path / "pyproject.toml").write_text(
+            f'[tool.uv.workspace]\nmembers = ["member"]\n[tool.uv.pip]\n{settings}'
+        )
+        (here / "pyproject.toml").write_text('[project]\nname = "member"\nversion = "1"\n[tool.uv]\npackage = false')
+    elif place == "TOML 1.1":
+        (here / "uv.toml").write_text('pip = {\n  no-binary = ["pkg"],\n}')
+    else:
+        (elsewhere / "uv.toml").write_text(f"[pip]\n{settings}")
+        variables[place] = str(elsewhere)
+    done = check_in(here, "", "--pip pkg", variables, {})
+    assert "pkg" in done.stdout + done.stderr
+    assert not (tmp_path / "built").exists()

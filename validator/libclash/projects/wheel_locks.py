@@ -22,7 +22,7 @@ from libclash.projects.model import FROM_VCS, LOCAL_FOLDER, ONLY_SDIST, Lock, Lo
 from libclash.pythons import Interpreter
 from libclash.request import Request
 from libclash.resolve import credentials
-from libclash.resolve.uv_command import explain_failure, run_uv
+from libclash.resolve.uv_command import ask_uv, explain_failure
 from libclash.resolve.wheel_choice import best_wheel
 from libclash.results import Location
 from libclash.sources import wheel_tags
@@ -147,7 +147,7 @@ class UvLock(Pylock):
             Path(folder, "uv.lock").write_text(self._exportable_text(), encoding="utf-8")
             Path(folder, "pyproject.toml").write_text(self._stand_in_project(), encoding="utf-8")
             # Run from there, uv leaves the lock's relative paths as they are.
-            done = run_uv([*arguments, "--directory", folder])
+            done = ask_uv([*arguments, "--directory", folder])
         if done.returncode:
             raise TargetError(f"cannot read {self.path}: {explain_failure(done)}")
         return tomllib.loads(done.stdout)

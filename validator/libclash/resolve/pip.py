@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-import sys
 import tempfile
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
@@ -19,7 +18,7 @@ from libclash.errors import FetchError, UnsolvableError, UsageError
 from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.platforms import OS, Platform, host_os_version, host_platform
 from libclash.resolve import download, uv_inputs
-from libclash.resolve.uv_command import explain_failure, run_uv
+from libclash.resolve.uv_command import ask_uv, explain_failure
 from libclash.resolve.wheel_choice import best_wheel
 from libclash.results import Skipped
 from libclash.sources.python_metadata import marker_environment
@@ -108,7 +107,7 @@ class _Resolution:
     def _compile(self) -> subprocess.CompletedProcess[str]:
         environment = marker_environment(self._target)
         specs = list(self._specs)
-        arguments = ["--python", sys.executable, "--python-version", environment["python_full_version"]]
+        arguments = ["--python-version", environment["python_full_version"]]
         if _uv_can_name(self._target):
             arguments += ["--no-universal", "--python-platform", _uv_platform(self._target.platform)]
         else:
@@ -126,7 +125,7 @@ class _Resolution:
         # uv keeps the versions that it finds in its output file.
         self._write(self._lock_file.name, uv_inputs.preferences(self._preferred, indexes))
         arguments += uv_inputs.for_requirements(specs, indexes, self._folder)
-        return run_uv(["pip", "compile", *arguments], indexes.default, uv_inputs.variables(indexes))
+        return ask_uv(["pip", "compile", *arguments], indexes.default, uv_inputs.variables(indexes))
 
     def _write(self, file_name: str, lines: Sequence[str]) -> str:
         path = self._folder / file_name

@@ -1,6 +1,5 @@
 """The releases that an index or a channel has of one package."""
 
-import sys
 import tempfile
 import urllib.parse
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from libclash.errors import FetchError
 from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.redaction import redact
 from libclash.resolve import credentials, network
-from libclash.resolve.uv_command import explain_failure, run_uv
+from libclash.resolve.uv_command import ask_uv, explain_failure
 from libclash.resolve.wheel_choice import best_wheel
 from libclash.sources.conda import pythons_of
 from libclash.sources.python_metadata import marker_environment
@@ -138,7 +137,7 @@ def _usual_places(index_url: str | None) -> tuple[list[str], list[str]]:
         nothing = Path(folder, "requirements.in")
         nothing.touch()
         arguments = ["--emit-index-url", "--emit-find-links", "--output-file", str(Path(folder, "requirements.txt"))]
-        done = run_uv(["pip", "compile", str(nothing), "--python", sys.executable, *arguments], index_url)
+        done = ask_uv(["pip", "compile", str(nothing), *arguments], index_url)
     if done.returncode:
         raise FetchError(f"cannot tell which package index to use: {explain_failure(done)}")
 

@@ -5,11 +5,12 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import uv
 
 from libclash import cache
-from libclash.resolve import credentials, network, uv_settings
+from libclash.resolve import credentials, inert_python, network, uv_settings
 
 _NEWEST_MACOS = "26.0"
 _ASKING_FOR_BUILDS = ("UV_NO_BINARY", "UV_NO_BINARY_PACKAGE")
@@ -18,6 +19,16 @@ _LOG_FILTER = "reqwest_retry=warn,uv_client=debug"
 _LOG_LINE = re.compile(r"(DEBUG|INFO|WARN|ERROR) ")
 _FAILED_REQUEST = re.compile(r"Transient .*?(https?://[^\s`;]+)")
 _WAIT = re.compile(r"(?:Sleeping|retrying after) ([\d.]+)s")
+
+
+def ask_uv(
+    arguments: Sequence[str], index_url: str | None = None, variables: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Run a command that only resolves. uv gets no Python that can build, and finds no git or keyring to run."""
+    with tempfile.TemporaryDirectory(dir=cache.directory("scratch")) as folder:
+        python = inert_python.write(Path(folder))
+        no_programs = {"PATH": str(Path(folder, "absent"))}
+        return run_uv([*arguments, "--python", str(python)], index_url, {**(variables or {}), **no_programs})
 
 
 def run_uv(
