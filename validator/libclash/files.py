@@ -15,7 +15,7 @@ def decode_text(data: bytes) -> str:
     """Return the text of a file that a person saved, with every line ending in a line feed."""
     import chardet  # Slow to import, and many runs read no such file.
 
-    guess = chardet.detect(data, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
+    guess = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
     # chardet names no encoding for a log that is full of colour codes.
     text = data.decode(guess["encoding"] or "utf-8", "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
