@@ -1,5 +1,6 @@
 """The cache never changes an answer."""
 
+import hashlib
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from libclash import cache
-from support.command import report, verdicts
+from support import index
+from support.command import libclash, report, verdicts
 from support.native import elf
 from support.packages import wheel
 
@@ -58,3 +60,22 @@ def test_pruning_drops_the_least_recently_used(tmp_path):
     assert {entry.name for entry in tmp_path.iterdir()} == {"in use", "new"}
     cache.prune(list(tmp_path.iterdir()), limit=0)
     assert [entry.name for entry in tmp_path.iterdir()] == ["in use"]
+
+
+def test_a_lock_entry_with_the_hash_of_a_cached_release_is_refused(tmp_path):
+    def check_lock(file, version, hashed):
+        lock = tmp_path / "pylock.toml"
+        url = f"{served.url.removesuffix('simple')}files/{file.name}"
+        digest = hashlib.sha256(hashed.read_bytes()).hexdigest()
+        lock.write_text(
+            f'lock-version = "1.0"\ncreated-by = "me"\n[[packages]]\nname = "lib"\nversion = "{version}"\n'
+            f'wheels = [{{ url = "{url}", hashes = {{ sha256 = "{digest}" }} }}]\n'
+        )
+        return libclash("check", lock, "--platform=linux-64", env={"LIBCLASH_CACHE": str(tmp_path / "cache")})
+
+    with index.serving(tmp_path) as served:
+        old, new = served.wheel("lib", "1.0"), served.wheel("lib", "2.0")
+        assert check_lock(old, "1.0", hashed=old).returncode == 0
+        done = check_lock(new, "2.0", hashed=old)
+    assert done.returncode == 2
+    assert "hash" in done.stdout + done.stderr

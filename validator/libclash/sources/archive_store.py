@@ -20,6 +20,11 @@ class Container(enum.StrEnum):
     """A tarball, or the two in a `.conda` file."""
 
 
+def _key(path: Path, sha256: str) -> str:
+    """The name is part of the key, so that a lock entry with another file's hash does not get that file's facts."""
+    return f"{path.name} {sha256}"
+
+
 class ArchiveStore(Store):
     def __init__(
         self,
@@ -45,7 +50,7 @@ class ArchiveStore(Store):
     def from_cache(
         cls, path: Path, container: Container, sha256: str, fetch: Callable[[], Path] | None = None
     ) -> "ArchiveStore | None":
-        facts = STORED.load(f"{container} {sha256}")
+        facts = STORED.load(_key(path, sha256))
         return None if facts is None else cls(path, container, sha256, facts, fetch)
 
     @classmethod
@@ -107,7 +112,7 @@ class ArchiveStore(Store):
     def packed(self) -> bytes:
         """Return the facts in a form that another machine can `unpack`."""
         self.save()
-        return self.sha256.encode() + STORED.encode(f"{self.container} {self.sha256}", self._facts)
+        return self.sha256.encode() + STORED.encode(_key(self.path, self.sha256), self._facts)
 
     @classmethod
     def unpack(
@@ -115,11 +120,11 @@ class ArchiveStore(Store):
     ) -> "ArchiveStore | None":
         """Return None if the facts are damaged, or if another release of libclash made them."""
         sha256 = packed[:_SHA256_LETTERS].decode("latin-1")
-        facts = STORED.decode(f"{container} {sha256}", packed[_SHA256_LETTERS:])
+        facts = STORED.decode(_key(path, sha256), packed[_SHA256_LETTERS:])
         return None if facts is None else cls(path, container, sha256, facts, fetch)
 
     def _remember(self) -> None:
-        STORED.store(f"{self.container} {self.sha256}", self._facts)
+        STORED.store(_key(self.path, self.sha256), self._facts)
 
     def chunks(self, name: str) -> Iterator[bytes]:
         # Python source is kept without its prose, so only the file has its true bytes.
