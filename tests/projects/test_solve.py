@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import libclash
+from libclash.pinning.pin_file import HEADING
 from support import channels, command, native, real
 from support.project_files import run, uv_project, versions, write
 
@@ -40,7 +41,7 @@ def test_it_says_what_moved_and_why(index):
         assert "1.0 is the first good version, and 2.0 the last bad one." in text
         assert "It ends missing-symbol:" in text
         assert "shape==1.0" in text
-    assert Path("pins.txt").read_text() == "shape==1.0\n"
+    assert Path("pins.txt").read_text().splitlines() == [HEADING, "shape==1.0"]
     assert "shape==1.0" in run("uv", "pip", "compile", "requirements.txt", "-c", "pins.txt")
 
     document = command.report(*offered, exits=0)
@@ -51,7 +52,24 @@ def test_it_says_what_moved_and_why(index):
 def test_a_start_that_is_fine_needs_no_pins(index):
     report = libclash.solve(pip=["user", "shape<2"], index_url=index.url, output="pins.txt")
     assert (report.passed, report.pins, report.search.sets_judged) == (True, (), 1)
-    assert Path("pins.txt").read_text() == ""
+    assert Path("pins.txt").read_text().splitlines() == [HEADING]
+
+
+@pytest.mark.parametrize("content", ["user<2  # mine\n", f"{HEADING}\nuser<2\n"])
+def test_the_output_never_replaces_the_users_lines(index, content):
+    write("requirements.txt", f"-i {index.url}\n-c pins.txt\nuser\n")
+    write("pins.txt", content)
+    with pytest.raises(libclash.LibclashError, match=r"would overwrite pins\.txt"):
+        libclash.solve("requirements.txt", output="pins.txt", **ON_LINUX)
+    assert Path("pins.txt").read_text() == content
+
+
+def test_a_project_that_includes_the_output_gets_the_same_pins_again(index):
+    write("requirements.txt", f"-i {index.url}\n-c pins.txt\nuser\n")
+    write("pins.txt", "")
+    for _ in range(2):
+        assert libclash.solve("requirements.txt", output="pins.txt", **ON_LINUX).passed
+        assert Path("pins.txt").read_text().splitlines() == [HEADING, "shape==1.0"]
 
 
 @pytest.mark.parametrize("first_bad", [2, 37, 100])
@@ -275,6 +293,6 @@ def test_conda_and_pip_pins_for_one_environment_file(index, shapes):
     shapes.shape("1.3", "other")
     environment = write("environment.yml", text)
     report = libclash.solve(environment, output="pins.yml")
-    assert Path("pins.yml").read_text() == "dependencies:\n  - shape==1.2\n  - pip:\n      - form==1.0\n"
+    assert Path("pins.yml").read_text() == f"{HEADING}\ndependencies:\n  - shape==1.2\n  - pip:\n      - form==1.0\n"
     write(environment, environment.read_text() + report.snippets[0].text.removeprefix("dependencies:"))
     assert libclash.check(environment).passed

@@ -56,7 +56,7 @@ def test_the_pin_ends_a_real_failure(python, asked, faulty, code, pin):
 
     report = libclash.solve(lock, python=python, platform="linux-64", fail_on="warning", output="pins.txt")
     assert report.passed
-    assert Path("pins.txt").read_text() == f"{pin}\n"
+    assert Path("pins.txt").read_text().splitlines()[1:] == [pin]
     real.pip_install(prefix, "-r", "requirements.in", "-c", "pins.txt")
     subprocess.run([prefix / "bin/python", "-c", code], check=True)
 
@@ -104,6 +104,6 @@ def test_another_blas_variant_ends_a_clash_of_runtimes(spin_wheel):
     """The wheel is given as a file, so conda's side has to give way."""
     report = libclash.solve([real.conda_prefix(*real.MKL_NUMPY), spin_wheel], output="specs.txt")
     assert report.passed
-    specs = Path("specs.txt").read_text().splitlines()
+    specs = Path("specs.txt").read_text().splitlines()[1:]
     prefix = real.conda_prefix("python=3.11", "numpy", *specs, pip=(spin_wheel,), at=Path("env").absolute())
     assert libclash.smoke(prefix, orders=["spin,numpy", "numpy,spin"], run=SPIN_WORK).passed

@@ -15,7 +15,7 @@ _SELECTORS = {"osx-arm64": "osx and arm64", "osx-64": "osx and x86_64", "linux-6
 
 
 @dataclass(frozen=True)
-class _Pin:
+class Pin:
     hold: Hold
     targets: list[Target]
     """Where it holds."""
@@ -52,10 +52,10 @@ class _Pin:
         return f"{spec}  # [{' or '.join(selectors)}]" if selectors else spec
 
 
-def _pins(groups: Sequence[Judged]) -> list[_Pin]:
+def pins_of(groups: Sequence[Judged]) -> list[Pin]:
     judged = [group.start.target for group in groups]
     return [
-        _Pin(
+        Pin(
             hold,
             [group.start.target for group in groups if hold in group.holds],
             [group.start.target for group in groups if hold.key in group.packages],
@@ -71,7 +71,7 @@ def snippets(groups: Sequence[Judged]) -> Iterator[Snippet]:
         by_project.setdefault((group.start.terms.tool, group.start.terms.manifest), []).append(group)
     for own in by_project.values():
         terms = own[0].start.terms
-        pins = _pins(own)
+        pins = pins_of(own)
         wheels = [pin for pin in pins if not pin.is_conda]
         conda = [pin for pin in pins if pin.is_conda]
         if not pins:
@@ -82,7 +82,8 @@ def snippets(groups: Sequence[Judged]) -> Iterator[Snippet]:
             table = "tool.pixi." if file.endswith("pyproject.toml") else ""
             yield Snippet(f"Merge into {file or 'pixi.toml'}{replaced}, and run `pixi lock`", _for_pixi(pins, table))
         elif terms.tool is Tool.CONDA:
-            yield Snippet(f"Merge into {file or 'environment.yml'}{replaced}", _for_environment_file(conda, wheels))
+            text = for_environment_file([pin.conda_spec for pin in conda], [pin.requirement for pin in wheels])
+            yield Snippet(f"Merge into {file or 'environment.yml'}{replaced}", text)
         else:
             if conda:
                 yield Snippet("Give conda these specs", "\n".join(pin.conda_spec for pin in conda))
@@ -101,7 +102,7 @@ def _in_the_place_of(groups: Sequence[Judged]) -> str:
     return f" in the place of {', '.join(dict.fromkeys(broken))}" if broken else ""
 
 
-def _for_wheels(pins: list[_Pin], tool: Tool | None, file: str, replaced: str) -> Snippet:
+def _for_wheels(pins: list[Pin], tool: Tool | None, file: str, replaced: str) -> Snippet:
     if tool is Tool.UV and replaced:
         # A constraint would only contradict the dependency.
         entries = "\n".join(f"{json.dumps(pin.requirement)}," for pin in pins)
@@ -119,7 +120,7 @@ def _for_wheels(pins: list[_Pin], tool: Tool | None, file: str, replaced: str) -
     return Snippet(f"Merge into {file or 'your requirements'}{replaced}", "\n".join(pin.requirement for pin in pins))
 
 
-def _for_poetry(pins: list[_Pin]) -> str:
+def _for_poetry(pins: list[Pin]) -> str:
     """A group of its own: Poetry solves all groups together, and no line of the user's has to go."""
     entries: dict[str, list[str]] = {}
     for pin in pins:
@@ -133,7 +134,7 @@ def _for_poetry(pins: list[_Pin]) -> str:
     return "\n".join(["[tool.poetry.group.pins.dependencies]", *lines])
 
 
-def _for_pixi(pins: list[_Pin], prefix: str) -> str:
+def _for_pixi(pins: list[Pin], prefix: str) -> str:
     tables: dict[str, list[str]] = {}
     for pin in pins:
         hold = pin.hold
@@ -147,21 +148,8 @@ def _for_pixi(pins: list[_Pin], prefix: str) -> str:
     return "\n".join(line for heading, entries in tables.items() for line in (heading, *entries))
 
 
-def _for_environment_file(conda: list[_Pin], wheels: list[_Pin]) -> str:
-    lines = ["dependencies:", *(f"  - {pin.conda_spec}" for pin in conda)]
+def for_environment_file(conda: list[str], wheels: list[str]) -> str:
+    lines = ["dependencies:", *(f"  - {spec}" for spec in conda)]
     if wheels:
-        lines += ["  - pip:", *(f"      - {pin.requirement}" for pin in wheels)]
+        lines += ["  - pip:", *(f"      - {requirement}" for requirement in wheels)]
     return "\n".join(lines)
-
-
-def pin_file(groups: Sequence[Judged], suffix: str) -> str:
-    """Return what `-o` writes: pip's constraints or conda's specs. Only a YAML file can hold both."""
-    pins = _pins(groups)
-    wheels = [pin for pin in pins if not pin.is_conda]
-    conda = [pin for pin in pins if pin.is_conda]
-    lines = [pin.constraint for pin in wheels] or [pin.conda_spec for pin in conda]
-    if suffix in (".yml", ".yaml"):
-        lines = [_for_environment_file(conda, wheels)]
-    elif wheels:
-        lines += [f"# Also give conda: {pin.conda_spec}" for pin in conda]
-    return "".join(f"{line}\n" for line in lines)

@@ -8,8 +8,7 @@ from libclash import progress
 from libclash.analysis import check
 from libclash.analysis.session import Session
 from libclash.errors import UsageError
-from libclash.files import replacing
-from libclash.pinning import lines
+from libclash.pinning import lines, pin_file
 from libclash.pinning.rows import Catalogue
 from libclash.pinning.search import Searcher
 from libclash.pinning.start import Hold, Start, admits
@@ -35,11 +34,11 @@ def solve(request: Request, settings: Settings, options: SolveOptions) -> Report
     limit = USUAL_LIMIT if options.limit is None else options.limit
     if limit < 1:
         raise UsageError(f"the limit must be at least 1, not {limit}")
-    _refuse_to_overwrite(options.output, request.targets)
+    if options.output:
+        pin_file.read(options.output)  # Refuses a file that is not ours, before the search takes its time.
     session = Session(settings, offers_solve=False)
     analyses = session.judge_all(request)
     starts = list(map(Start, analyses))
-    _refuse_to_overwrite(options.output, [start.terms.manifest for start in starts if start.terms.manifest])
     with progress.task(f"Searching versions, in at most {limit} sets", limit) as advance:
         trials = Trials(session, limit, advance)
         searcher = _searcher(starts, trials, options)
@@ -62,9 +61,7 @@ def solve(request: Request, settings: Settings, options: SolveOptions) -> Report
     # Pins that were not tried on every group are no answer to keep.
     if options.output is None or report.unjudged_groups:
         return report
-    options.output.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(options.output) as scratch:
-        scratch.write_text(lines.pin_file(answer, options.output.suffix), encoding="utf-8")
+    pin_file.write(options.output, answer)
     return replace(report, artifacts=(str(options.output),))
 
 
@@ -91,11 +88,6 @@ def _beyond_the_bounds(starts: list[Start], trials: Trials, options: SolveOption
                 groups_of.setdefault(change, []).append(start.target.group)
     changes = [f"  {change} on {', '.join(groups)}" for change, groups in groups_of.items()]
     return ["Beyond the bounds, this works:", *changes]
-
-
-def _refuse_to_overwrite(output: Path | None, inputs: Iterable[Path]) -> None:
-    if output and output.resolve() in map(Path.resolve, inputs):
-        raise UsageError(f"-o would overwrite {output}, which is being judged. Name a new file.")
 
 
 def _moves(group: Judged, searcher: Searcher) -> Iterator[Move]:
