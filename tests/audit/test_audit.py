@@ -11,10 +11,11 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
-from libclash.audits import tasks
+from libclash.audits import audit, tasks
 from libclash.audits.entries import entries_of
 from libclash.errors import UsageError
 from libclash.request import Request
@@ -187,3 +188,10 @@ def test_bad_input_is_named(tmp_path):
     done = libclash("audit", "-o", tmp_path, "--pip", "numpy")
     assert (done.returncode, "needs a newer libclash" in done.stderr) == (2, True)
     assert json.loads((tmp_path / "results.jsonl").read_text()) == {"version": 2}
+
+
+def test_the_local_cluster_takes_only_its_own_client():
+    with audit._client(audit.AuditOptions(output=Path("unused"), workers=1), 1) as client:
+        addresses = [client.scheduler.address, *client.scheduler_info()["workers"]]
+        assert [address.partition(":")[0] for address in addresses] == ["tls", "tls"]
+        assert client.security.require_encryption

@@ -68,23 +68,29 @@ def audit(request: Request, settings: Settings, options: AuditOptions) -> Report
 @contextlib.contextmanager
 def _client(options: AuditOptions, entry_count: int) -> Iterator["distributed.Client"]:
     try:
+        import cryptography  # noqa: F401  Dask makes its TLS credentials with it.
         import distributed
     except ImportError:
         raise UsageError("audit runs on Dask. Install libclash with its extra: libclash[audit]") from None
     with contextlib.ExitStack() as stack:
         address = options.scheduler
+        security = None
         if address is None:
+            # Dask runs any code that a client sends, and every user of the machine can reach a local port.
+            security = distributed.Security.temporary()
             cluster = distributed.LocalCluster(
                 n_workers=options.workers or min(os.cpu_count() or 1, entry_count),
                 threads_per_worker=1,
                 host="127.0.0.1",
+                security=security,
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
                 silence_logs=logging.CRITICAL,
             )
             address = stack.enter_context(cluster).scheduler_address
         try:
-            client = stack.enter_context(distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
+            client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, security=security)
+            stack.enter_context(client)
             client.wait_for_workers(1, timeout=_FIRST_WORKER_SECONDS)
         except (OSError, ValueError) as error:
             raise FetchError(f"there is no Dask scheduler with a worker at {address}: {error}") from error
