@@ -9,6 +9,7 @@ from pathlib import Path
 
 from libclash.platforms import Platform
 from libclash.pythons import Interpreter
+from libclash.redaction import Url
 from libclash.results import Skipped
 from libclash.terms import Terms
 
@@ -41,8 +42,8 @@ class PackageRef:
 
     kind: PackageKind
     name: str
-    location: str
-    """A URL, or a path on this machine."""
+    location: str | Url
+    """A path or a `file:` URL on this machine. Any other URL is made a `Url`, so that it prints without secrets."""
     version: str = ""
     build: str = ""
     sha256: str | None = None
@@ -51,6 +52,15 @@ class PackageRef:
     md5: str | None = None
     """Counts only where there is no SHA-256."""
 
+    def __post_init__(self) -> None:
+        if isinstance(self.location, str) and "://" in self.location and not self.location.startswith("file:"):
+            object.__setattr__(self, "location", Url(self.location))
+
+    @property
+    def address(self) -> str:
+        """The whole location, with any secret in it. For requests and other programs, and never for a message."""
+        return self.location.revealed if isinstance(self.location, Url) else self.location
+
     @property
     def is_remote(self) -> bool:
         return self.local_path is None
@@ -58,11 +68,11 @@ class PackageRef:
     @property
     def local_path(self) -> Path | None:
         """Where the package lies on this machine, or None if it must be downloaded."""
+        if isinstance(self.location, Url):
+            return None
         if "://" not in self.location:
             return Path(self.location)
         url = urllib.parse.urlsplit(self.location)
-        if url.scheme != "file":
-            return None
         from urllib.request import url2pathname  # Slow to import.
 
         return Path(url2pathname(url.path))
@@ -71,7 +81,7 @@ class PackageRef:
     def file_name(self) -> str:
         if self.local_path is not None:
             return self.local_path.name
-        url_path = urllib.parse.urlsplit(self.location).path
+        url_path = urllib.parse.urlsplit(self.address).path
         return Path(urllib.parse.unquote(url_path)).name
 
 

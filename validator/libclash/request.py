@@ -87,7 +87,14 @@ class Request:
         for flag, choice in choices:
             if choice:
                 words += [flag, str(choice)]
-        return shlex.join(map(redact, words))
+        return " ".join(map(_as_typed, ["", *words], words))
+
+
+def _as_typed(word_before: str, word: str) -> str:
+    """Any part of a URL may be a secret, so a variable stands in for it."""
+    if redact(word) == word:
+        return shlex.quote(word)
+    return {"--index-url": '"$INDEX_URL"', "--channel": '"$CHANNEL"'}.get(word_before, shlex.quote(redact(word)))
 
 
 def parse_order(text: str) -> Imports:

@@ -17,6 +17,7 @@ from libclash.archives.facts import STORED
 from libclash.errors import TargetError
 from libclash.files import replacing
 from libclash.install_set import PackageRef
+from libclash.redaction import Url
 from libclash.results import Finding
 from libclash.results.audits import Audited, AuditStatus
 
@@ -126,4 +127,4 @@ class AuditFolder:
 
 def identity_of(ref: PackageRef) -> str:
     """Return what tells a package file from every other. Without a hash, an index is trusted not to replace files."""
-    return ref.sha256 or f"{ref.location} {ref.size}"
+    return ref.sha256 or f"{ref.location.digest if isinstance(ref.location, Url) else ref.location} {ref.size}"

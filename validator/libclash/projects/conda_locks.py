@@ -71,7 +71,7 @@ class _LockOfUrls(Lock):
         if python not in (None, target.python):
             raise UnsolvableError(f"{self.path} locks Python {python} for {target.platform}, and not {target.python}")
         files = [entry for entry in entries if isinstance(entry, _Entry)]
-        conda_urls = (entry.ref.location for entry in files if entry.ref.kind is PackageKind.CONDA)
+        conda_urls = (entry.ref.address for entry in files if entry.ref.kind is PackageKind.CONDA)
         return Locked(
             {entry.ref: entry.location for entry in files},
             [entry for entry in entries if isinstance(entry, Unbuilt)],
@@ -94,7 +94,7 @@ class ExplicitList(_LockOfUrls):
             elif line and not line.startswith(("#", "@")):
                 entries.append(self._conda_entry(line, document.at(number)))
         stated = re.findall(r"^#\s*platform:\s*(\S+)", document.text, re.MULTILINE)
-        folders = (entry.ref.location.split("/")[-2] for entry in entries if isinstance(entry, _Entry))
+        folders = (entry.ref.address.split("/")[-2] for entry in entries if isinstance(entry, _Entry))
         names = list(dict.fromkeys([*(folder for folder in folders if folder in PLATFORMS), *stated]))
         self.name_platforms(names[:1])
         self._entries[names[0] if names else "noarch"] = entries

@@ -10,7 +10,6 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from libclash import cache
 from libclash.errors import FetchError, TargetError
 from libclash.install_set import PackageKind, PackageRef, Target
 from libclash.platforms import dotted, leading_version
@@ -25,8 +24,6 @@ from libclash.terms import Indexes, Tool
 from libclash.threads import map_by_size
 
 _NEWEST_FORMAT = 2
-_URLS = cache.Table("wheel-url", str, made_by=())
-"""By a wheel's SHA-256, so that the index is asked only once."""
 
 
 class _File(msgspec.Struct):
@@ -190,13 +187,9 @@ class PoetryLock(Lock):
         source = package.source
         if source.type in ("file", "url"):
             return replace(wheel, location=direct_references.as_url(source.url, self.document.folder))
-        index = self.request.index_url if source.type != "legacy" else source.url
-        key = f"{index} {wheel.location} {wheel.sha256}"
-        url = _URLS.load(key)
+        is_own_index = source.type == "legacy"
+        indexes = Indexes(by_package={wheel.name: source.url}) if is_own_index else Indexes(self.request.index_url)
+        url = releases.url_of_file(wheel, indexes)
         if url is None:
-            indexes = Indexes(by_package={wheel.name: source.url}) if source.type == "legacy" else Indexes(index)
-            url = releases.url_of_file(wheel.name, wheel.location, indexes)
-            if url is None:
-                raise FetchError(f"the index does not have {wheel.location}, which {self.path} locks")
-            _URLS.store(key, url)
+            raise FetchError(f"the index does not have {wheel.file_name}, which {self.path} locks")
         return replace(wheel, location=url)

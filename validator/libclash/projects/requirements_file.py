@@ -20,6 +20,7 @@ from libclash.projects import direct_references
 from libclash.projects.document import Document, error_at
 from libclash.projects.model import Manifest, Needs, PipNeed, parse_requirement
 from libclash.projects.pyproject import add_requirement, add_source_tree
+from libclash.redaction import expand_variables, redact
 from libclash.request import Request
 from libclash.resolve import releases
 from libclash.results import Location
@@ -27,7 +28,6 @@ from libclash.terms import Tool
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _FIRST_OPTION = re.compile(r"(^|\s)--?[A-Za-z]")
-_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 
 
 class _Options(argparse.ArgumentParser):
@@ -81,11 +81,12 @@ class RequirementLines:
                 self.add(line, location, as_constraints=as_constraints)
 
     def add(self, line: str, location: Location, *, as_constraints: bool = False) -> None:
-        line = _VARIABLE.sub(lambda found: os.environ.get(found[1], found[0]), line)
+        line = expand_variables(line)
         first_option = _FIRST_OPTION.search(line)
         split = first_option.start() if first_option else len(line)
         text = line[:split].strip()
-        words, _, marker = line[split:].partition(";")
+        # A `;` within a word may be part of a password.
+        words, marker, *_ = *re.split(r"\s;|;\s", line[split:], maxsplit=1), ""
         try:
             # A backslash is part of a Windows path here, and no escape.
             options = self._options.parse_args(shlex.split(words.replace("\\", "/")))
@@ -128,7 +129,7 @@ class RequirementLines:
 
     def _add_reference(self, text: str, location: Location, hashes: list[str] | None = None) -> None:
         """Add a path or a URL that has no name before it."""
-        reference, _, condition = text.partition(";")
+        reference, condition, *_ = *re.split(r"\s;|;\s" if "://" in text else ";", text, maxsplit=1), ""
         try:
             marker = Marker(condition) if condition.strip() else None
         except InvalidMarker:
@@ -141,7 +142,7 @@ class RequirementLines:
             requirement.marker = marker
             self._needs.pip.append(PipNeed(requirement, location, _sha256s(hashes or [])))
         else:
-            add_source_tree(self._needs, name or reference, url, extras, marker)
+            add_source_tree(self._needs, name or redact(reference), url, extras, marker)
 
 
 def _folder_of(location: Location) -> Path:

@@ -1,7 +1,7 @@
 """Logins for private indexes and channels.
 
-A PackageRef's URL holds no secret, so that none can reach a report or the cache. It is put back here, for the one
-request that needs it, and only for the host that it was given for.
+uv and py-rattler write URLs into their caches and answers without the login. It is put back here, for the one request
+that needs it, and only for the host that it was given for.
 """
 
 import json
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from libclash.errors import UsageError
 from libclash.files import decode_text
-from libclash.redaction import redact
+from libclash.redaction import Url
 from libclash.resolve import uv_settings
 
 if TYPE_CHECKING:
@@ -32,9 +32,16 @@ class _Access:
     bearer_token: str | None = None
 
 
+def without_login(url: str) -> str:
+    """Return a URL without a login, a conda token (/t/TOKEN/) and a query. Its path may still hold a secret."""
+    url = re.sub(r"(?<=://)[^/]*@", "", url)
+    url = re.sub(r"(://[^/]+(?:/[^/]+)*?)/t/[^/]+", r"\1", url)
+    return url.partition("?")[0] if url.startswith("http") else url
+
+
 def remember(url: str) -> str:
     """Keep the secret in a URL for later requests to it, and return the URL without."""
-    plain = redact(url)
+    plain = without_login(url)
     if plain != url:
         _secret_urls[plain.rstrip("/")] = url.rstrip("/")
     return plain
@@ -53,8 +60,9 @@ def get(session: "requests.Session", url: str, headers: dict[str, str], **option
     return session.get(access.url, auth=access.login, headers=headers, **options)
 
 
-def host_of(url: str) -> str | None:
-    return urllib.parse.urlsplit(url).hostname
+def host_of(url: str) -> str:
+    """Return the host, for a message. With a `/` in a password, urlsplit would take the login for it."""
+    return str(Url(url)).partition("://")[2].partition("/")[0].rsplit(":", 1)[0]
 
 
 def _access(url: str) -> _Access:
@@ -78,7 +86,7 @@ def _login_of_an_index(url: str) -> tuple[str, str] | None:
     indexes += [uv_settings.Index(index_url, name) for index_url, name in _index_names.items()]
     same_host = [index for index in indexes if _origin(index.url) == _origin(url)]
     # An index that the URL lies under goes first.
-    same_host.sort(key=lambda index: not url.startswith(redact(index.url)))
+    same_host.sort(key=lambda index: not url.startswith(without_login(index.url)))
     for index in same_host:
         parts = urllib.parse.urlsplit(index.url)
         variable = "UV_INDEX_" + re.sub(r"\W", "_", index.name).upper()

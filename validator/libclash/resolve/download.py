@@ -29,7 +29,7 @@ def place_in_cache(ref: PackageRef) -> Path:
 
 
 def _entry_name(ref: PackageRef) -> Path:
-    folder = hashlib.sha256((ref.sha256 or ref.location).encode()).hexdigest()[:24]
+    folder = hashlib.sha256((ref.sha256 or ref.address).encode()).hexdigest()[:24]
     return Path(folder, ref.file_name)
 
 
@@ -118,10 +118,10 @@ class _Fetcher:
 
     def _attempt(self, ref: PackageRef, scratch: Path, patience: network.Patience) -> None:
         self._require_open()
-        host = credentials.host_of(ref.location)
+        host = credentials.host_of(ref.address)
         received = 0
         try:
-            with network.get(self._session, ref.location, {"Accept-Encoding": "identity"}, patience) as reply:
+            with network.get(self._session, ref.address, {"Accept-Encoding": "identity"}, patience) as reply:
                 if not reply.ok:
                     raise FetchError(f"cannot download {ref.file_name}: {host} answers {reply.status_code}")
                 with scratch.open("wb") as file:

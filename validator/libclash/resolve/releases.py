@@ -1,5 +1,6 @@
 """The releases that an index or a channel has of one package."""
 
+import hashlib
 import tempfile
 import urllib.parse
 from collections.abc import Sequence
@@ -12,9 +13,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
+from libclash import cache
 from libclash.errors import FetchError
 from libclash.install_set import PackageKind, PackageRef, Target
-from libclash.redaction import redact
 from libclash.resolve import credentials, network
 from libclash.resolve.uv_command import ask_uv, explain_failure
 from libclash.resolve.wheel_choice import best_wheel
@@ -71,9 +72,19 @@ def pip_releases(name: str, target: Target, indexes: Indexes) -> list[Release]:
     return releases
 
 
-def url_of_file(name: str, file_name: str, indexes: Indexes) -> str | None:
-    links = _project_links(canonicalize_name(name), indexes)
-    return next((link.url.partition("#")[0] for link in links if link.file_name == file_name), None)
+def url_of_file(wheel: PackageRef, indexes: Indexes) -> str | None:
+    """Return where an index keeps a wheel. The answer is kept apart from the facts, which may be shared."""
+    key = hashlib.sha256(f"{indexes} {wheel.file_name} {wheel.sha256}".encode()).hexdigest()
+    kept = cache.directory("links") / key
+    if kept.is_file() and (url := kept.read_text("utf-8")).endswith(".whl"):
+        return url
+    for link in _project_links(canonicalize_name(wheel.name), indexes):
+        if link.file_name == wheel.file_name:
+            url = link.url.partition("#")[0]
+            if credentials.without_login(url) == url:  # A signed link is a secret, and it expires.
+                kept.write_text(url, "utf-8")
+            return url
+    return None
 
 
 def read_text(url: str) -> str:
@@ -168,4 +179,4 @@ def _fetch_page(url: str, patience: network.Patience) -> _ProjectPage | None:
             return None
         if not reply.ok:
             raise FetchError(f"cannot list releases: {credentials.host_of(url)} answers {reply.status_code}")
-        return _ProjectPage(redact(reply.url), reply.text)
+        return _ProjectPage(credentials.without_login(reply.url), reply.text)
