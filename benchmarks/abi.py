@@ -13,14 +13,14 @@ from pathlib import Path
 
 from conda_package_streaming.extract import extract
 
-from libclash.install_set import Target
-from libclash.platforms import PLATFORMS
-from libclash.pythons import host_python
-from libclash.releases import abi
-from libclash.resolve import download, releases
-from libclash.sources import conda_libraries, targets
-from libclash.sources.package import Layout
-from libclash.sources.prefix import Prefix
+from libclash.commands.gate import abi
+from libclash.installs.resolve import download, releases
+from libclash.model.install_set import Target
+from libclash.model.platforms import PLATFORMS
+from libclash.model.pythons import host_python
+from libclash.packages.sources import conda_libraries, targets
+from libclash.packages.sources.package import Layout
+from libclash.packages.sources.prefix import Prefix
 
 TARGET = Target(PLATFORMS["linux-64"], host_python())
 PAIRS = (

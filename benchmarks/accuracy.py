@@ -10,8 +10,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from support import graphs, live, real, running_loaders
-from support.command import findings, report
+from helpers import graphs, live, real, running_loaders
+from helpers.command import findings, report
 
 SEEDS = range(1000, 1100)
 """None of them is among the tests' seeds."""

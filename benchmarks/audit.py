@@ -10,7 +10,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from support import channel
+from helpers import channel
 
 
 def timed_audit(folder, expected, workers):

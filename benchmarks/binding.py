@@ -14,7 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from check import compile_bytecode
-from support import bindings, live, real
+from helpers import bindings, live, real
 
 SEEDS = range(1000, 1100)
 """None of them is among the tests' seeds."""
@@ -23,9 +23,9 @@ RUNS = int(os.environ.get("RUNS", "5"))
 WITH_BINDING = "from libclash.cli import main; main()"
 # Leaves out the rules, the orders that only they need, and what is read from binaries for them.
 WITHOUT_BINDING = f"""
-from libclash import rules
-from libclash.binaries import elf_dynamic, model, partners
-from libclash.loaders import pairs
+from libclash.engine import rules
+from libclash.packages.binaries import elf_dynamic, model, partners
+from libclash.engine.loaders import pairs
 
 for rule in ("interposed-symbol", "split-cxx-runtime", "numpy-abi", "pybind11-abi", "duplicate-pybind11-type",
              "mismatched-copies", "foreign-plugins"):

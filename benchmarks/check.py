@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 
-from support import live, native, packages, real  # noqa: E402
+from helpers import live, native, packages, real  # noqa: E402
 
 RUNS = 5
 LIBCLASH = [sys.executable, "-m", "libclash"]
@@ -106,7 +106,7 @@ def readers(folder):
     """Why the readers are our own."""
     import lief
 
-    from libclash import binaries
+    from libclash.packages import binaries
 
     with zipfile.ZipFile(real.wheel("torch-2.3.1-cp311-none-macosx_11_0_arm64.whl")) as archive:
         path = Path(archive.extract("torch/lib/libtorch_cpu.dylib", folder))

@@ -9,9 +9,9 @@ from pathlib import Path
 from conda_package_streaming.extract import extract
 
 from check import LIBCLASH, RUNS, compile_bytecode, measure, medians, real
-from libclash.platforms import parse_platform
-from libclash.resolve import conda
-from libclash.resolve.download import download
+from libclash.installs.resolve import conda
+from libclash.installs.resolve.download import download
+from libclash.model.platforms import parse_platform
 
 
 def prefix(folder):

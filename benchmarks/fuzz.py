@@ -9,7 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from support.fuzzing import Fuzzer
+from helpers.fuzzing import Fuzzer
 
 SLOW_SECONDS = 30
 """Of processor time: what libclash itself allows for rendering a recipe."""

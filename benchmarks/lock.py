@@ -16,7 +16,7 @@ import uv
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from support import real
+from helpers import real
 
 REQUIREMENTS = [
     *("jupyterlab", "numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "pillow", "pyarrow", "sqlalchemy"),

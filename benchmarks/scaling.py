@@ -13,7 +13,7 @@ from typing import NamedTuple
 import psutil
 
 from check import LIBCLASH, compile_bytecode
-from support import large
+from helpers import large
 
 MOST_MEGABYTES = 500
 MOST_GROWTH = 12

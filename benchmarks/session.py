@@ -10,11 +10,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from libclash.analysis.session import Session
-from libclash.request import Request
-from libclash.resolve.download import download
-from libclash.settings import Settings
-from support import live, real
+from helpers import live, real
+from libclash.engine.session import Session
+from libclash.installs.resolve.download import download
+from libclash.model.request import Request
+from libclash.model.settings import Settings
 
 SWAPS = ("regex==2025.9.1", "pyyaml==6.0.2", "psutil==7.0.0")
 

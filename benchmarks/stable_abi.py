@@ -7,8 +7,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from support import real
-from support.command import report
+from helpers import real
+from helpers.command import report
 
 WHEELS = (
     "procmaps-0.5.0-cp36-abi3-manylinux2010_x86_64.whl",

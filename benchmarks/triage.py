@@ -15,9 +15,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from libclash.crashes.triage import triage_text
+from libclash.commands.triage.triage import triage_text
 
-CASES = Path(__file__).parent.parent / "tests" / "triage" / "cases"
+CASES = Path(__file__).parent.parent / "tests" / "commands" / "triage" / "cases"
 CRASH = CASES / "lldb-numpy-torch-two-libomp.txt"
 SECONDS_PER_MEGABYTE = 0.2
 WORST_GROWTH = 20

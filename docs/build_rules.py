@@ -2,7 +2,7 @@
 
 import re
 
-from libclash.rules import catalogue
+from libclash.engine.rules import catalogue
 
 SECTIONS = {"rules": "Package rules", "recipe": "Recipe rules", "causes": "Other crash causes"}
 

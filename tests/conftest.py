@@ -2,8 +2,9 @@ import os
 
 import pytest
 
-from support import packages, real
+from helpers import packages, real
 
+pytest_plugins = ["helpers.index_fixtures"]
 # It needs a built tensorlet: tensorlet/test_builds.py runs it against each build.
 collect_ignore = ["tensorlet/suite"]
 

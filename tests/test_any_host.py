@@ -7,11 +7,11 @@ import filelock
 import pytest
 
 import libclash
-from libclash.errors import LibclashError
-from libclash.repair.journal import LOCK_FILE
-from support import packages
-from support.command import findings, report, verdicts
-from support.smoke import snapshot
+from helpers import packages
+from helpers.command import findings, report, verdicts
+from helpers.smoke import snapshot
+from libclash.commands.fix.journal import LOCK_FILE
+from libclash.support.errors import LibclashError
 
 pytestmark = pytest.mark.quick
 TAG = "py3-none-macosx_11_0_x86_64"

@@ -10,11 +10,11 @@ from pathlib import Path
 import lief
 import pytest
 
-from libclash import binaries
-from libclash.binaries.model import Signature
-from support import real
-from support.command import findings, libclash, report, verdicts
-from support.packages import SPIN_WORK
+from helpers import real
+from helpers.command import findings, libclash, report, verdicts
+from helpers.packages import SPIN_WORK
+from libclash.packages import binaries
+from libclash.packages.binaries.model import Signature
 
 BESIDE_NUMPY = ("--conda", "numpy", "--platform", "osx-arm64", "--python", "3.11")
 USER = "torch/lib/libtorch_cpu.dylib"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from support import real
-from support.packages import SPIN_WORK
+from helpers import real
+from helpers.packages import SPIN_WORK
 
 ROOT = Path(__file__).parent.parent
 FOUNDING = ("--pip", "torch==2.3.1", "--conda", "numpy", "--platform", "osx-arm64", "--python", "3.11")

@@ -9,57 +9,30 @@ from pathlib import Path
 import pytest
 
 import libclash
-from libclash.rules import RULES, catalogue
-from support import command
+from helpers import command
+from libclash.engine.rules import RULES, catalogue
 
 pytestmark = pytest.mark.quick
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "validator" / "libclash"
-LAYERS = (
-    *(
-        "redaction",
-        "errors",
-        "validation",
-        "platforms",
-        "pythons",
-        "paths",
-        "progress",
-        "threads",
-        "files",
-        "zstandard",
-        "cache",
-    ),
-    *(
-        "demangle",
-        "request",
-        "results",
-        "terms",
-        "install_set",
-        "settings",
-        "inputs",
-        "knowledge",
-        "recipes",
-        "binaries",
-        "archives",
-        "sources",
-    ),
-    *(
-        "imports",
-        "loaders",
-        "rules",
-        "resolve",
-        "projects",
-        "envs",
-        "analysis",
-        "pinning",
-        "crashes",
-        "repair",
-        "running",
-        "build",
-    ),
-    *("reports", "feedstock", "releases", "audits", "api", "__init__", "cli", "conda_plugin", "__main__"),
-)
+LAYERS = """
+    support model knowledge
+    packages.recipes packages.binaries packages.archives packages.sources packages
+    installs.resolve installs.projects installs.envs installs
+    engine.imports engine.loaders engine.rules engine
+    reports
+    commands.check commands.solve commands.triage commands.fix commands.smoke commands.build
+    commands.hook commands.gate commands.audit commands
+    api __init__ cli conda_plugin __main__
+"""
+"""The rooms and their folders, lowest first. A room's own files stand above its folders."""
+
+
+def layer_of(parts):
+    layers = LAYERS.split()
+    folder = ".".join(parts[:2])
+    return layers.index(folder if folder in layers else parts[0])
 
 
 def imported(path):
@@ -73,9 +46,9 @@ def imported(path):
 def test_imports_run_one_way():
     upward = []
     for path in PACKAGE.rglob("*.py"):
-        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        others = {name.split(".")[1] for name in imported(path) if name.startswith("libclash.")}
-        upward += [(path.name, layer, other) for other in others if LAYERS.index(other) > LAYERS.index(layer)]
+        layer = layer_of(path.relative_to(PACKAGE).with_suffix("").parts)
+        others = [name for name in imported(path) if name.startswith("libclash.")]
+        upward += [(path.name, other) for other in others if layer_of(other.split(".")[1:]) > layer]
     assert upward == []
 
 
@@ -93,7 +66,7 @@ def test_help_imports_nothing_heavy():
     assert "triage" in done.stdout
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in loaded
-    assert not loaded & {"lief", "rattler", "requests", "rich", "jinja2", "libclash.analysis"}
+    assert not loaded & {"lief", "rattler", "requests", "rich", "jinja2", "libclash.engine"}
 
 
 def test_the_public_api(tmp_path):

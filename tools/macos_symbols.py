@@ -17,9 +17,9 @@ from pathlib import Path
 
 import rattler.package_streaming
 
-from libclash.platforms import dotted, parse_platform
-from libclash.resolve import conda
-from libclash.resolve.download import download_one
+from libclash.installs.resolve import conda
+from libclash.installs.resolve.download import download_one
+from libclash.model.platforms import dotted, parse_platform
 
 LIBCXX_VERSION = "22.1.3"
 OLDEST_MACOS = (10, 9)

@@ -44,8 +44,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {os: macos-latest, loader: tests/loaders/test_dyld.py}
-          - {os: windows-latest, loader: tests/loaders/test_windows.py}
+          - {os: macos-latest, loader: tests/engine/loaders/test_dyld.py}
+          - {os: windows-latest, loader: tests/engine/loaders/test_windows.py}
     steps:
       - run: git config --global core.autocrlf false
       - uses: actions/checkout@v5

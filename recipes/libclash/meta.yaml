@@ -55,8 +55,8 @@ outputs:
         - pip
       imports:
         - libclash
-        - libclash.resolve.conda
-        - libclash.resolve.pip
+        - libclash.installs.resolve.conda
+        - libclash.installs.resolve.pip
       commands:
         - pip check
         - libclash --help

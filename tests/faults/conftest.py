@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from support.servers import serving
+from helpers.servers import serving
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import zipfile
 
 import pytest
 
-from support import stacks
-from support.command import libclash, limited
-from support.repair import snapshot
+from helpers import stacks
+from helpers.command import libclash, limited
+from helpers.repair import snapshot
 
 _PAGE = 4096
 

@@ -3,9 +3,9 @@
 import pytest
 
 import libclash
-from support import mutations
-from support.fuzzing import Fuzzer
-from support.project_files import write
+from helpers import mutations
+from helpers.fuzzing import Fuzzer
+from helpers.project_files import write
 
 
 @pytest.fixture(scope="module")

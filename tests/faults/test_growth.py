@@ -5,13 +5,13 @@ import ast
 import pytest
 
 import libclash
-from libclash.binaries import elf_relink
-from libclash.imports import bulk, outline
-from libclash.loaders import linux
-from libclash.repair import trial
-from support import large, native, packages, stacks
-from support.command import findings, limited, report
-from support.repair import INIT, statuses
+from helpers import large, native, packages, stacks
+from helpers.command import findings, limited, report
+from helpers.repair import INIT, statuses
+from libclash.commands.fix import trial
+from libclash.engine.imports import bulk, outline
+from libclash.engine.loaders import linux
+from libclash.packages.binaries import elf_relink
 
 WITHIN_500_MB = limited("RLIMIT_DATA", 500 << 20)
 TABLE = "".join(f'"k{number}": (1, "]\\"", \'(\'),  # ) "\n' for number in range(5000))

@@ -7,11 +7,11 @@ import sys
 import pytest
 
 import libclash
-from libclash.install_set import Target
-from libclash.platforms import host_platform
-from libclash.pythons import host_python
-from libclash.resolve import network, releases
-from libclash.terms import Indexes
+from libclash.installs.resolve import network, releases
+from libclash.model.install_set import Target
+from libclash.model.platforms import host_platform
+from libclash.model.pythons import host_python
+from libclash.model.terms import Indexes
 
 FILE = ".whl"
 PAGE = "/simple/pkg/"
@@ -126,7 +126,7 @@ def test_the_md5_of_a_package_in_a_local_channel_is_checked(site, tmp_path):
 def test_an_abandoned_download_may_end_before_the_process_does():
     code = """
 import threading, time
-from libclash import threads
+from libclash.support import threads
 
 begun = threading.Event()
 def work(item):

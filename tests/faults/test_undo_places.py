@@ -7,9 +7,9 @@ import os
 import pytest
 
 import libclash
-from libclash.repair import journal
-from support import stacks
-from support.repair import snapshot, unzip
+from helpers import stacks
+from helpers.repair import snapshot, unzip
+from libclash.commands.fix import journal
 
 NAMES = ("top", "site", "package", "link")
 

@@ -14,13 +14,13 @@ import jsonschema
 import junitparser
 import pytest
 
+from helpers import native, packages, real
+from helpers import reports as samples
+from helpers.command import libclash
 from libclash import reports
 from libclash.cli import options
+from libclash.model.results import Location, Severity, Skipped
 from libclash.reports import github, markdown, sarif
-from libclash.results import Location, Severity, Skipped
-from support import native, packages, real
-from support import reports as samples
-from support.command import libclash
 
 EVERY_REPORT = pytest.mark.parametrize(
     "report", samples.of_each_command(samples.MARKUP), ids=lambda report: f"{report.command}-{report.passed}"

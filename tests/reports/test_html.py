@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import sync_playwright
 
+from helpers import reports as samples
+from helpers.command import libclash
 from libclash import reports
-from libclash.results import Load, Order, Report, Verdict
-from libclash.results.audits import Audited, AuditStatus, AuditSummary, Culprit
-from support import reports as samples
-from support.command import libclash
+from libclash.model.results import Load, Order, Report, Verdict
+from libclash.model.results.audits import Audited, AuditStatus, AuditSummary, Culprit
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from libclash.results import Report
-from libclash.results.triage import Triage
+from libclash.model.results import Report
+from libclash.model.results.triage import Triage
 
 pytestmark = pytest.mark.quick
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from support import real
-from support.tensorlet_builds import Build, build, build_sanitized, run
+from helpers import real
+from helpers.tensorlet_builds import Build, build, build_sanitized, run
 
 SUITE = Path(__file__).with_name("suite")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs gcc and the Linux loader")

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from support import real
-from support.tensorlet_builds import ROOT, run
+from helpers import real
+from helpers.tensorlet_builds import ROOT, run
 
 pytestmark = pytest.mark.slow
 RECIPE = ROOT / "recipes/tensorlet"

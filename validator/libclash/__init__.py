@@ -7,14 +7,14 @@ import importlib
 from typing import TYPE_CHECKING
 
 from libclash.api import check, fix, gate, smoke, solve, triage
-from libclash.errors import LibclashError
+from libclash.support.errors import LibclashError
 
 if TYPE_CHECKING:
-    from libclash.results import Report
-    from libclash.results.triage import Triage
+    from libclash.model.results import Report
+    from libclash.model.results.triage import Triage
 
 __all__ = ["LibclashError", "Report", "Triage", "check", "fix", "gate", "smoke", "solve", "triage"]
-_RESULT_MODULES = {"Report": "results", "Triage": "results.triage"}
+_RESULT_MODULES = {"Report": "model.results", "Triage": "model.results.triage"}
 
 
 def __getattr__(name: str) -> object:

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Unpack
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from libclash.inputs import Options, PathLike, Targets
-    from libclash.results import Report
-    from libclash.results.triage import Triage
+    from libclash.model.inputs import Options, PathLike, Targets
+    from libclash.model.results import Report
+    from libclash.model.results.triage import Triage
 
 
 def check(targets: Targets = (), *, bounds: bool = False, baseline: Targets = (), **options: Unpack[Options]) -> Report:
     """Predict what each import order loads. The options are those of `libclash check`."""
-    from libclash.analysis.check import check as run
-    from libclash.inputs import combine, words_of
+    from libclash.commands.check.check import check as run
+    from libclash.model.inputs import combine, words_of
 
     earlier = words_of("baseline", baseline)
     if earlier:
-        from libclash.releases.baseline import check_against
+        from libclash.commands.gate.baseline import check_against
 
         return check_against(earlier, *combine(targets, **options), bounds=_flag("bounds", bounds))
     return run(*combine(targets, **options), bounds=_flag("bounds", bounds))
@@ -35,9 +35,9 @@ def solve(
     **options: Unpack[Options],
 ) -> Report:
     """Find the nearest versions without a failing finding. If there are any, the report passes and has the `pins`."""
-    from libclash.inputs import checked, combine, path_of
-    from libclash.pinning.solve import SolveOptions
-    from libclash.pinning.solve import solve as run
+    from libclash.commands.solve.solve import SolveOptions
+    from libclash.commands.solve.solve import solve as run
+    from libclash.model.inputs import checked, combine, path_of
 
     chosen = SolveOptions(
         None if output is None else path_of("output", output),
@@ -60,9 +60,9 @@ def fix(
     **options: Unpack[Options],
 ) -> Report:
     """Write mended packages to `output`, or mend an environment `in_place`. A refusal is in the report."""
-    from libclash.inputs import combine, path_of, words_of
-    from libclash.repair.fix import FixOptions
-    from libclash.repair.fix import fix as run
+    from libclash.commands.fix.fix import FixOptions
+    from libclash.commands.fix.fix import fix as run
+    from libclash.model.inputs import combine, path_of, words_of
 
     chosen = FixOptions(
         None if output is None else path_of("output", output),
@@ -86,10 +86,10 @@ def smoke(
     **options: Unpack[Options],
 ) -> Report:
     """Run the import orders for real. This runs package code. If nothing can run, the report does not pass."""
-    from libclash.analysis.session import Session
-    from libclash.inputs import checked, combine
-    from libclash.running.smoke import SmokeOptions
-    from libclash.running.smoke import smoke as run_orders
+    from libclash.commands.smoke.smoke import SmokeOptions
+    from libclash.commands.smoke.smoke import smoke as run_orders
+    from libclash.engine.session import Session
+    from libclash.model.inputs import checked, combine
 
     chosen = SmokeOptions(
         run=checked("run", run, str),
@@ -114,12 +114,12 @@ def gate(
     **options: Unpack[Options],
 ) -> Report:
     """Build, check and smoke-test a release, as `libclash gate` does. This runs package code."""
-    from libclash.build.options import BuildKind, BuildOptions
-    from libclash.build.project import is_buildable
-    from libclash.errors import UsageError
-    from libclash.inputs import checked, combine, items_of, path_of, words_of
-    from libclash.releases import gate as stages
-    from libclash.running.smoke import SmokeOptions
+    from libclash.commands.build.options import BuildKind, BuildOptions
+    from libclash.commands.build.project import is_buildable
+    from libclash.commands.gate import gate as stages
+    from libclash.commands.smoke.smoke import SmokeOptions
+    from libclash.model.inputs import checked, combine, items_of, path_of, words_of
+    from libclash.support.errors import UsageError
 
     if checked("kind", kind, str) not in (None, *BuildKind):
         raise UsageError(f"kind must be one of {', '.join(BuildKind)}, not {kind!r}")
@@ -136,9 +136,9 @@ def gate(
 
 def triage(file: PathLike | None = None, *, text: str | None = None) -> Triage:
     """Judge the crash report in a file, or in `text`."""
-    from libclash.crashes.triage import triage_file, triage_text
-    from libclash.errors import WrongTypeError
-    from libclash.inputs import checked, path_of
+    from libclash.commands.triage.triage import triage_file, triage_text
+    from libclash.model.inputs import checked, path_of
+    from libclash.support.errors import WrongTypeError
 
     text = checked("text", text, str)
     if file is not None and text is None:
@@ -149,6 +149,6 @@ def triage(file: PathLike | None = None, *, text: str | None = None) -> Triage:
 
 
 def _flag(name: str, value: object) -> bool:
-    from libclash.inputs import checked
+    from libclash.model.inputs import checked
 
     return bool(checked(name, value, bool))

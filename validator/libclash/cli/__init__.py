@@ -10,7 +10,7 @@ import sys
 
 import click
 
-from libclash.errors import LibclashError
+from libclash.support.errors import LibclashError
 
 COULD_NOT = 2
 # Each is the click command of that name in the module of that name.

@@ -47,10 +47,10 @@ def audit(
 
     --conda '*' is the newest build of every package of the channels. No package code runs.
     """
-    from libclash.audits import audit as auditing
     from libclash.cli.output import finish
-    from libclash.errors import LibclashError
-    from libclash.results.audits import AuditStatus
+    from libclash.commands.audit import audit as auditing
+    from libclash.model.results.audits import AuditStatus
+    from libclash.support.errors import LibclashError
 
     options = auditing.AuditOptions(output, lists, bounds, scheduler, jobs, timeout)
     report = auditing.audit(job.request, job.settings, options)

@@ -35,8 +35,8 @@ def build(
     RECIPE_DIR holds a meta.yaml, a recipe.yaml, a pyproject.toml or a setup.py. Its code runs.
     Each TARGET, --pip and --conda is a partner for the check.
     """
-    from libclash.build import build as builder
     from libclash.cli.output import finish
+    from libclash.commands.build import build as builder
 
     options = builder.BuildOptions(output, kind, variant_files, llvm_openmp, exclude_openmp)
     report = builder.build(recipe_dir, job.request, job.settings, options)

@@ -20,11 +20,11 @@ def check(job: Invocation, bounds: bool, baseline: tuple[str, ...]) -> None:
     A TARGET is a project's manifest or lock file, a wheel, a conda package, an environment, a directory, an archive
     or one binary. With none, the active environment is checked. No package code runs.
     """
-    from libclash.analysis.check import check as run
     from libclash.cli.output import finish
+    from libclash.commands.check.check import check as run
 
     if baseline:
-        from libclash.releases.baseline import check_against
+        from libclash.commands.gate.baseline import check_against
 
         finish(
             check_against(baseline, job.request, job.settings, graph=job.output.wants_graph, bounds=bounds), job.output

@@ -4,14 +4,14 @@ import sys
 
 import click
 
-from libclash.errors import UsageError, suggestion
+from libclash.support.errors import UsageError, suggestion
 
 
 @click.command()
 @click.argument("rule", required=False)
 def explain(rule: str | None) -> None:
     """Print the page of a rule or a crash cause, or list them all."""
-    from libclash.rules import catalogue
+    from libclash.engine.rules import catalogue
 
     if rule is None:
         click.echo("\n".join(catalogue.all_names()))

@@ -26,7 +26,7 @@ def fix(
 ) -> None:
     """Mend packages or an environment, and check the result again."""
     from libclash.cli.output import finish
-    from libclash.repair import fix as repair
+    from libclash.commands.fix import fix as repair
 
     options = repair.FixOptions(output, dry_run, in_place, undo, drop_certificates, keep)
     finish(repair.fix(job.request, job.settings, options), job.output)

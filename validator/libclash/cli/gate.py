@@ -14,7 +14,7 @@ def _naming_the_recipe(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_recipe(**given: Any) -> None:
-        from libclash.build.project import is_buildable
+        from libclash.commands.build.project import is_buildable
 
         command(**given, recipe=next(filter(is_buildable, given["targets"]), None))
 
@@ -58,10 +58,10 @@ def gate(
     A TARGET that is a recipe or a Python project is built first. The packages are checked with their dependencies and
     with the partners that --pip and --conda name, and run if this machine can run them. Package code runs.
     """
-    from libclash.build.options import BuildOptions
     from libclash.cli.output import finish
-    from libclash.releases import gate as stages
-    from libclash.running.smoke import SmokeOptions
+    from libclash.commands.build.options import BuildOptions
+    from libclash.commands.gate import gate as stages
+    from libclash.commands.smoke.smoke import SmokeOptions
 
     options = stages.GateOptions(
         BuildOptions(output, kind, variant_files),

@@ -31,7 +31,7 @@ def run(job: Invocation, feedstock: Path, artifacts: tuple[Path, ...], fetch: bo
     The feedstock is only read: templates are sandboxed, and no recipe code runs.
     """
     from libclash.cli.output import finish
-    from libclash.feedstock.run import run as run_hook
+    from libclash.commands.hook.run import run as run_hook
 
     finish(run_hook(feedstock, job.settings, artifacts, deps=fetch, graph=job.output.wants_graph), job.output)
 
@@ -44,7 +44,7 @@ def install(feedstock: Path, dry_run: bool) -> None:
 
     It survives a rerender, and also runs in cross-builds whose tests are off.
     """
-    from libclash.feedstock import install as installer
+    from libclash.commands.hook import install as installer
     from libclash.reports.terminal import printable
 
     plan = installer.plan(feedstock)

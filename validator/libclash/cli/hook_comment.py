@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from libclash.errors import UsageError
+from libclash.support.errors import UsageError
 
 
 @click.command()
@@ -33,9 +33,9 @@ def comment(
     The token comes from GITHUB_TOKEN or GH_TOKEN. A REPORT of - is standard input.
     Exits 0 once the comment is there, whatever the reports' verdict.
     """
-    from libclash.releases import stored
-    from libclash.releases.comment import PullRequest, body, post
-    from libclash.releases.github_api import GitHub
+    from libclash.commands.gate import stored
+    from libclash.commands.gate.comment import PullRequest, body, post
+    from libclash.commands.gate.github_api import GitHub
 
     text = body([stored.read(path) for path in reports])
     if dry_run:

@@ -33,7 +33,7 @@ def ending_promptly(exit_status: int, say_interrupted: Callable[[], None]) -> It
             _kill([*started, *_descendants()])
 
     def end_now() -> None:
-        from libclash import cache
+        from libclash.support import cache
 
         try:
             _kill([*started, *_descendants()])

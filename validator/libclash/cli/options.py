@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 if TYPE_CHECKING:
-    from libclash.request import Request
-    from libclash.settings import Settings
+    from libclash.model.request import Request
+    from libclash.model.settings import Settings
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -45,7 +45,7 @@ def _parse_reports(_: click.Context, __: click.Parameter, values: tuple[str, ...
 
 
 def _complete_platform(_: click.Context, __: click.Parameter, start: str) -> list[str]:
-    from libclash.platforms import PLATFORMS
+    from libclash.model.platforms import PLATFORMS
 
     return [name for name in PLATFORMS if name.startswith(start)]
 
@@ -120,7 +120,7 @@ def job_options(*, selection: Sequence[Decorator] = SPECS_AND_TARGETS, settings_
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_job(format_name: str, reports: tuple[tuple[str, Path], ...], verbose: bool, **given: Any) -> None:
-            from libclash.inputs import combine
+            from libclash.model.inputs import combine
 
             shared = {name: given.pop(name) for name in _SHARED if name in given}
             request, settings = combine(near=given.get(settings_near or ""), **shared)

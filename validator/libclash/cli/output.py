@@ -9,11 +9,11 @@ from rich.text import Text
 
 from libclash import reports
 from libclash.cli.options import Output
-from libclash.errors import LibclashError
-from libclash.files import replacing
-from libclash.redaction import redact
+from libclash.model.results import Report
 from libclash.reports import terminal, text
-from libclash.results import Report
+from libclash.support.errors import LibclashError
+from libclash.support.files import replacing
+from libclash.support.redaction import redact
 
 
 def finish(report: Report, output: Output) -> NoReturn:

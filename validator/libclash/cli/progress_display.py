@@ -5,8 +5,8 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from libclash import progress
 from libclash.reports import terminal
+from libclash.support import progress
 
 _FIRST_LINE_SECONDS = 2.0
 _NEXT_LINE_SECONDS = 10.0

@@ -18,10 +18,10 @@ def smoke(
     job: Invocation, run: str | None, kernels: bool, timeout: float | None, repeat: int | None, jobs: int | None
 ) -> None:
     """Run the import orders for real, each in a fresh process."""
-    from libclash.analysis.session import Session
     from libclash.cli.output import finish
-    from libclash.errors import LibclashError
-    from libclash.running import smoke as runner
+    from libclash.commands.smoke import smoke as runner
+    from libclash.engine.session import Session
+    from libclash.support.errors import LibclashError
 
     # The runs are in process groups of their own, so a cancelled CI job must end them as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -25,7 +25,7 @@ def solve(job: Invocation, output: Path | None, limit: int | None, pre: bool, ya
     are bounds that it keeps to. No package code runs, and no file of the project is changed.
     """
     from libclash.cli.output import finish
-    from libclash.pinning import solve as pinning
+    from libclash.commands.solve import solve as pinning
 
     options = pinning.SolveOptions(output, limit, pre, yanked, graph=job.output.wants_graph)
     finish(pinning.solve(job.request, job.settings, options), job.output)

@@ -11,7 +11,7 @@ from libclash.cli.options import Invocation, job_options
 @job_options()
 def tree(job: Invocation, library: str | None, symbol: str | None) -> None:
     """Show what each import order loads, and why that copy."""
-    from libclash.analysis.tree import tree as run
     from libclash.cli.output import finish
+    from libclash.commands.check.tree import tree as run
 
     finish(run(job.request, job.settings, library, symbol), job.output)

@@ -20,7 +20,7 @@ def triage(file: str, format_name: str) -> None:
     FILE holds a crash report, a log or a whole issue thread; - reads standard input.
     The markdown is ready to paste as a reply. Any verdict exits 0.
     """
-    from libclash.crashes.triage import triage_bytes, triage_file
+    from libclash.commands.triage.triage import triage_bytes, triage_file
 
     if file == "-":
         data = sys.stdin.buffer.read()

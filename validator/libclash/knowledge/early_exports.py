@@ -4,7 +4,7 @@ On Linux and macOS a module finds them in those versions too. Windows' python3.d
 is what conda-forge's linux-64 builds of Python 3.6 to 3.14 export, of the symbols that abi3info dates later.
 """
 
-from libclash.platforms import Version
+from libclash.model.platforms import Version
 
 _EXPORTED_BEFORE_IT_WAS_STABLE = {
     (3, 6): """

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from libclash.platforms import OS
+from libclash.model.platforms import OS
 
 
 class DlopenFlags(NamedTuple):

@@ -4,7 +4,7 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from libclash.platforms import Version, dotted
+from libclash.model.platforms import Version, dotted
 
 # The libraries whose names a package could also have. Each is there without a version, and with those listed.
 _USR_LIB = """

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from libclash.platforms import Version, dotted
+from libclash.model.platforms import Version, dotted
 
 _LIBRARIES = {"/usr/lib/libc++.1.dylib": "libc++", "/usr/lib/libSystem.B.dylib": "libSystem"}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from libclash.knowledge import runtimes
 from libclash.knowledge.runtimes import Family, RuntimeKind
-from libclash.platforms import OS
+from libclash.model.platforms import OS
 
 
 class MeetingOutcome(enum.Enum):

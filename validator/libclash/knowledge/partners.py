@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from libclash.platforms import Version
+from libclash.model.platforms import Version
 
 ARRAY_PACKAGE = "numpy"
 ARRAY_TITLE = "NumPy"

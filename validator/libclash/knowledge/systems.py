@@ -2,7 +2,7 @@
 
 import re
 
-from libclash.platforms import Version
+from libclash.model.platforms import Version
 
 GLIBC = re.compile(
     r"(ld-linux[\w.-]*|ld64|ld)\.so\.\d|lib(c|m|mvec|dl|rt|pthread|util|resolv|nsl|anl|BrokenLocale)\.so\.\d"

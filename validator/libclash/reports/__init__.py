@@ -2,7 +2,7 @@
 
 import importlib
 
-from libclash.results import Report
+from libclash.model.results import Report
 
 # Format -> the module whose `render(report) -> str` writes it.
 FORMATS = {

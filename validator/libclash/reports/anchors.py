@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from libclash.files import decode_text
-from libclash.results import Finding, Location
-from libclash.rules import catalogue
+from libclash.engine.rules import catalogue
+from libclash.model.results import Finding, Location
+from libclash.support.files import decode_text
 
 _RECIPES = (
     *("recipe/meta.yaml", "recipe/recipe.yaml", "meta.yaml", "recipe.yaml"),

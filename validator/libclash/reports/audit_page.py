@@ -7,9 +7,9 @@ from typing import Any
 
 from markupsafe import Markup
 
+from libclash.model.results import Report
 from libclash.reports import wording
 from libclash.reports.terminal import printable
-from libclash.results import Report
 
 
 def variables(report: Report) -> dict[str, Any]:

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from libclash.model.results import Location, RepairStatus, Report, Severity
 from libclash.reports import groups, markdown, wording
 from libclash.reports.anchors import Anchors
 from libclash.reports.terminal import one_line, printable
-from libclash.results import Location, RepairStatus, Report, Severity
 
 MOST_PER_LEVEL = 10
 """GitHub shows no more for one step, and does not say that it dropped any."""

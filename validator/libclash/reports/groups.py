@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from libclash.model.results import Finding, Report
 from libclash.reports import wording
-from libclash.results import Finding, Report
 
 PASSED = "passed"
 FAILED = "failed"

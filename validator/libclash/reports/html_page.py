@@ -6,9 +6,9 @@ from pathlib import Path
 
 import jinja2
 
+from libclash.model.results import Order, Report, Verdict
 from libclash.reports import audit_page, groups, load_graph, pin_wording, wording
 from libclash.reports.terminal import printable
-from libclash.results import Order, Report, Verdict
 
 _MOST_DETAILED_ORDERS = 60
 _MOST_IN_GRID = 14

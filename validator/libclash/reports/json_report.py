@@ -2,7 +2,7 @@
 
 import json
 
-from libclash.results import Report
+from libclash.model.results import Report
 
 
 def render(report: Report) -> str:

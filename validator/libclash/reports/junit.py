@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from libclash.model.results import FindingKey, Outcome, RepairStatus, Report, Severity, Verdict
 from libclash.reports import wording
 from libclash.reports.terminal import one_line, printable
-from libclash.results import FindingKey, Outcome, RepairStatus, Report, Severity, Verdict
 
 _MOST_IN_TEXT = 20_000
 # The element inside a test case that tells its result.

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from libclash.results import Load
+from libclash.model.results import Load
 
 BOX_WIDTH = 214
 BOX_HEIGHT = 56

@@ -7,9 +7,9 @@ import re
 import textwrap
 from collections.abc import Iterator
 
+from libclash.model.results import Report, Verdict
 from libclash.reports import groups, pin_wording, wording
 from libclash.reports.terminal import one_line, printable
-from libclash.results import Report, Verdict
 
 STEP_SUMMARY_BYTES = 1024 * 1024
 _MOST_IN_SPAN = 300

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from libclash.results import Move, Report, SearchEnd, Severity
+from libclash.model.results import Move, Report, SearchEnd, Severity
 
 
 def sentences(report: Report) -> Iterator[str]:

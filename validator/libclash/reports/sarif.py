@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
+from libclash.engine.rules import catalogue
+from libclash.model.results import Location, RepairStatus, Report
 from libclash.reports import groups, json_report, wording
 from libclash.reports.anchors import Anchors
 from libclash.reports.terminal import printable
-from libclash.results import Location, RepairStatus, Report
-from libclash.rules import catalogue
 
 Json = dict[str, Any]
 

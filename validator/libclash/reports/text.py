@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from libclash.model.results import Report, Severity, Verdict
 from libclash.reports import groups, pin_wording, terminal, text_audit, text_runs, text_tree, wording
 from libclash.reports.terminal import indented, one_line, plain, status
-from libclash.results import Report, Severity, Verdict
 
 _MOST_CHANGES = 15
 Lines = Iterator[RenderableType]

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
+from libclash.model.results import Report
+from libclash.model.results.audits import AuditStatus
 from libclash.reports import wording
 from libclash.reports.terminal import indented, one_line, plain, status
-from libclash.results import Report
-from libclash.results.audits import AuditStatus
 
 _MOST_LINES = 20
 _LONGEST_REASON = 240

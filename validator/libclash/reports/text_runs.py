@@ -7,9 +7,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from libclash.knowledge.runtimes import MASKING_VARIABLE
+from libclash.model.results import Outcome, Report, Run
+from libclash.model.results.runs import Diagnosis
 from libclash.reports.terminal import indented, plain, status
-from libclash.results import Outcome, Report, Run
-from libclash.results.runs import Diagnosis
 
 _MOST_LINES = 12
 _LONGEST_LINE = 300

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
+from libclash.model.results import Load, Order, Report
+from libclash.model.results.bindings import Binding
 from libclash.reports.terminal import plain, status
-from libclash.results import Load, Order, Report
-from libclash.results.bindings import Binding
 
 _SITE_PACKAGES = re.compile(r"^(lib/python[\d.t]+|Lib)/site-packages/")
 _DEEPEST_INDENT = 30

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from libclash.model.results.triage import Category, OtherFailure, Triage
 from libclash.reports.terminal import printable
-from libclash.results.triage import Category, OtherFailure, Triage
 
 _HEADINGS = {
     Category.PACKAGING: "This is a packaging fault",

@@ -3,8 +3,8 @@
 from rich.console import Console
 from rich.text import Text
 
+from libclash.model.results.triage import Category, Triage
 from libclash.reports.terminal import indented, plain
-from libclash.results.triage import Category, Triage
 
 _STYLES = {Category.PACKAGING: "bold red", Category.UPSTREAM: "bold cyan", Category.UNKNOWN: "bold yellow"}
 

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterator
 
-from libclash.results import (
+from libclash.model.results import (
     Change,
     Finding,
     Outcome,
@@ -16,7 +16,7 @@ from libclash.results import (
     Severity,
     Verdict,
 )
-from libclash.results.audits import AuditStatus
+from libclash.model.results.audits import AuditStatus
 
 
 def verdict(report: Report) -> str:

@@ -1,8 +1,0 @@
-import pytest
-
-from support.channels import Shapes
-
-
-@pytest.fixture
-def shapes(tmp_path):
-    return Shapes(tmp_path)

@@ -1,0 +1,1 @@
+"""`check`, `tree` and `--bounds`: Analyses -> Report."""

@@ -1,0 +1,194 @@
+"""Script -> RunAttempt: one fresh process, and what it left behind."""
+
+import ast
+import contextlib
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from libclash.commands.smoke import debugger, traces
+from libclash.commands.smoke.processes import Exit, Supervisor, fatal_signal
+from libclash.commands.smoke.script import OWN_CODE, Script, ScriptStep
+from libclash.installs.envs.make import Installed
+from libclash.knowledge.runtimes import MASKING_VARIABLE
+from libclash.model.results import Outcome
+
+_CHILD = Path(__file__).with_name("child.py")
+_DEBUGGER_SECONDS = 60
+_STACK_DUMP_SECONDS = 0.2
+_MOST_STACK = 16000
+
+_START = ScriptStep("the start of Python", "")
+_EXIT = ScriptStep("the exit of Python", "")
+
+Notes = defaultdict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class RunAttempt:
+    outcome: Outcome
+    signal: str | None
+    step: ScriptStep
+    """The step that it ended in."""
+    error: str
+    refusal: str
+    """The exception of a step that may raise."""
+    lacks_call: bool
+    """That exception says that the function or its module is not there."""
+    output: str
+    stack: str
+    backtrace: str
+    loaded: tuple[str, ...]
+    masked_by: tuple[str, ...]
+    seconds: float
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome is not Outcome.PASSED
+
+    def fails_like(self, other: "RunAttempt") -> bool:
+        return (self.outcome, self.signal, self.error) == (other.outcome, other.signal, other.error)
+
+
+class Runner:
+    def __init__(self, environment: Installed, timeout: float, supervisor: Supervisor) -> None:
+        self.environment = environment
+        self._timeout = timeout
+        self._supervisor = supervisor
+        self._attempts: dict[Script, RunAttempt] = {}
+        self._backtraces: dict[Script, str] = {}
+        self._spellings: dict[str, str] = {}
+
+    def recall(self, script: Script) -> RunAttempt:
+        """Return the result of a script, which is run only if it has not been yet. A failure outweighs any passes."""
+        return self._attempts.get(script) or self.attempt(script, attach=False)
+
+    def attempt(self, script: Script, *, attach: bool = True) -> RunAttempt:
+        backtrace = ""
+
+        def on_hang(pid: int) -> None:
+            nonlocal backtrace
+            command = debugger.attaching(pid) if attach else None
+            if command:
+                backtrace = self._debug(command, dict(os.environ), _DEBUGGER_SECONDS)
+            if sys.platform != "win32":
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGUSR2)
+                time.sleep(_STACK_DUMP_SECONDS)
+
+        with self._prepared(script) as (folder, command):
+            variables = script.variables(self.environment) | traces.variables(folder)
+            ended = self._supervisor.run(command, variables, self._timeout, on_hang)
+            attempt = self._read(script, folder, ended, backtrace)
+        if attempt.failed or script not in self._attempts:
+            self._attempts[script] = attempt
+        return attempt
+
+    def backtrace(self, script: Script) -> str:
+        """Run a script that crashes again, under a debugger."""
+        if script not in self._backtraces:
+            with self._prepared(script) as (_, command):
+                under = debugger.launching(command)
+                seconds = self._timeout + _DEBUGGER_SECONDS
+                if under is None:
+                    return ""
+                self._backtraces[script] = self._debug(under, script.variables(self.environment), seconds)
+        return self._backtraces[script]
+
+    def _debug(self, command: list[str], variables: dict[str, str], seconds: float) -> str:
+        try:
+            return debugger.backtrace_in(self._supervisor.run(command, variables, seconds).output)
+        except OSError:
+            return ""
+
+    @contextlib.contextmanager
+    def _prepared(self, script: Script) -> Iterator[tuple[Path, list[str]]]:
+        with tempfile.TemporaryDirectory(prefix="libclash-", ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            plan = {
+                "steps": [(step.label, step.code, step.may_raise) for step in script.steps],
+                "import_path": [str(path) for path in self.environment.import_path],
+                "timeout": self._timeout,
+                "masking_variable": MASKING_VARIABLE,
+                "trace_variables": list(traces.variables(folder)),
+            }
+            (folder / "plan").write_text(ascii(plan), encoding="ascii")
+            may_write = self.environment.ours and not self.environment.import_path
+            yield folder, [str(self.environment.python), "-Iu" if may_write else "-IuB", str(_CHILD), name]
+
+    def _read(self, script: Script, folder: Path, ended: Exit, backtrace: str) -> RunAttempt:
+        notes = _notes(folder / "journal")
+        step = _last_step(script, notes)
+        killer = fatal_signal(ended.status or 0)
+        error = ""
+        if killer:
+            outcome = Outcome.CRASHED
+        elif ended.status is None:
+            outcome = Outcome.HUNG
+        elif ended.status == 0 and (notes["done"] or step.label == OWN_CODE):
+            outcome = Outcome.PASSED
+        else:
+            outcome = Outcome.ERROR
+            error = _last(notes["error"]) or f"the process exited with status {ended.status}"
+        stack = _last(notes["traceback"]) or _dumped_stack(folder / "stack")
+        masked_by = notes["masked"]
+        if self.environment.activated.get(MASKING_VARIABLE):
+            masked_by.insert(0, "activation")
+        return RunAttempt(
+            outcome=outcome,
+            signal=killer,
+            step=step,
+            error=error,
+            refusal=_last(notes["refused"]),
+            lacks_call=bool(notes["lacking"]),
+            output=ended.output,
+            stack="" if outcome is Outcome.PASSED else stack.strip(),
+            backtrace=backtrace,
+            loaded=self._spelled(traces.read(folder, _last(notes["pid"])) or notes["library"]),
+            masked_by=tuple(dict.fromkeys(masked_by)),
+            seconds=ended.seconds,
+        )
+
+    def _spelled(self, libraries: Iterable[str]) -> tuple[str, ...]:
+        """Return paths as `check` spells them: free of links, and relative if inside the environment."""
+        root = self.environment.root
+        paths = list(filter(None, libraries))
+        for path in set(paths) - self._spellings.keys():
+            real = Path(os.path.realpath(path))
+            self._spellings[path] = (real.relative_to(root) if real.is_relative_to(root) else real).as_posix()
+        return tuple(dict.fromkeys(self._spellings[path] for path in paths))
+
+
+def _last(texts: list[str]) -> str:
+    return texts[-1] if texts else ""
+
+
+def _last_step(script: Script, notes: Notes) -> ScriptStep:
+    if notes["done"]:
+        return _EXIT
+    return script.steps[int(notes["step"][-1])] if notes["step"] else _START
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text("utf-8", "replace").splitlines() if path.exists() else []
+
+
+def _notes(journal: Path) -> Notes:
+    notes: Notes = defaultdict(list)
+    for line in _lines(journal):
+        with contextlib.suppress(SyntaxError, ValueError, TypeError):  # A crash can cut a line short.
+            kind, text = ast.literal_eval(line)
+            notes[kind].append(text)
+    return notes
+
+
+def _dumped_stack(path: Path) -> str:
+    """Return what faulthandler wrote, without the frames of our own script."""
+    own_frame = f'{_CHILD.parent.name}{os.sep}{_CHILD.name}"'
+    return "\n".join(line for line in _lines(path) if own_frame not in line)[:_MOST_STACK]

@@ -1,0 +1,219 @@
+"""A request -> the environments that this machine can run, made, with the predictions for them."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from libclash.commands.check import check
+from libclash.commands.smoke import matrix
+from libclash.engine.analysis import Analysis, require_modules
+from libclash.engine.assembly import Assembly
+from libclash.engine.session import Session
+from libclash.installs.envs import install, make
+from libclash.installs.projects import kinds
+from libclash.installs.resolve.sets import PendingSet
+from libclash.model.install_set import Target
+from libclash.model.platforms import OS, Platform, dotted, host_os_version, host_platform
+from libclash.model.pythons import host_python
+from libclash.model.request import Imports, Request
+from libclash.model.results import ForeignRuns, Skipped, UnjudgedGroup, Verdict
+from libclash.packages.sources.conda import CondaPackage
+from libclash.packages.sources.environment import Environment
+from libclash.packages.sources.wheel import Wheel
+from libclash.support.errors import FetchError, LibclashError
+
+
+@dataclass(frozen=True)
+class SmokeSubject:
+    name: str
+    environment: make.Installed
+    analysis: Analysis
+    orders_given: bool
+
+    def predictions(self) -> dict[Imports, Verdict]:
+        orders = (process for process in self.analysis.orders if process.imports)
+        return {process.imports: check.predict(self.analysis, process).verdict for process in orders}
+
+
+@dataclass
+class Subjects:
+    ready: list[SmokeSubject] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    broken: bool = False
+    """An environment of the matrix could not be solved or installed."""
+
+
+def prepare(request: Request, session: Session) -> Subjects:
+    subjects = Subjects()
+    rows = matrix.expand(request, session.settings.smoke)
+    names: list[str] = []
+    analyses: list[Analysis] = []
+    for name, row in (rows or {"": request}).items():
+        try:
+            assemblies = _all_runnable(name, replace(row, needs_python=True), session, subjects.skipped)
+        except FetchError as error:
+            if not rows:
+                raise
+            _give_up(name, error, subjects)
+            continue
+        names += _names(name, assemblies)
+        analyses += [session.judge(assembly.install_set, row) for assembly in assemblies]
+    require_modules(analyses)
+    for name, analysis in zip(names, _with_common_orders(analyses, session), strict=True):
+        assembly = analysis.assembly
+        try:
+            environment = make.make(assembly.layout, (*assembly.dependencies, *assembly.named))
+        except FetchError as error:
+            if len(analyses) == 1 and not rows:
+                raise
+            _give_up(name, error, subjects)
+            continue
+        subjects.ready.append(SmokeSubject(name, environment, analysis, bool(request.orders)))
+        subjects.skipped += assembly.skipped
+        for order, module in analysis.absent.items():
+            subjects.skipped.append(
+                Skipped(f"the order {','.join(order)} in {name}", f"nothing there provides {module}")
+            )
+    return subjects
+
+
+def _give_up(name: str, error: LibclashError, subjects: Subjects) -> None:
+    subjects.skipped.append(Skipped(f"the environment {name}", str(error)))
+    subjects.broken = True
+
+
+def _with_common_orders(analyses: list[Analysis], session: Session) -> Iterator[Analysis]:
+    """An order that `check` picks in one environment is run in all that have its modules, so that they compare."""
+    picked = dict.fromkeys(process.imports for analysis in analyses for process in analysis.orders if process.imports)
+    for analysis in analyses:
+        possible = tuple(order for order in picked if all(map(analysis.scene.modules.finder.find, order)))
+        if analysis.scene.request.orders or set(possible) <= {process.imports for process in analysis.orders}:
+            yield analysis
+        else:
+            yield session.judge(analysis.assembly.install_set, replace(analysis.scene.request, orders=possible))
+
+
+def _all_runnable(name: str, request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:
+    """Return the sets that can run here. A group that cannot be solved or fetched does not stop the others."""
+    attempts: list[tuple[str, Callable[[], list[Assembly]]]] = []
+    if kinds.project_files(request.targets):
+        for pending in session.pending_sets(request):
+            if pending.target.platform == host_platform():
+                attempts.append((pending.target.group, functools.partial(_of_project, pending, session)))
+            else:
+                skipped.append(_foreign(_title(name, pending.target.group), pending.target.platform))
+    else:
+        for single in request.each():
+            group = Target(single.platform or host_platform(), single.python or host_python()).group
+            attempts.append((group, functools.partial(_runnable, name, single, session, skipped)))
+    assemblies = []
+    for group, attempt in attempts:
+        try:
+            assemblies += attempt()
+        except FetchError as error:
+            if len(attempts) == 1:
+                raise
+            skipped.append(UnjudgedGroup(_title(name, group), str(error), group))
+    return assemblies
+
+
+def _of_project(pending: PendingSet, session: Session) -> list[Assembly]:
+    return [session.assemble(pending.solve())]
+
+
+def _runnable(name: str, request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:
+    """Return the sets that can run here. The targets are looked at first, so that nothing is fetched for others."""
+
+    def skip(group: object, why: str) -> list[Assembly]:
+        skipped.append(Skipped(_title(name, group), why))
+        return []
+
+    if request.platform and request.platform != host_platform():
+        skipped.append(_foreign(_title(name, request.platform), request.platform))
+        return []
+    if (request.pip or request.conda) and not (request.targets or request.building):
+        return _assemblies(request, session)
+    local = replace(request, pip=(), conda=(), deps=False)
+    usable = []
+    for assembly in _assemblies(local.only(None, None) if name else local, session):
+        if assembly.layout.platform != host_platform():
+            skipped.append(_foreign(_title(name, assembly.layout.group), assembly.layout.platform))
+            continue
+        obstacle = _obstacle(assembly, skipped)
+        if obstacle:
+            skip(assembly.layout.group, obstacle)
+        else:
+            usable.append(assembly)
+    if not usable or (usable[0].layout.root and request == local):
+        return usable
+    sources = {source.path: source for assembly in usable for source in assembly.named if make.is_usable(source)}
+    if name and request.python and not any(source.suits_python(request.python) for source in sources.values()):
+        return skip(request.python.label, "no target is built for this Python")
+    return _with_requirements(replace(request, targets=tuple(sources), platforms=(host_platform(),)), session, skipped)
+
+
+def _with_requirements(request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:
+    """A new environment gets the requirements of its packages even without --deps, if they can be had."""
+    if request.deps or matrix.names_a_prefix(request):
+        return _assemblies(request, session)
+    try:
+        return _assemblies(replace(request, deps=True), session)
+    except FetchError as error:
+        assemblies = _assemblies(request, session)
+        if any(assembly.layout.conda for assembly in assemblies) and not request.conda:
+            raise  # Without them there is no Python.
+        skipped.append(Skipped("the requirements of the targets", str(error)))
+        return assemblies
+
+
+def _assemblies(request: Request, session: Session) -> list[Assembly]:
+    return [session.assemble(install_set) for install_set in session.install_sets(request)]
+
+
+def _title(row_name: str, group: object) -> str:
+    return f"the environment {row_name} ({group})" if row_name else f"the runs for {group}"
+
+
+def _foreign(title: str, platform: Platform) -> ForeignRuns:
+    return ForeignRuns(title, f"this machine is {host_platform()} and cannot run {platform} code", str(platform))
+
+
+def _obstacle(assembly: Assembly, skipped: list[Skipped]) -> str | None:
+    """Return why a set cannot run here, or None. Targets that can only be left out are added to `skipped`."""
+    layout = assembly.layout
+    version = host_os_version()
+    for source in assembly.named:
+        needed = source.promises.get(layout.platform)
+        if isinstance(source, Wheel | CondaPackage) and needed and version and needed[:2] > (*version, 0)[:2]:
+            system = "macOS" if layout.platform.os is OS.MACOS else "glibc"
+            return f"{source.path.name} needs {system} {dotted(needed)}, and this machine has {dotted(version)}"
+    if layout.root and layout.site_packages and not install.interpreter(layout.root):
+        return f"{layout.root} has no Python interpreter"
+    unusable = [source for source in assembly.named if not make.is_usable(source)]
+    why = "only wheels, conda packages, environments and folders of modules can be run"
+    if len(unusable) == len(assembly.named):
+        return why
+    skipped += [Skipped(str(source.path), why) for source in unusable]
+    return None
+
+
+def _names(row: str, assemblies: list[Assembly]) -> list[str]:
+    """Return a name for each environment. Where two would be equal, their targets tell them apart."""
+    pythons_differ = len({assembly.layout.python for assembly in assemblies}) > 1
+    plain_names = [_plain_name(row, assembly, with_python=pythons_differ) for assembly in assemblies]
+    targets = [[source.path for source in assembly.named] for assembly in assemblies]
+    names = []
+    for name, own_targets in zip(plain_names, targets, strict=True):
+        if plain_names.count(name) > 1:
+            distinctive = [path for path in own_targets if not all(path in others for others in targets)]
+            name = f"{name} with {', '.join(map(str, distinctive))}"
+        names.append(name)
+    return names
+
+
+def _plain_name(row: str, assembly: Assembly, *, with_python: bool) -> str:
+    """Return the name in the matrix, else the path of the prefix, else the platform and Python."""
+    if row:
+        return f"{row}/{assembly.layout.python.label}" if with_python else row
+    prefixes = [source.path for source in assembly.named if isinstance(source, Environment)]
+    return str(prefixes[0]) if prefixes else assembly.layout.group

@@ -1,0 +1,186 @@
+"""One step of the search: the one move that does most against a finding, at the least cost.
+
+A row's neighbour is tried first, then its far end. If that works, the boundary between them is found by bisection. A
+fault that comes and goes has no one boundary, so the releases in between are tried as well: until one works, or, once
+one does, for as long as that is cheap.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from libclash.commands.check.bisection import find_boundary
+from libclash.commands.solve.rows import Row
+from libclash.commands.solve.start import Hold
+from libclash.commands.solve.trials import Judged, Trials
+from libclash.model.results import Finding
+
+_CHEAP_SETS = 14
+"""Nearer releases are tried even after an answer, up to this many sets with those of the start and the last check."""
+_DETOUR_SETS = 12
+"""How many more sets go into looking for a clean move, when one that brings another finding is in hand."""
+
+
+class Cost(NamedTuple):
+    failures_left: int
+    packages_moved: int
+    distance: int
+
+
+@dataclass(frozen=True, eq=False)
+class TriedMove:
+    row: Row
+    position: int
+    groups: dict[Judged, Judged]
+    """Each group that it was tried on: before, and after."""
+    ends_the_finding: bool
+    brings_a_finding: bool
+
+    @property
+    def hold(self) -> Hold:
+        return self.row.holds[self.position]
+
+    @property
+    def works(self) -> bool:
+        return self.ends_the_finding and not self.brings_a_finding
+
+    @property
+    def cost(self) -> Cost:
+        moved = {key for judged in self.groups.values() for key in judged.moved}
+        return Cost(sum(len(judged.failures) for judged in self.groups.values()), len(moved), self.position + 1)
+
+
+def _is_left(finding: Finding, before: Judged, after: Judged) -> bool:
+    """An id may change with a library's name, so a new finding of the same rule and packages counts as the same."""
+    if finding.id not in before.failures:
+        return False
+    fresh = (other for other in after.failures.values() if other.id not in before.failures)
+    is_renamed = any(other.rule == finding.rule and set(other.packages) == set(finding.packages) for other in fresh)
+    return finding.id in after.failures or is_renamed
+
+
+def _is_new(finding: Finding, before: Judged) -> bool:
+    """Of three packages that clash, two may go on to clash under another id."""
+    return finding.id not in before.failures and not any(
+        other.rule == finding.rule and set(finding.packages) < set(other.packages) for other in before.failures.values()
+    )
+
+
+class StepSearch:
+    """The finding is in the first of the groups. A move is made in all of them that have the package."""
+
+    def __init__(self, finding: Finding, groups: Sequence[Judged], trials: Trials) -> None:
+        self._finding = finding
+        self._groups = groups
+        self._trials = trials
+        self._attempts: dict[Row, dict[int, TriedMove | None]] = {}
+        self.best: TriedMove | None = None
+        self.detours: list[TriedMove] = []
+        """The moves that end the finding and bring another."""
+
+    def search(self, rows: Sequence[Row], *, group_count: int, patience: float = math.inf) -> None:
+        """`patience` is how many sets may go by without an answer."""
+        first_set = self._trials.sets_judged
+        for row in rows:
+            if self._could_win(row, 0):
+                self.attempt(row, 0)
+        for row in rows:
+            self._try_the_far_end(row)
+        if self.detours:
+            patience = min(patience, self._trials.sets_judged - first_set + _DETOUR_SETS)
+        cheap = _CHEAP_SETS - 2 * group_count
+        for row, position in _in_between(rows):
+            if self._trials.has_met_limit or self._trials.sets_judged - first_set >= (cheap if self.best else patience):
+                break
+            if position not in self._attempts.get(row, {}) and self._could_win(row, position):
+                self._close_in(self.attempt(row, position))
+
+    def _holders(self, row: Row) -> list[Judged]:
+        if row.holds[0].build:
+            return [self._groups[0]]  # A build belongs to one platform.
+        return [group for group in self._groups if row.key in group.packages and not group.start.why_fixed(row.key)]
+
+    def _could_win(self, row: Row, position: int) -> bool:
+        """Whether a release would beat the best so far, if it ended every finding of its package and moved no other."""
+        if self.best is None:
+            return True
+        groups = self._holders(row)
+        others = [
+            finding
+            for group in groups
+            for finding in group.failures.values()
+            if finding.id != self._finding.id and row.key not in group.suspects(finding)
+        ]
+        moved = {row.key, *(key for group in groups for key in group.moved)}
+        return Cost(len(others), len(moved), position + 1) < self.best.cost
+
+    def attempt(self, row: Row, position: int, *, past_limit: bool = False) -> TriedMove | None:
+        """Return None for a release that cannot be tried."""
+        attempts = self._attempts.setdefault(row, {})
+        if position not in attempts:
+            attempt = attempts[position] = self._attempt(row, position, past_limit)
+            if attempt and attempt.works and (self.best is None or attempt.cost < self.best.cost):
+                self.best = attempt
+            elif attempt and attempt.ends_the_finding and attempt.brings_a_finding:
+                self.detours.append(attempt)
+        return attempts[position]
+
+    def _attempt(self, row: Row, position: int, past_limit: bool) -> TriedMove | None:
+        hold = row.holds[position]
+        groups = {}
+        for before in self._holders(row):
+            if not before.start.allows(hold):
+                return None
+            after = self._trials.judge(before.start, before.holding(hold), past_limit=past_limit)
+            if after is None:
+                return None
+            groups[before] = after
+            is_left = _is_left(self._finding, before, after)
+            is_worse = any(_is_new(finding, before) for finding in after.failures.values())
+            if is_left or is_worse:
+                return TriedMove(row, position, groups, not is_left, is_worse)
+        return TriedMove(row, position, groups, ends_the_finding=True, brings_a_finding=False)
+
+    def _try_the_far_end(self, row: Row) -> None:
+        position = max((each for each in range(len(row.holds)) if self._could_win(row, each)), default=0)
+        if any(attempt and attempt.works for attempt in self._attempts.get(row, {}).values()):
+            return
+        # As a rule it is the oldest releases that cannot be installed.
+        while position and self.attempt(row, position) is None:
+            position //= 2
+        if position:
+            self._close_in(self.attempt(row, position))
+
+    def _close_in(self, attempt: TriedMove | None) -> None:
+        """Bisect between a release that is rid of the finding and the last one before it that is not."""
+        if attempt is None or not attempt.ends_the_finding:
+            return
+        row = attempt.row
+
+        def is_good(position: int) -> bool | None:
+            other = self.attempt(row, position)
+            if other is None:
+                return None
+            return other.works if attempt.works else other.ends_the_finding
+
+        known = [position for position in self._attempts[row] if position < attempt.position]
+        last_bad = max((position for position in known if is_good(position) is False), default=-1)
+        find_boundary(range(attempt.position, last_bad - 1, -1), is_good)
+
+    def last_bad(self, attempt: TriedMove) -> str | None:
+        """Return the furthest release before the attempt's that was seen to fail, or None if only the present does."""
+        earlier = self._attempts[attempt.row].items()
+        failed = [position for position, other in earlier if position < attempt.position and other and not other.works]
+        return attempt.row.holds[max(failed)].version if failed else None
+
+    def tried(self, row: Row) -> int:
+        return sum(attempt is not None for attempt in self._attempts.get(row, {}).values())
+
+
+def _in_between(rows: Sequence[Row]) -> Iterator[tuple[Row, int]]:
+    """Yield the nearest releases, then ever fewer of the further ones, and at last the rest."""
+    longest = max((len(row.holds) for row in rows), default=0)
+    spread = sorted({round(1.5**power) for power in range(longest.bit_length() * 2)} | {4})
+    for position in dict.fromkeys([*spread, *range(longest)]):
+        yield from ((row, position) for row in rows if position < len(row.holds))

@@ -1,0 +1,1 @@
+"""InstallSet -> Analysis: the imports, the loaders and the rules."""

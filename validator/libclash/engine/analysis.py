@@ -1,0 +1,36 @@
+"""What judging one InstallSet gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from libclash.engine.assembly import Assembly
+from libclash.engine.loaders.process import Process
+from libclash.engine.rules.scene import Judgement, Scene
+from libclash.model.request import Imports
+from libclash.model.results import Skipped
+from libclash.support.errors import UsageError, suggestion
+
+
+@dataclass(frozen=True)
+class Analysis:
+    assembly: Assembly
+    scene: Scene
+    orders: tuple[Process, ...]
+    """The orders asked for or chosen. The scene has these and more."""
+    judgements: tuple[Judgement, ...]
+    """Before exemptions."""
+    skipped: tuple[Skipped, ...]
+    absent: dict[Imports, str]
+    """The orders asked for that name a module which this set lacks, with that module."""
+
+
+def require_modules(analyses: Sequence[Analysis]) -> None:
+    """Refuse an order that none of the sets can import: it is probably misspelt."""
+    if not analyses:
+        return
+    for order, module in analyses[0].absent.items():
+        if all(order in analysis.absent for analysis in analyses):
+            prefix = analyses[0].scene.prefix
+            entries = prefix.listdir(prefix.layout.site_packages) or ()
+            hint = suggestion(module, (entry.partition(".")[0] for entry in entries))
+            raise UsageError(f"the order {','.join(order)} names '{module}', which no target provides.{hint}")

@@ -1,0 +1,125 @@
+"""A module's top-level statements, with function and class bodies left unparsed until something calls them.
+
+Parsing whole files takes longer than all else that a check does, and nearly all of the text is in those bodies.
+"""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from libclash.engine.imports import lazy
+from libclash.engine.imports.bulk import without_bulk
+
+LARGEST_SOURCE = 16 << 20
+MOST_PARSED = 512 << 10
+"""The characters of one module's top level, or of one function or class, that are parsed. Each can cost 500 bytes."""
+
+# Runs to the next line that starts in column 0 outside a string. No branch can fail late, so it never backtracks far.
+_STATEMENT = re.compile(
+    r"""[^"'#\n\\]*(?:(?:\n(?![^\s#)\]}])|#[^\n]*|\\.?"""
+    r'''|"""[^"\\]*(?:(?:\\.?|"(?!""))[^"\\]*)*(?:"""|\Z)|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?'''
+    r"""|'''[^'\\]*(?:(?:\\.?|'(?!''))[^'\\]*)*(?:'''|\Z)|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?"""
+    r""")[^"'#\n\\]*)*\n?""",
+    re.DOTALL,
+)
+_DEFINITION = re.compile(r"(?:async +)?(def|class) +(\w+)")
+_CONTINUES = re.compile(r"(?:else|elif|except|finally)\b")
+_CAN_LOAD = re.compile(r"\bimport\b|DLL|[Ll]oad_?[Ll]ibrary")
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    is_class: bool
+    text: str
+    lineno: int
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Source that could hold a load but is not parsed."""
+
+    lineno: int
+    why: str = "its source does not parse"
+
+
+Statement = ast.stmt | Definition | Unreadable
+
+
+class _Piece(NamedTuple):
+    line: int
+    text: str
+
+
+def _size(text: str) -> int:
+    return len(text) - text.count("\n")
+
+
+def parse(text: str) -> list[ast.stmt] | None:
+    text = without_bulk(text)
+    if _size(text) > MOST_PARSED:
+        return None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return lazy.parse(text).body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
+
+
+def outline(text: str) -> Sequence[Statement]:
+    """Return a module's top-level statements."""
+    if len(text) > MOST_PARSED:
+        text = without_bulk(text)
+    definitions: list[Statement] = []
+    others: list[_Piece] = []
+    skeleton: list[str] = []
+    line = 1
+    for piece in _STATEMENT.findall(text):
+        line_count = piece.count("\n")
+        definition = _DEFINITION.match(piece)
+        is_decorator = piece.startswith("@")
+        if definition:
+            definitions.append(Definition(definition[2], definition[1] == "class", piece, line))
+        elif others and _CONTINUES.match(piece):
+            others[-1] = _Piece(others[-1].line, others[-1].text + piece)
+        elif not is_decorator:
+            others.append(_Piece(line, piece))
+        skeleton.append("\n" * line_count if definition or is_decorator else piece)
+        line += line_count
+    statements = parse("".join(skeleton))
+    if statements is not None:
+        return _in_order([*definitions, *statements])
+    statements = parse(text)
+    if statements is not None:
+        return list(statements)
+    return _in_order([*definitions, *_parse_each(others)])
+
+
+def _parse_each(pieces: list[_Piece]) -> Iterator[Statement]:
+    """Keep each statement that parses alone: the source may be for a newer Python than ours, or very large.
+
+    Statements that can load have an allowance of their own, so that generated ones cannot crowd them out.
+    """
+    allowances = {True: MOST_PARSED // 4, False: MOST_PARSED}
+    has_left_out_a_load = False
+    for line, text in pieces:
+        can_load = _CAN_LOAD.search(text) is not None
+        if _size(text) > allowances[can_load]:
+            if can_load and not has_left_out_a_load:
+                has_left_out_a_load = True
+                yield Unreadable(line, "it has too much code at its top level to follow")
+            continue
+        allowances[can_load] -= _size(text)
+        statements = parse(text)
+        if statements is not None:
+            yield from (ast.increment_lineno(statement, line - 1) for statement in statements)
+        elif can_load:
+            yield Unreadable(line)
+
+
+def _in_order(statements: list[Statement]) -> list[Statement]:
+    return sorted(statements, key=lambda statement: statement.lineno)

@@ -1,0 +1,189 @@
+"""The Session, through which every command judges its sets of packages."""
+
+import contextlib
+import functools
+import gc
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from libclash.engine import policy, provenance
+from libclash.engine.analysis import Analysis, require_modules
+from libclash.engine.assembly import Assembly
+from libclash.engine.imports.modules import Modules
+from libclash.engine.imports.reuse import EventMemory
+from libclash.engine.loaders.base import Machine, SymbolMemo
+from libclash.engine.loaders.orders import Survey
+from libclash.engine.loaders.reuse import Processes, Remembered
+from libclash.engine.loaders.system import System
+from libclash.engine.rules import RULES
+from libclash.engine.rules.scene import Scene
+from libclash.installs.projects import kinds
+from libclash.installs.resolve import sets
+from libclash.installs.resolve.reader import PackageReader
+from libclash.model.install_set import InstallSet
+from libclash.model.platforms import host_platform
+from libclash.model.request import Imports, Request, SystemChoice
+from libclash.model.results import Skipped, UnjudgedGroup
+from libclash.model.settings import Settings
+from libclash.packages.sources.directory_store import DirectoryStore
+from libclash.packages.sources.package import Layout
+from libclash.packages.sources.prefix import Prefix
+from libclash.support import progress
+from libclash.support.errors import FetchError, TargetError, UsageError
+
+
+class Session:
+    """Judges InstallSets, and remembers its work, so that a set which differs by one package costs about one package.
+
+    It remembers the packages that it has read, the load events of their modules, the symbols that binaries share, and
+    the last set's processes. So it does not see a file change: after changing one, make a new Session.
+    """
+
+    def __init__(self, settings: Settings, *, offers_solve: bool = True) -> None:
+        policy.validate(settings)
+        self.settings = settings
+        self._offers_solve = offers_solve
+        self.reader = PackageReader()
+        self._events = EventMemory()
+        self._symbols: SymbolMemo = {}
+        self._last_processes: dict[Layout, Remembered] = {}
+
+    def judge_all(self, *requests: Request) -> list[Analysis]:
+        """Judge every set that the requests name. A group that cannot be solved or fetched is listed as skipped."""
+        analyses = [analysis for request in requests for analysis in self.judge_each(request)]
+        require_modules(analyses)
+        return analyses
+
+    def judge_each(self, request: Request) -> list[Analysis]:
+        """As `judge_all`, but an order may name a module that none of these sets has."""
+        work = self.pending_sets(request)
+        analyses = []
+        errors = {}
+        with (
+            progress.task("Judging the sets of packages", len(work)) if len(work) > 1 else progress.silent() as advance
+        ):
+            for pending in work:
+                try:
+                    analyses.append(self.judge(pending.solve(), request))
+                except FetchError as error:
+                    errors[pending.target.group] = error
+                advance(1)
+        if not analyses:
+            raise _joined(list(errors.values()))
+        _require_packages(analyses)
+        unjudged = [UnjudgedGroup(f"the packages for {group}", str(error), group) for group, error in errors.items()]
+        return [_with_skipped(analysis, unjudged) for analysis in analyses] if unjudged else analyses
+
+    def pending_sets(self, request: Request) -> list[sets.PendingSet]:
+        if not kinds.project_files(request.targets):
+            return sets.pending_sets(request, self.reader)
+        from libclash.installs.projects import project_sets  # Slow to import.
+
+        return project_sets.pending_sets(request, self.reader)
+
+    def install_sets(self, request: Request) -> list[InstallSet]:
+        """Return every set, solved. It is an error if one cannot be."""
+        return [pending.solve() for pending in self.pending_sets(request)]
+
+    def assemble(self, install_set: InstallSet) -> Assembly:
+        """Read a set's packages, fetching those whose facts are not in the cache."""
+        return Assembly.read(install_set, self.reader)
+
+    def prefix(self, assembly: Assembly, system: SystemChoice | None = None) -> Prefix:
+        """Overlay the packages. If they can run here, this machine's libraries are visible unless `system` says no."""
+        platform = assembly.layout.platform
+        runs_here = platform == host_platform()
+        if system is SystemChoice.HOST and not runs_here:
+            raise UsageError(f"--system host needs a {platform} machine, and this is {host_platform()}")
+        on_host = runs_here and system is not SystemChoice.TAG
+        return Prefix(assembly.layout, assembly.packages(), self._host_files if on_host else None)
+
+    @functools.cached_property
+    def _host_files(self) -> DirectoryStore:
+        return DirectoryStore(Path("/"))
+
+    def judge(self, install_set: InstallSet, request: Request) -> Analysis:
+        """Simulate a set's orders and run the rules.
+
+        The request gives the orders and the system, and the words for the commands that remedies print.
+        """
+        assembly = self.assemble(install_set)
+        prefix = self.prefix(assembly, request.system)
+        with progress.task(f"Simulating {prefix.layout.group}"), _collector_paused():
+            modules = Modules(prefix, self._events, question=str(request.orders))
+            modules.read_ahead()
+            analysis = self._analyse(assembly, request, modules)
+        modules.save()
+        prefix.save_facts()
+        return analysis
+
+    def _analyse(self, assembly: Assembly, request: Request, modules: Modules) -> Analysis:
+        prefix = modules.prefix
+        system = System(prefix.layout.platform, prefix.host is not None, frozenset(self.settings.outside_libraries))
+        machine = Machine(prefix, system, self._symbols)
+        simulated = Processes(machine, modules, self._last_processes.get(prefix.layout))
+        survey = Survey(machine, modules, simulated)
+        absent = _absent_modules(request.orders, modules)
+        chosen = request.orders or survey.default_orders()
+        orders = [survey.simulate(order) for order in dict.fromkeys(chosen) if order not in absent]
+        processes = list(dict.fromkeys([*orders, *survey.leftovers()]))
+        self._last_processes[prefix.layout] = simulated.remembered()
+        modules.free_memory()  # The rules need the room for symbols.
+        natives = {path: native for package in survey.judged for path, native in survey.natives(package).items()}
+        scene = Scene(request, prefix, system, modules, processes, natives, machine)
+        judgements = tuple(
+            provenance.located(found, assembly, scene) for rule in RULES.values() for found in rule(scene)
+        )
+        if self._offers_solve:
+            judgements = tuple(provenance.offering_solve(found, assembly, scene) for found in judgements)
+        if natives and not orders and not request.orders:
+            # With no module to import, the one order is the process that loads the libraries together.
+            orders = processes[-1:]
+        skipped = [*assembly.skipped, *survey.skipped]
+        for package in survey.judged:
+            if package.recipe_error:
+                skipped.append(Skipped(f"what the recipe of {package.name} declares", package.recipe_error))
+        for process in orders:
+            skipped += process.unresolved
+        return Analysis(assembly, scene, tuple(orders), judgements, tuple(dict.fromkeys(skipped)), absent)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nearly all that judging makes lives to its end. Scanning it again and again would take as long as the work."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _joined(errors: list[FetchError]) -> FetchError:
+    return type(errors[0])("\n".join(dict.fromkeys(map(str, errors))))
+
+
+def _require_packages(analyses: list[Analysis]) -> None:
+    """Refuse a project that has nothing to judge on any platform: a pass would be a claim about nothing."""
+    terms = analyses[0].assembly.install_set.terms
+    if terms.tool and not any(analysis.scene.prefix.packages for analysis in analyses):
+        reasons = (f"Not checked: {item.what}: {item.why}" for analysis in analyses for item in analysis.skipped)
+        raise TargetError("\n".join(["the project requires no package that can be judged.", *dict.fromkeys(reasons)]))
+
+
+def _with_skipped(analysis: Analysis, more: list[UnjudgedGroup]) -> Analysis:
+    """The set lists them too, for whoever judges it again."""
+    install_set = analysis.assembly.install_set
+    assembly = replace(analysis.assembly, install_set=replace(install_set, skipped=(*install_set.skipped, *more)))
+    return replace(analysis, assembly=assembly, skipped=(*analysis.skipped, *more))
+
+
+def _absent_modules(orders: tuple[Imports, ...], modules: Modules) -> dict[Imports, str]:
+    absent = {}
+    for order in orders:
+        for name in order:
+            if not modules.finder.find(name) and not modules.finder.is_standard(name):
+                absent[order] = name
+    return absent

@@ -1,0 +1,32 @@
+"""The packages of which another version may end a finding."""
+
+from packaging.utils import canonicalize_name
+
+from libclash.engine.rules import missing_library, missing_symbol
+from libclash.engine.rules.scene import Scene
+from libclash.model.results import Finding
+
+
+def names_behind(finding: Finding, scene: Scene) -> list[str]:
+    """Return the finding's packages. Where it names only who lacks something, add those that could have it."""
+    names = list(finding.packages)
+    if len(names) == 1 and finding.rule == missing_symbol.RULE:
+        names += _linked_packages(finding, scene) or _native_requirements(finding, scene)
+    elif len(names) == 1 and finding.rule == missing_library.RULE:
+        names += _native_requirements(finding, scene)
+    return list(dict.fromkeys(map(canonicalize_name, names)))
+
+
+def _linked_packages(finding: Finding, scene: Scene) -> list[str]:
+    links = (link for process in scene.processes for link in process.links)
+    own_links = (link for link in links if link.requester and link.requester.path in finding.files)
+    libraries = {link.image.path for link in own_links if link.image}
+    owners = {scene.prefix.owners[path].name for path in libraries if path in scene.prefix.owners}
+    return sorted(owners - set(finding.packages))
+
+
+def _native_requirements(finding: Finding, scene: Scene) -> list[str]:
+    users = (package for package in scene.prefix.packages if package.name in finding.packages)
+    required = {name for package in users for name in package.requirement_names}
+    native = {canonicalize_name(scene.owner_name(path)) for path in scene.binaries}
+    return sorted(required & native)

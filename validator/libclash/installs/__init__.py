@@ -1,0 +1,1 @@
+"""What would be installed: project files, solving, downloads, and making environments."""

@@ -1,0 +1,173 @@
+"""Packages -> an environment that can run them: the one given, a copy of it with more packages, or a new one."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from libclash.installs.envs import activation, clone, install
+from libclash.knowledge.runtimes import MASKING_VARIABLE
+from libclash.knowledge.systems import CONDA_DLL_FOLDERS
+from libclash.packages.sources.conda import CondaPackage
+from libclash.packages.sources.environment import Environment
+from libclash.packages.sources.overlay import overlay
+from libclash.packages.sources.package import Form, Layout, Source
+from libclash.packages.sources.wheel import Wheel
+from libclash.support import cache, progress
+from libclash.support.errors import FetchError, TargetError
+
+_FORMAT = 1
+_READY = "ready"
+_KEPT = 12
+_IN_USE_SECONDS = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Installed:
+    root: Path
+    python: Path
+    ours: bool
+    """It is in the cache, so writing to it harms nobody."""
+    import_path: tuple[Path, ...] = ()
+    """Folders of modules that are no part of it."""
+    activated: activation.Changes = field(default_factory=dict)
+    """What its activation scripts change."""
+
+    @property
+    def is_conda(self) -> bool:
+        return (self.root / "conda-meta").is_dir()
+
+    def variables(self) -> dict[str, str]:
+        """Return what activation sets, short of running its scripts."""
+        folders: tuple[str, ...] = ("bin",)
+        if sys.platform == "win32":
+            folders = ("", *CONDA_DLL_FOLDERS) if self.is_conda else ("Scripts",)
+        path = os.pathsep.join([*(str(self.root / name) for name in folders), os.environ.get("PATH", os.defpath)])
+        root_variable = "CONDA_PREFIX" if self.is_conda else "VIRTUAL_ENV"
+        return {"PATH": path, root_variable: str(self.root)}
+
+
+def is_usable(source: Source) -> bool:
+    """Whether a source has a place in an environment. A jar, a tarball or a lone binary has none."""
+    return isinstance(source, Wheel | CondaPackage) or source.path.is_dir()
+
+
+def make(layout: Layout, sources: Sequence[Source]) -> Installed:
+    """Return an environment that holds the sources, activated as a user's shell would. No source is ever changed."""
+    environment = _installed(layout, sources)
+    if not environment.is_conda:
+        return environment
+    # What the scripts set must show as a change, even if the caller has it set too.
+    inherited = {name: value for name, value in os.environ.items() if name not in (MASKING_VARIABLE, "PYTHONPATH")}
+    changes = activation.activate(environment.root, environment.python, inherited | environment.variables())
+    # The runs are isolated from the caller's PYTHONPATH, and so must be given that of the scripts.
+    python_path = filter(None, (changes.get("PYTHONPATH") or "").split(os.pathsep))
+    return replace(environment, activated=changes, import_path=(*environment.import_path, *map(Path, python_path)))
+
+
+def _installed(layout: Layout, sources: Sequence[Source]) -> Installed:
+    base = None
+    if layout.site_packages:
+        base = next((source for source in sources if isinstance(source, Environment)), None)
+    files = [source for source in sources if isinstance(source, Wheel | CondaPackage)]
+    folders = tuple(_import_root(source, layout) for source in sources if source is not base and source.path.is_dir())
+    if base and not files:
+        root = _real_path(base)
+        return Installed(root, _python_of(root), ours=False, import_path=folders)
+    identity = layout.group, _origin(layout, base), sorted(source.store.sha256 for source in files)
+    root = _cached(identity, lambda root: _build(root, layout, base, files))
+    return Installed(root, _python_of(root), ours=True, import_path=folders)
+
+
+def _real_path(environment: Environment) -> Path:
+    return Path(os.path.realpath(environment.path))
+
+
+def _origin(layout: Layout, base: Environment | None) -> str:
+    """Return what a new environment starts from, as a part of its name in the cache."""
+    if base:
+        return clone.fingerprint(_real_path(base))
+    return "conda" if layout.conda else sys.base_prefix
+
+
+def _build(root: Path, layout: Layout, base: Environment | None, files: Sequence[Wheel | CondaPackage]) -> None:
+    if base:
+        clone.clone(_real_path(base), root, _displaced(base, files, layout))
+    elif not layout.conda:
+        install.create_venv(root, layout.python)
+    conda_packages = [source for source in files if isinstance(source, CondaPackage)]
+    if conda_packages:
+        install.install_conda(root, conda_packages)
+    wheels = [source.store.file() for source in files if isinstance(source, Wheel)]
+    if wheels:
+        install.install_wheels(_python_of(root), wheels)
+
+
+def _import_root(source: Source, layout: Layout) -> Path:
+    """Return the folder to put on sys.path for a bare site-packages, or for a loose tree of modules."""
+    folder = source.path.resolve()
+    if isinstance(source, Environment):
+        return folder
+    inner = source.packages(layout)[0].import_root  # It starts with the folder's own name.
+    return folder if inner is None else folder.parent / inner
+
+
+def _python_of(root: Path) -> Path:
+    python = install.interpreter(root)
+    if python is None:
+        raise TargetError(f"{root} has no Python interpreter")
+    return python
+
+
+def _displaced(base: Environment, files: Sequence[Source], layout: Layout) -> set[str]:
+    """Return the paths of the environment that the new packages replace or write over."""
+    after = overlay([base, *files], (), layout)
+    kept = {(package.name, package.manifest) for package in after if package.form in (Form.INSTALLED, Form.BUILDING)}
+    gone = [package for package in base.packages(layout) if (package.name, package.manifest) not in kept]
+    new = [package for package in after if package.form in (Form.WHEEL, Form.CONDA)]
+    displaced = {package.manifest for package in gone}
+    for package in (*gone, *new):
+        displaced.update(package.files, package.links)
+    return displaced
+
+
+def _cached(identity: object, build: Callable[[Path], None]) -> Path:
+    """Return the cached environment of this identity, building it if there is none.
+
+    A prefix cannot be moved, so each is built under a name of its own and marked when whole. That needs no lock.
+    """
+    home = cache.directory("envs")
+    key = hashlib.sha256(repr((_FORMAT, identity)).encode()).hexdigest()[:16]
+    for mark in home.glob(f"{key}-*/{_READY}"):
+        if install.interpreter(mark.parent / "env"):
+            cache.touch(mark.parent)
+            return mark.parent.resolve() / "env"
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"{key}-", dir=home)).resolve()
+    except OSError as error:
+        raise FetchError(f"cannot write to {home}: {error.strerror}. LIBCLASH_CACHE moves the cache.") from error
+    try:
+        with progress.task("Making an environment"):
+            build(folder / "env")
+        (folder / _READY).touch()
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    _prune(home)
+    return folder / "env"
+
+
+def _prune(home: Path) -> None:
+    with contextlib.suppress(OSError):
+        latest_first = sorted(((folder.stat().st_mtime, folder) for folder in home.iterdir()), reverse=True)
+        for last_used, folder in latest_first[_KEPT:]:
+            if last_used < time.time() - _IN_USE_SECONDS:
+                (folder / _READY).unlink(missing_ok=True)
+                shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,216 @@
+"""The locks that list conda packages by URL: `pixi.lock`, `conda-lock.yml` and `@EXPLICIT` lists."""
+
+import os
+import re
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from packaging.utils import canonicalize_name
+
+from libclash.installs.projects import direct_references
+from libclash.installs.projects.document import Document, error_at
+from libclash.installs.projects.model import FROM_VCS, LOCAL_FOLDER, Lock, Locked, Unbuilt
+from libclash.installs.resolve import credentials
+from libclash.model.install_set import PackageKind, PackageRef, Target
+from libclash.model.platforms import PLATFORMS, Platform
+from libclash.model.pythons import Interpreter
+from libclash.model.request import Request
+from libclash.model.results import Location
+from libclash.model.terms import Tool
+from libclash.packages.sources.conda import interpreter_of
+from libclash.support.errors import TargetError, UnsolvableError
+
+_NEWEST_CONDA_LOCK = 1
+_CONDA_FILE = re.compile(r"(.+)-([^-]+)-([^-]+)\.(?:conda|tar\.bz2)")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    ref: PackageRef
+    location: Location
+
+
+class _LockOfUrls(Lock):
+    tool = Tool.CONDA
+
+    def __init__(self, document: Document, request: Request) -> None:
+        super().__init__(document, request)
+        self._entries: dict[str, list[_Entry | Unbuilt]] = {}
+        """By the name of a platform."""
+        self._channels: tuple[str, ...] = ()
+
+    def _entry(
+        self, kind: PackageKind, name: str, reference: str, location: Location, sha256: str | None, md5: str | None
+    ) -> _Entry | Unbuilt:
+        url = credentials.remember(direct_references.as_url(reference, self.document.folder))
+        ref = PackageRef(kind, name, url, sha256=sha256.lower() if sha256 else None, md5=None if sha256 else md5)
+        conda_file = _CONDA_FILE.fullmatch(ref.file_name)
+        if kind is PackageKind.CONDA and conda_file:
+            return _Entry(replace(ref, name=conda_file[1], version=conda_file[2], build=conda_file[3]), location)
+        if kind is PackageKind.PIP and direct_references.is_wheel(url):
+            return _Entry(replace(ref, name=canonicalize_name(name), version=ref.file_name.split("-")[1]), location)
+        return Unbuilt(name, direct_references.why_unbuilt(url))
+
+    def _on(self, platform: Platform) -> list[_Entry | Unbuilt] | None:
+        return self._entries.get(str(platform), self._entries.get("noarch"))
+
+    def python_on(self, platform: Platform) -> Interpreter | None:
+        for entry in self._on(platform) or ():
+            if isinstance(entry, _Entry) and (entry.ref.kind, entry.ref.name) == (PackageKind.CONDA, "python"):
+                return interpreter_of(entry.ref.version, entry.ref.build)
+        return None
+
+    def locked(self, target: Target) -> Locked:
+        entries = self._on(target.platform)
+        if entries is None:
+            raise UnsolvableError(f"{self.path} is for {', '.join(self._entries)}, and not for {target.platform}")
+        python = self.python_on(target.platform)
+        if python not in (None, target.python):
+            raise UnsolvableError(f"{self.path} locks Python {python} for {target.platform}, and not {target.python}")
+        files = [entry for entry in entries if isinstance(entry, _Entry)]
+        conda_urls = (entry.ref.address for entry in files if entry.ref.kind is PackageKind.CONDA)
+        return Locked(
+            {entry.ref: entry.location for entry in files},
+            [entry for entry in entries if isinstance(entry, Unbuilt)],
+            channels=self._channels or tuple(dict.fromkeys(url.rsplit("/", 2)[0] for url in conda_urls)),
+        )
+
+
+class ExplicitList(_LockOfUrls):
+    manifest_names = ("environment.yml", "environment.yaml")
+
+    def __init__(self, document: Document, request: Request) -> None:
+        super().__init__(document, request)
+        self.refuse_choices()
+        entries = []
+        for number, line in enumerate(map(str.strip, document.lines), 1):
+            # conda-lock writes its wheels into comments.
+            wheel = re.fullmatch(r"# pip (\S+) @ ([^\s#]+)(?:#sha256=(\w+))?.*", line)
+            if wheel:
+                entries.append(self._entry(PackageKind.PIP, wheel[1], wheel[2], document.at(number), wheel[3], None))
+            elif line and not line.startswith(("#", "@")):
+                entries.append(self._conda_entry(line, document.at(number)))
+        stated = re.findall(r"^#\s*platform:\s*(\S+)", document.text, re.MULTILINE)
+        folders = (entry.ref.address.split("/")[-2] for entry in entries if isinstance(entry, _Entry))
+        names = list(dict.fromkeys([*(folder for folder in folders if folder in PLATFORMS), *stated]))
+        self.name_platforms(names[:1])
+        self._entries[names[0] if names else "noarch"] = entries
+
+    def _conda_entry(self, line: str, location: Location) -> _Entry | Unbuilt:
+        url, _, digest = os.path.expandvars(line.split()[0]).partition("#")
+        digest = digest.removeprefix("sha256:").removeprefix("md5:")
+        if not _CONDA_FILE.fullmatch(url.rpartition("/")[2]):
+            raise error_at(location, "a line of an @EXPLICIT list must be the URL of a conda package")
+        is_sha256 = len(digest) == 64
+        return self._entry(PackageKind.CONDA, "", url, location, digest if is_sha256 else None, digest or None)
+
+
+class _CondaLockPackage(msgspec.Struct):
+    name: str
+    manager: str
+    platform: str
+    url: str
+    hash: dict[str, str] = {}
+    category: str = "main"
+    source: dict[str, str] = {}
+
+
+class _CondaLockMetadata(msgspec.Struct):
+    platforms: list[str]
+    channels: list[dict[str, Any]] = []
+    sources: list[str] = []
+
+
+class _CondaLockFile(msgspec.Struct):
+    metadata: _CondaLockMetadata
+    package: list[_CondaLockPackage]
+
+
+class CondaLock(_LockOfUrls):
+    def __init__(self, document: Document, request: Request) -> None:
+        super().__init__(document, request)
+        version = _format_version(document)
+        if version > _NEWEST_CONDA_LOCK:
+            raise document.too_new(version, _NEWEST_CONDA_LOCK)
+        file = document.shaped(document.yaml, _CondaLockFile)
+        self.refuse_choices(extras=False, groups=False)
+        categories = [*request.extras, *request.groups]
+        self.require_known("category", categories, ["main", *(package.category for package in file.package)])
+        chosen = set(map(canonicalize_name, ["main", *categories]))
+        self.name_platforms(file.metadata.platforms)
+        self.manifest_names = tuple(file.metadata.sources)
+        self._channels = tuple(os.path.expandvars(str(channel.get("url"))) for channel in file.metadata.channels)
+        self._entries = {platform: [] for platform in file.metadata.platforms}
+        starts = (number for number, line in enumerate(document.lines, 1) if re.match(r"\s*- name:", line))
+        for package in file.package:
+            location = document.at(next(starts, 1))
+            if canonicalize_name(package.category) in chosen:
+                kind = PackageKind.PIP if package.manager == "pip" else PackageKind.CONDA
+                url = os.path.expandvars(package.url).partition("#")[0]
+                entry = self._entry(
+                    kind, package.name, url, location, package.hash.get("sha256"), package.hash.get("md5")
+                )
+                self._entries.setdefault(package.platform, []).append(entry)
+
+
+def _format_version(document: Document) -> int:
+    version = re.search(r"^version:\s*(\d{1,9})", document.text, re.MULTILINE)
+    return int(version[1]) if version else 1
+
+
+class PixiLock(_LockOfUrls):
+    tool = Tool.PIXI
+    manifest_names = ("pixi.toml", "pyproject.toml")
+
+    def __init__(self, document: Document, request: Request) -> None:
+        super().__init__(document, request)
+        self.refuse_choices(environment=False)
+        lock = self._parse()
+        name = request.environment or "default"
+        environments = dict(lock.environments())
+        self.require_known("environment", [name], environments)
+        environment = environments[canonicalize_name(name)]
+        self._channels = tuple(str(channel).rstrip("/") for channel in environment.channels())
+        # Each package stands once under every environment that has it, and last with its details.
+        lines = {line.partition(": ")[2].strip(): number for number, line in enumerate(document.lines, 1)}
+        for platform in sorted(environment.platforms(), key=lambda platform: str(platform.name)):
+            entries = self._entries.setdefault(str(getattr(platform, "subdir", platform.name)), [])
+            if not entries:
+                entries += [self._locked_entry(package, lines) for package in environment.packages(platform) or ()]
+        self.name_platforms(self._entries)
+
+    def _parse(self) -> Any:
+        import rattler  # Slow to import.
+
+        with tempfile.TemporaryDirectory() as folder:
+            # rattler reads only UTF-8.
+            copy = Path(folder, "pixi.lock")
+            copy.write_text(self.document.text, encoding="utf-8")
+            try:
+                return rattler.LockFile.from_path(copy)
+            except Exception as error:  # rattler's errors share no base class.
+                newest = re.search(r"only up to including version (\d+)", str(error))
+                if newest:
+                    raise self.document.too_new(_format_version(self.document), newest[1]) from None
+                raise TargetError(f"{self.path} is not a valid lock file: {error}") from None
+
+    def _locked_entry(self, package: Any, lines: dict[str, int]) -> _Entry | Unbuilt:
+        import rattler
+
+        if isinstance(package, rattler.CondaLockedSourcePackage):
+            return Unbuilt(package.name, FROM_VCS if package.location.startswith("git+") else LOCAL_FOLDER)
+        kind = PackageKind.PIP if isinstance(package, rattler.PypiLockedPackage) else PackageKind.CONDA
+        sha256 = _digest(package, "sha256")
+        md5 = _digest(package, "md5")
+        location = self.document.at(lines.get(package.location, 1))
+        url = package.location.removeprefix("direct+").partition("#")[0]
+        return self._entry(kind, package.name, url, location, sha256, md5)
+
+
+def _digest(package: Any, algorithm: str) -> str | None:
+    # For a local project or wheel that has no hashes at all, rattler raises AttributeError.
+    digest: bytes | None = getattr(package.hashes, algorithm, None)
+    return digest.hex() if digest else None

@@ -1,0 +1,231 @@
+"""Solving conda specs for any platform."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import rattler
+from rattler import exceptions
+
+from libclash.installs.resolve import credentials, repodata
+from libclash.installs.resolve.groups import Group, what_it_is_for
+from libclash.model.install_set import PackageKind, PackageRef, Target
+from libclash.model.platforms import OS, Platform, dotted, host_platform
+from libclash.model.pythons import Interpreter
+from libclash.model.terms import Terms
+from libclash.packages.sources.conda import interpreter_of
+from libclash.support import progress
+from libclash.support.errors import UnsolvableError, UsageError
+
+DEFAULT_CHANNEL = "conda-forge"
+_MOST_PATCH_RELEASES = 40
+_VIRTUAL_PACKAGES = {
+    OS.MACOS: {"__osx": "26.0", "__unix": "0"},
+    OS.LINUX: {"__glibc": "2.39", "__linux": "6.1", "__unix": "0"},
+    OS.WINDOWS: {"__win": "10"},
+}
+
+
+class Solution(NamedTuple):
+    target: Target
+    refs: list[PackageRef]
+
+
+def parse_spec(text: str) -> rattler.MatchSpec:
+    try:
+        return rattler.MatchSpec(text)
+    except exceptions.InvalidMatchSpecError as error:
+        raise UsageError(f"'{text}' is not a conda spec: {error}") from error
+
+
+def spec_name(text: str) -> str:
+    name = parse_spec(text).name
+    return str(getattr(name, "normalized", name))
+
+
+def admit_python(specs: Sequence[str], python: Interpreter) -> bool:
+    """Whether the specs that name `python` admit some release of this version."""
+    releases = [rattler.Version(dotted((*python.version, patch))) for patch in range(_MOST_PATCH_RELEASES)]
+    for spec in specs:
+        bounds = parse_spec(spec).version
+        if spec_name(spec) == "python" and bounds and not any(map(rattler.VersionSpec(bounds).matches, releases)):
+            return False
+    return True
+
+
+def solve_with_python(
+    specs: Sequence[str], terms: Terms, group: Group, preferred: Sequence[rattler.RepoDataRecord] = ()
+) -> Solution:
+    """Solve for a group, and return the Python that the solve chose with the packages.
+
+    A group's default Python is tried first. If the specs exclude it, any that the group's targets suit will do.
+    """
+    platform = group.target.platform
+    pins = python_pins(group.target.python)
+
+    def solve_within(constraints: Sequence[str]) -> list[rattler.RepoDataRecord]:
+        constraints = [*constraints, *terms.conda_constraints]
+        return solve(specs, terms.channels, platform, constraints, preferred=preferred, system=terms.virtual_packages)
+
+    records = None
+    if group.python_is_fixed:
+        records = solve_within(pins)
+    elif admit_python(specs, group.target.python):
+        with contextlib.suppress(UnsolvableError):
+            records = solve_within(pins)
+    if records is None:
+        floors = [source.pythons[0].oldest.version for source in group.sources if source.pythons]
+        records = solve_within([f"python >={dotted(floor)}" for floor in floors])
+    refs = [ref_of(record) for record in records]
+    python = python_among(refs) or group.target.python
+    for source in group.sources:
+        if not source.suits_python(python):
+            raise UnsolvableError(f"the conda packages need Python {python}, but {what_it_is_for(source)}")
+    return Solution(Target(platform, python), refs)
+
+
+def python_pins(python: Interpreter) -> list[str]:
+    version = dotted(python.version)
+    if python.free_threaded:
+        return [f"python {version}.* *_cp{version.replace('.', '')}t"]
+    if not python.is_cpython:
+        return [f"python {version}.* *_{python.implementation}"]
+    return [f"python {version}.*"]
+
+
+def python_among(refs: Sequence[PackageRef]) -> Interpreter | None:
+    for ref in refs:
+        if ref.kind is PackageKind.CONDA and ref.name == "python":
+            python = interpreter_of(ref.version, ref.build)
+            if python.version[:1] != (3,):
+                raise UnsolvableError(
+                    f"the conda packages need Python {ref.version}, and libclash judges only Python 3"
+                )
+            return python
+    return None
+
+
+def solve(
+    specs: Sequence[str],
+    channels: Sequence[str],
+    platform: Platform,
+    constraints: Sequence[str] = (),
+    *,
+    preferred: Sequence[rattler.RepoDataRecord] = (),
+    system: Mapping[str, str] | None = None,
+) -> list[rattler.RepoDataRecord]:
+    """`constraints` must hold for the packages that are in the solution, but bring none in.
+
+    The `preferred` builds are kept where the specs allow. `system` has versions of virtual packages, such as `__cuda`.
+    """
+    specs = list(dict.fromkeys(specs))
+    parsed_specs = [parse_spec(spec) for spec in specs]
+    parsed_constraints = [parse_spec(spec) for spec in constraints]
+    # rattler looks for `bioconda::samtools` only among the channels that it is given.
+    named_channels = [spec.partition("::")[0].strip() for spec in specs if "::" in spec]
+    channels = list(dict.fromkeys([*(channels or [DEFAULT_CHANNEL]), *named_channels]))
+    question = functools.partial(
+        rattler.solve,
+        [_channel_location(channel, platform) for channel in channels],
+        parsed_specs,
+        platforms=_subdirs(platform),
+        virtual_packages=_virtual_packages(platform, system or {}),
+        locked_packages=preferred,
+        constraints=parsed_constraints,
+    )
+    with progress.task(f"Solving {', '.join(specs[:4])} for {platform}"):
+        try:
+            return repodata.ask(channels, lambda gateway: question(gateway=gateway))
+        except exceptions.SolverError as error:
+            wanted = ", ".join([*specs, *constraints])
+            raise UnsolvableError(
+                f"no conda packages for {platform} satisfy {wanted}:\n{str(error).strip()}"
+            ) from error
+
+
+def records_of(name: str, channels: Sequence[str], platform: Platform) -> list[rattler.RepoDataRecord]:
+    """Return a package's builds, oldest first. As in a solve, the first channel that has the package hides the rest."""
+    for channel in channels or [DEFAULT_CHANNEL]:
+        records = records_in(channel, [name], platform)
+        if records:
+            return sorted(records, key=lambda record: (record.version, record.build_number, record.file_name))
+    return []
+
+
+def records_in(channel: str, names: Sequence[str], platform: Platform) -> list[rattler.RepoDataRecord]:
+    location = _channel_location(channel, platform)
+    subdirs = _subdirs(platform)
+    by_subdir = repodata.ask([channel], lambda gateway: gateway.query([location], subdirs, names, recursive=False))
+    return [record for records in by_subdir for record in records]
+
+
+def _subdirs(platform: Platform) -> Any:
+    return [platform.subdir, "noarch"]
+
+
+def is_prerelease(version: str) -> bool:
+    """conda has no mark for one. A lone letter, as in openssl's 1.1.1w, is a patch release."""
+    return bool(re.search(r"rc|dev|alpha|beta|pre|\d[ab]\d", version))
+
+
+def _channel_location(channel: str, platform: Platform) -> str:
+    """A folder becomes a URL. rattler would take a relative path for the name of a channel."""
+    is_folder = any(Path(channel, subdir).is_dir() for subdir in ("noarch", platform.subdir))
+    return Path(channel).resolve().as_uri() if is_folder else credentials.remember(channel)
+
+
+def package_names(channels: Sequence[str], platform: Platform) -> list[str]:
+    """Return the name of every package that the channels have for a platform."""
+    channels = channels or [DEFAULT_CHANNEL]
+    locations = [_channel_location(channel, platform) for channel in channels]
+    names = repodata.ask(channels, lambda gateway: gateway.names(cast(Any, locations), _subdirs(platform)))
+    return sorted({name.normalized for name in names})
+
+
+def _virtual_packages(platform: Platform, stated: Mapping[str, str]) -> list[rattler.GenericVirtualPackage]:
+    detected = []
+    versions = dict(stated)
+    if platform == host_platform():
+        detected = [package.into_generic() for package in rattler.VirtualPackage.detect()]
+    else:
+        versions = _VIRTUAL_PACKAGES[platform.os] | versions
+    build: Any = getattr(rattler, "BuildString", str)("0")  # Older releases take a plain string.
+    return [
+        *(package for package in detected if package.name.normalized not in stated),
+        *(
+            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
+            for name, version in versions.items()
+        ),
+    ]
+
+
+def records_for(
+    builds: Collection[tuple[str, str, str]], channels: Sequence[str], platform: Platform
+) -> list[rattler.RepoDataRecord]:
+    """Return what the channels have of these builds, each given by its name, version and build string."""
+    found: dict[str, rattler.RepoDataRecord] = {}
+    for channel in channels or [DEFAULT_CHANNEL]:
+        missing = [name for name, _, _ in builds if name not in found]
+        for record in records_in(channel, missing, platform) if missing else ():
+            name = record.name.normalized
+            is_preferred_format = name not in found or record.file_name.endswith(".conda")
+            if is_preferred_format and (name, str(record.version), str(record.build)) in builds:
+                found[name] = record
+    return list(found.values())
+
+
+def ref_of(record: rattler.RepoDataRecord) -> PackageRef:
+    sha256 = record.sha256.hex() if record.sha256 else None
+    return PackageRef(
+        PackageKind.CONDA,
+        record.name.normalized,
+        record.url,
+        str(record.version),
+        str(record.build),
+        sha256,
+        record.size,
+        md5=record.md5.hex() if record.md5 and not sha256 else None,
+    )

@@ -1,0 +1,1 @@
+"""Plain types: platforms, Pythons, requests, install sets, results and settings."""

@@ -1,0 +1,1 @@
+"""Reading a package: binaries, archives, sources and recipes."""

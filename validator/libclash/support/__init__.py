@@ -1,0 +1,1 @@
+"""Plumbing: errors, files, the cache and progress."""
