@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from helpers import native, packages
 from helpers.channels import by_id
 from helpers.command import libclash, report
-from libclash.commands.check.bisection import find_boundary
+from libclash.engine.search.bisection import find_boundary
 from libclash.installs.resolve import releases
 from libclash.model.install_set import Target
 from libclash.model.platforms import host_platform

@@ -179,7 +179,7 @@ def _judge(brief: Brief, solved: Solved, facts: Sequence[bytes | Setback]) -> En
             return UnusableFacts(f"the facts of {ref.name} are damaged, or a worker has another release of libclash")
     analyses = [session.judge(install_set, solved.request)]
     if brief.bounds:
-        from libclash.commands.check.bounds import with_bounds  # Slow to import.
+        from libclash.engine.search.bounds import with_bounds  # Slow to import.
 
         analyses = with_bounds(analyses, replace(solved.request, deps=True), session)
     return _outcome(solved, analyses[0], check.report(analyses, brief.settings), brief.settings)

@@ -1,1 +1,1 @@
-"""`check`, `tree` and `--bounds`: Analyses -> Report."""
+"""`check` and `tree`: Analyses -> Report."""

@@ -24,7 +24,7 @@ def check(request: Request, settings: Settings, *, graph: bool = False, bounds: 
 def analyse(request: Request, session: Session, *, bounds: bool = False) -> list[Analysis]:
     if not bounds:
         return session.judge_all(request)
-    from libclash.commands.check.bounds import with_bounds  # Slow to import.
+    from libclash.engine.search.bounds import with_bounds  # Slow to import.
 
     request = replace(request, deps=True)
     return with_bounds(session.judge_all(request), request, session)

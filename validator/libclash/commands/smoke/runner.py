@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -20,6 +21,8 @@ from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.model.results import Outcome
 
 _CHILD = Path(__file__).with_name("child.py")
+_CHILD_COPY = "libclash-child.py"
+"""Its name in a run's own folder, which is all that a sandbox needs to see of libclash."""
 _DEBUGGER_SECONDS = 60
 _STACK_DUMP_SECONDS = 0.2
 _MOST_STACK = 16000
@@ -74,7 +77,7 @@ class Runner:
 
         def on_hang(pid: int) -> None:
             nonlocal backtrace
-            command = debugger.attaching(pid) if attach else None
+            command = debugger.attaching(pid) if attach and self.environment.launcher.is_direct else None
             if command:
                 backtrace = self._debug(command, dict(os.environ), _DEBUGGER_SECONDS)
             if sys.platform != "win32":
@@ -83,7 +86,7 @@ class Runner:
                 time.sleep(_STACK_DUMP_SECONDS)
 
         with self._prepared(script) as (folder, command):
-            variables = script.variables(self.environment) | traces.variables(folder)
+            variables = script.variables(self.environment) | self._trace_variables(folder)
             ended = self._supervisor.run(command, variables, self._timeout, on_hang)
             attempt = self._read(script, folder, ended, backtrace)
         if attempt.failed or script not in self._attempts:
@@ -92,6 +95,8 @@ class Runner:
 
     def backtrace(self, script: Script) -> str:
         """Run a script that crashes again, under a debugger."""
+        if not self.environment.launcher.is_direct:
+            return ""
         if script not in self._backtraces:
             with self._prepared(script) as (_, command):
                 under = debugger.launching(command)
@@ -116,11 +121,16 @@ class Runner:
                 "import_path": [str(path) for path in self.environment.import_path],
                 "timeout": self._timeout,
                 "masking_variable": MASKING_VARIABLE,
-                "trace_variables": list(traces.variables(folder)),
+                "trace_variables": list(self._trace_variables(folder)),
             }
             (folder / "plan").write_text(ascii(plan), encoding="ascii")
             may_write = self.environment.ours and not self.environment.import_path
-            yield folder, [str(self.environment.python), "-Iu" if may_write else "-IuB", str(_CHILD), name]
+            shutil.copyfile(_CHILD, folder / _CHILD_COPY)
+            program = [str(self.environment.python), "-Iu" if may_write else "-IuB", str(folder / _CHILD_COPY), name]
+            yield folder, self.environment.launcher.command(program, folder)
+
+    def _trace_variables(self, folder: Path) -> dict[str, str]:
+        return traces.variables(folder) if self.environment.launcher.is_direct else {}
 
     def _read(self, script: Script, folder: Path, ended: Exit, backtrace: str) -> RunAttempt:
         notes = _notes(folder / "journal")
@@ -190,5 +200,4 @@ def _notes(journal: Path) -> Notes:
 
 def _dumped_stack(path: Path) -> str:
     """Return what faulthandler wrote, without the frames of our own script."""
-    own_frame = f'{_CHILD.parent.name}{os.sep}{_CHILD.name}"'
-    return "\n".join(line for line in _lines(path) if own_frame not in line)[:_MOST_STACK]
+    return "\n".join(line for line in _lines(path) if _CHILD_COPY not in line)[:_MOST_STACK]

@@ -40,7 +40,7 @@ class Script:
 
     def variables(self, environment: Installed) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if name not in _REMOVED}
-        changed = inherited | environment.variables() | dict(environment.activated)
+        changed = inherited | environment.variables() | dict(environment.activated) | environment.launcher.variables()
         activated = {name: value for name, value in changed.items() if value is not None}
         threads = dict.fromkeys(_THREAD_COUNTS, str(self.threads))
         # MKL would otherwise use one thread on a machine with one physical core.
@@ -51,10 +51,11 @@ class Script:
         return activation.wrapped(environment.root, self._command_line(environment))
 
     def _command_line(self, environment: Installed) -> str:
-        command = [str(environment.python), "-I", "-c", self._as_one_line(environment)]
+        command = environment.launcher.command([str(environment.python), "-I", "-c", self._as_one_line(environment)])
         unset = [name for name in (*_REMOVED, *_THREAD_COUNTS[1:]) if name in os.environ]
         unset = [name for name in unset if name in _THREAD_COUNTS or name not in environment.activated]
         chosen = [f"OMP_NUM_THREADS={self.threads}", "MKL_DYNAMIC=FALSE"]
+        chosen += [f"{name}={shlex.quote(value)}" for name, value in environment.launcher.variables().items()]
         if sys.platform == "win32":
             settings = [*(f"{name}=" for name in unset), *chosen]
             return " && ".join([*(f'set "{setting}"' for setting in settings), subprocess.list2cmdline(command)])

@@ -62,7 +62,7 @@ def prepare(request: Request, session: Session) -> Subjects:
     for name, analysis in zip(names, _with_common_orders(analyses, session), strict=True):
         assembly = analysis.assembly
         try:
-            environment = make.make(assembly.layout, (*assembly.dependencies, *assembly.named))
+            environment = launched(make.make(assembly.layout, (*assembly.dependencies, *assembly.named)), analysis)
         except FetchError as error:
             if len(analyses) == 1 and not rows:
                 raise
@@ -75,6 +75,11 @@ def prepare(request: Request, session: Session) -> Subjects:
                 Skipped(f"the order {','.join(order)} in {name}", f"nothing there provides {module}")
             )
     return subjects
+
+
+def launched(environment: make.Installed, analysis: Analysis) -> make.Installed:
+    """Return the environment with the launcher that the machine of the analysis needs."""
+    return environment
 
 
 def _give_up(name: str, error: LibclashError, subjects: Subjects) -> None:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from libclash.commands.solve.start import Hold, admits
-from libclash.commands.solve.trials import Judged
+from libclash.engine.search.start import Hold, admits
+from libclash.engine.search.trials import Judged
 from libclash.installs.projects.markers import marker_for
 from libclash.model.install_set import PackageKind, Target
 from libclash.model.results import Snippet

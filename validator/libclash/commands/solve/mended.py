@@ -9,8 +9,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from libclash.commands.solve.start import Key, Start, admits, requirements_of
 from libclash.engine.analysis import Analysis
+from libclash.engine.search.start import Key, Start, admits, requirements_of
 from libclash.installs.projects import markers
 from libclash.model.install_set import PackageKind, Target
 from libclash.model.results import Snippet

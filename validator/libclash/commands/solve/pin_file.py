@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from libclash.commands.solve import lines
-from libclash.commands.solve.trials import Judged
+from libclash.engine.search.trials import Judged
 from libclash.model.install_set import PackageKind
 from libclash.support.errors import UsageError
 from libclash.support.files import decode_text, replacing

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from libclash.commands.solve.rows import Catalogue, Row
-from libclash.commands.solve.start import Hold, Start
 from libclash.commands.solve.step import StepSearch, TriedMove
-from libclash.commands.solve.trials import Judged, Trials
+from libclash.engine.search.rows import Catalogue, Row
+from libclash.engine.search.start import Hold, Start
+from libclash.engine.search.trials import Judged, Trials
 from libclash.model.results import Finding
 
 _SETS_FOR_ONE_PIN = 15

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from libclash.commands.check import check
 from libclash.commands.solve import lines, pin_file
-from libclash.commands.solve.rows import Catalogue
 from libclash.commands.solve.search import Searcher
-from libclash.commands.solve.start import Hold, Start, admits
-from libclash.commands.solve.trials import Judged, Trials
+from libclash.engine.search.rows import Catalogue
+from libclash.engine.search.start import Hold, Start, admits
+from libclash.engine.search.trials import Judged, Trials
 from libclash.engine.session import Session
 from libclash.model.request import Request
 from libclash.model.results import Move, Report, Search, SearchEnd

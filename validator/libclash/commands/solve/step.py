@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from libclash.commands.check.bisection import find_boundary
-from libclash.commands.solve.rows import Row
-from libclash.commands.solve.start import Hold
-from libclash.commands.solve.trials import Judged, Trials
+from libclash.engine.search.bisection import find_boundary
+from libclash.engine.search.rows import Row
+from libclash.engine.search.start import Hold
+from libclash.engine.search.trials import Judged, Trials
 from libclash.model.results import Finding
 
 _CHEAP_SETS = 14

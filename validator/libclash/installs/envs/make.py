@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from libclash.installs.envs import activation, clone, install
+from libclash.installs.envs.launchers import Launcher
 from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.knowledge.systems import CONDA_DLL_FOLDERS
 from libclash.packages.sources.conda import CondaPackage
@@ -38,6 +39,7 @@ class Installed:
     """Folders of modules that are no part of it."""
     activated: activation.Changes = field(default_factory=dict)
     """What its activation scripts change."""
+    launcher: Launcher = field(default_factory=Launcher)
 
     @property
     def is_conda(self) -> bool:

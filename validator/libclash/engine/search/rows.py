@@ -8,8 +8,8 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
-from libclash.commands.solve.start import Hold, Key, Start, admits, requirements_of
-from libclash.commands.solve.trials import Judged
+from libclash.engine.search.start import Hold, Key, Start, admits, requirements_of
+from libclash.engine.search.trials import Judged
 from libclash.installs.resolve import releases
 from libclash.installs.resolve.releases import Release
 from libclash.model.install_set import PackageKind

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
-from libclash.commands.solve.start import Hold, Key, Start, admits, by_key, key_of, requirements_of
+from libclash.engine.search.start import Hold, Key, Start, admits, by_key, key_of, requirements_of
 from libclash.installs.resolve import pip, sets
 from libclash.installs.resolve.groups import Group
 from libclash.installs.resolve.reader import PackageReader

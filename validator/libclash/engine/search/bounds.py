@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from libclash.commands.check.bisection import Boundary, find_boundary
-from libclash.commands.check.pins import Pin, Range, pins_of
 from libclash.engine import policy
 from libclash.engine.analysis import Analysis
 from libclash.engine.rules.scene import Judgement
+from libclash.engine.search.bisection import Boundary, find_boundary
+from libclash.engine.search.pins import Pin, Range, pins_of
 from libclash.engine.session import Session
 from libclash.installs.projects import kinds
 from libclash.knowledge import conda_forge

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from libclash.commands.solve import moves
-from libclash.commands.solve.start import Hold, Key, Start, by_key
 from libclash.engine import policy
 from libclash.engine.analysis import Analysis
+from libclash.engine.search import moves
+from libclash.engine.search.start import Hold, Key, Start, by_key
 from libclash.engine.session import Session
 from libclash.engine.suspects import names_behind
 from libclash.model.install_set import PackageKind
