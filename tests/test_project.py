@@ -18,7 +18,7 @@ ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "validator" / "libclash"
 LAYERS = """
     support model knowledge
-    packages.recipes packages.binaries packages.archives packages.sources packages
+    packages.recipes packages.binaries packages.archives packages.sources packages.systems packages
     installs.resolve installs.projects installs.envs installs
     engine.imports engine.loaders engine.rules engine
     reports

@@ -110,7 +110,7 @@ class Graph:
         files = ["graph/__init__.py", *(library.path for library in self.libraries)]
         modules = modules_of(packages.wheel(self.root, "graph", {name: self.root / name for name in files}, self.tag))
         prefix = modules.prefix
-        machine = Machine(prefix, System(prefix.layout.platform, on_host=prefix.host is not None))
+        machine = Machine(prefix, System(prefix.layout.platform, prefix.system_files))
         process = Simulation(machine, modules, ("graph",)).process
         if process.failures:
             return None

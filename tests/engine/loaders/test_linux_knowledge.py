@@ -33,7 +33,7 @@ def test_the_libstdcxx_limits_are_auditwheels(policy):
 @pytest.mark.quick
 @pytest.mark.parametrize(("kind", "ours"), [("manylinux", systems.MANYLINUX), ("musllinux", systems.MUSLLINUX)])
 def test_the_promised_libraries_are_auditwheels(kind, ours):
-    system = System(Platform(OS.LINUX, "x86_64", musl=kind == "musllinux"), on_host=False)
+    system = System(Platform(OS.LINUX, "x86_64", musl=kind == "musllinux"))
     theirs = {name for policy in policies(kind) for name in policy["lib_whitelist"]}
     assert {name for name in theirs if not system.is_c_runtime(name)} == ours
 

@@ -82,7 +82,12 @@ SPECS = (
         help="osx-arm64, linux-64, win-64, ... Repeatable [the targets', or this machine's].",
     ),
     click.option("--python", multiple=True, metavar="X.Y", help="Repeatable [the targets' Python, or this one]."),
-    click.option("--system", type=choice("host", "tag"), help="Whose system libraries to assume."),
+    click.option(
+        "--system", metavar="host|tag|PATH", help="Whose system libraries to assume. PATH is a root folder or an image."
+    ),
+    click.option("--cpu", metavar="LEVEL", help="The processor: x86-64, x86-64-v2, x86-64-v3 or x86-64-v4."),
+    click.option("--gpu", multiple=True, metavar="sm_NN", help="A GPU's compute capability. Repeatable."),
+    click.option("--cuda", metavar="X.Y", help="The newest CUDA that the driver supports."),
 )
 SPECS_AND_TARGETS = (
     click.argument("targets", nargs=-1, type=click.Path(path_type=Path), metavar="[TARGET]..."),
@@ -107,7 +112,7 @@ _REPORTING = (
 )
 _SHARED = (
     *("targets", "pip", "conda", "deps", "channels", "index_url", "platform", "python", "orders", "building"),
-    *("extras", "groups", "environment", "system", "fail_on", "ignore", "strict", "config"),
+    *("extras", "groups", "environment", "system", "cpu", "gpu", "cuda", "fail_on", "ignore", "strict", "config"),
 )
 
 

@@ -1,11 +1,9 @@
 """The Session, through which every command judges its sets of packages."""
 
 import contextlib
-import functools
 import gc
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from libclash.engine import policy, provenance
 from libclash.engine.analysis import Analysis, require_modules
@@ -22,15 +20,16 @@ from libclash.installs.projects import kinds
 from libclash.installs.resolve import sets
 from libclash.installs.resolve.reader import PackageReader
 from libclash.model.install_set import InstallSet
-from libclash.model.platforms import host_platform
-from libclash.model.request import Imports, Request, SystemChoice
+from libclash.model.machine import MachineSpec
+from libclash.model.request import Imports, Request
 from libclash.model.results import Skipped, UnjudgedGroup
 from libclash.model.settings import Settings
-from libclash.packages.sources.directory_store import DirectoryStore
 from libclash.packages.sources.package import Layout
 from libclash.packages.sources.prefix import Prefix
+from libclash.packages.sources.system_files import SystemFiles
+from libclash.packages.systems import described
 from libclash.support import progress
-from libclash.support.errors import FetchError, TargetError, UsageError
+from libclash.support.errors import FetchError, TargetError
 
 
 class Session:
@@ -47,6 +46,7 @@ class Session:
         self.reader = PackageReader()
         self._events = EventMemory()
         self._symbols: SymbolMemo = {}
+        self._system_files: dict[object, SystemFiles | None] = {}
         self._last_processes: dict[Layout, Remembered] = {}
 
     def judge_all(self, *requests: Request) -> list[Analysis]:
@@ -76,6 +76,7 @@ class Session:
         return [_with_skipped(analysis, unjudged) for analysis in analyses] if unjudged else analyses
 
     def pending_sets(self, request: Request) -> list[sets.PendingSet]:
+        request = described.for_the_image(request)
         if not kinds.project_files(request.targets):
             return sets.pending_sets(request, self.reader)
         from libclash.installs.projects import project_sets  # Slow to import.
@@ -90,18 +91,13 @@ class Session:
         """Read a set's packages, fetching those whose facts are not in the cache."""
         return Assembly.read(install_set, self.reader)
 
-    def prefix(self, assembly: Assembly, system: SystemChoice | None = None) -> Prefix:
-        """Overlay the packages. If they can run here, this machine's libraries are visible unless `system` says no."""
-        platform = assembly.layout.platform
-        runs_here = platform == host_platform()
-        if system is SystemChoice.HOST and not runs_here:
-            raise UsageError(f"--system host needs a {platform} machine, and this is {host_platform()}")
-        on_host = runs_here and system is not SystemChoice.TAG
-        return Prefix(assembly.layout, assembly.packages(), self._host_files if on_host else None)
-
-    @functools.cached_property
-    def _host_files(self) -> DirectoryStore:
-        return DirectoryStore(Path("/"))
+    def prefix(self, assembly: Assembly, machine: MachineSpec | None = None) -> Prefix:
+        """Overlay the packages, on the files of the described machine. By default that is this one, if they fit it."""
+        machine = machine or MachineSpec()
+        key = machine.system, assembly.layout.platform
+        if key not in self._system_files:
+            self._system_files[key] = described.files_of(machine, assembly.layout.platform)
+        return Prefix(assembly.layout, assembly.packages(), self._system_files[key])
 
     def judge(self, install_set: InstallSet, request: Request) -> Analysis:
         """Simulate a set's orders and run the rules.
@@ -109,7 +105,7 @@ class Session:
         The request gives the orders and the system, and the words for the commands that remedies print.
         """
         assembly = self.assemble(install_set)
-        prefix = self.prefix(assembly, request.system)
+        prefix = self.prefix(assembly, request.machine)
         with progress.task(f"Simulating {prefix.layout.group}"), _collector_paused():
             modules = Modules(prefix, self._events, question=str(request.orders))
             modules.read_ahead()
@@ -120,7 +116,7 @@ class Session:
 
     def _analyse(self, assembly: Assembly, request: Request, modules: Modules) -> Analysis:
         prefix = modules.prefix
-        system = System(prefix.layout.platform, prefix.host is not None, frozenset(self.settings.outside_libraries))
+        system = System(prefix.layout.platform, prefix.system_files, frozenset(self.settings.outside_libraries))
         machine = Machine(prefix, system, self._symbols)
         simulated = Processes(machine, modules, self._last_processes.get(prefix.layout))
         survey = Survey(machine, modules, simulated)

@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar, Unpack
 
+from libclash.model.machine import MachineSpec, parse_cpu, parse_cuda, parse_gpu, parse_system
 from libclash.model.platforms import parse_platform
 from libclash.model.pythons import parse_python
-from libclash.model.request import Imports, Request, SystemChoice, parse_order
+from libclash.model.request import Imports, Request, parse_order
 from libclash.model.results import Severity
 from libclash.model.settings import Settings
 from libclash.model.settings import file as settings_file
@@ -36,7 +37,10 @@ class Options(TypedDict, total=False):
     environment: str | None
     orders: str | Iterable[Words]
     building: bool
-    system: str | None
+    system: PathLike | None
+    cpu: str | None
+    gpu: Words | None
+    cuda: str | None
     fail_on: str | None
     ignore: Words
     strict: bool | None
@@ -103,9 +107,18 @@ def combine(targets: Targets = (), near: Path | None = None, **given: Unpack[Opt
 
     try:
         fail_on = Severity(text("fail_on") or Severity.ERROR)
-        system = SystemChoice(text("system") or "") if text("system") else None
     except ValueError as error:
         raise UsageError(str(error)) from error
+    system = given.get("system")
+    system = str(system) if isinstance(system, os.PathLike) else text("system")
+    cpu = text("cpu")
+    cuda = text("cuda")
+    machine = MachineSpec(
+        system=parse_system(system) if system else None,
+        cpu=parse_cpu(cpu) if cpu else None,
+        gpus=tuple(dict.fromkeys(map(parse_gpu, choices("gpu")))),
+        cuda=parse_cuda(cuda) if cuda else None,
+    )
     request = Request(
         tuple(path_of("a target", target) for target in items_of("targets", targets)),
         pip=words("pip"),
@@ -120,7 +133,7 @@ def combine(targets: Targets = (), near: Path | None = None, **given: Unpack[Opt
         environment=text("environment"),
         orders=_orders(given.get("orders")) or _orders(stored.orders),
         building=bool(checked("building", given.get("building"), bool)),
-        system=system,
+        machine=machine,
     )
     ignore = (*stored.ignore, *words_of("ignore", given.get("ignore")))
     return request, replace(stored, fail_on=fail_on, ignore=ignore, strict=switch("strict"))

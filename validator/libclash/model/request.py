@@ -1,22 +1,17 @@
 """What the user asked to have judged."""
 
-import enum
 import itertools
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from libclash.model.machine import MachineSpec
 from libclash.model.platforms import Platform
 from libclash.model.pythons import Interpreter
 from libclash.support.errors import UsageError
 from libclash.support.redaction import redact
 
 Imports = tuple[str, ...]
-
-
-class SystemChoice(enum.StrEnum):
-    HOST = "host"
-    TAG = "tag"
 
 
 @dataclass(frozen=True)
@@ -36,7 +31,7 @@ class Request:
     """One of a pixi project's."""
     orders: tuple[Imports, ...] = ()
     building: bool = False
-    system: SystemChoice | None = None
+    machine: MachineSpec = field(default_factory=MachineSpec)
     needs_python: bool = False
     """Solve with a Python even if no package asks for one, because the set is to be run."""
 
@@ -82,11 +77,11 @@ class Request:
             ("--index-url", self.index_url),
             *(("--platform", platform) for platform in self.platforms),
             *(("--python", python) for python in self.pythons),
-            ("--system", self.system),
         ]
         for flag, choice in choices:
             if choice:
                 words += [flag, str(choice)]
+        words += self.machine.arguments()
         return " ".join(map(_as_typed, ["", *words], words))
 
 

@@ -118,7 +118,7 @@ class Pipeline:
     def _set_key(self, solved: Solved) -> str:
         install_set = solved.install_set
         packages = sorted(identity_of(ref) for ref in _refs(solved))
-        options = (self._brief.settings, self._brief.bounds, solved.request.system, solved.request.orders)
+        options = (self._brief.settings, self._brief.bounds, solved.request.machine, solved.request.orders)
         digest = hashlib.sha256(ascii((install_set.target, packages, install_set.skipped, options)).encode())
         for subpackage in _JUDGING_CODE:
             digest.update(cache.code_digest(subpackage))

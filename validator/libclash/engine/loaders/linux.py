@@ -113,6 +113,8 @@ class Glibc(Loader):
         found = self._find_anywhere(name, requester)
         if found.real and not paths.is_absolute(found.real):
             return found
+        if self.system.is_image:
+            return found
         if self._is_declared_the_systems(name, requester):
             return found if found.real else Found(f"/usr/lib/{name}", name, FROM_SYSTEM)
         if found.real and not self._may_come_from_outside(name, requester, found):
@@ -162,6 +164,8 @@ class Glibc(Loader):
         """Whether a library that no search finds here will be there on a user's machine."""
         if self.prefix.interpreter is None and systems.is_libpython(name, self.prefix.layout.python.program_name):
             return True
+        if self.system.is_image:
+            return bool(systems.DRIVERS.fullmatch(name))  # A container gets these from its host.
         if self.prefix.layout.conda and conda_forge.is_left_to_the_system(name) and not systems.GLIBC.fullmatch(name):
             return True
         if self.system.on_host:

@@ -1,32 +1,37 @@
-"""The machine that a prefix is judged on: this one, or the least that the platform tag promises."""
+"""The system that a prefix is judged on: this machine, an image, or the least that the platform tag promises."""
 
-import functools
-import os
 import re
-import struct
 from dataclasses import dataclass
-from pathlib import Path
 
 from libclash.knowledge import macos, systems
 from libclash.model.platforms import OS, Platform, Version, host_os_version
-
-_CACHE_MAGIC = b"glibc-ld.so.cache1.1"
-_CACHE_HEADER_SIZE = 48
-_CACHE_ENTRY = struct.Struct("=4xII4xQ")
-_MULTIARCH = {"x86_64": "x86_64", "arm64": "aarch64", "x86": "i386", "ppc64le": "powerpc64le"}
+from libclash.packages.sources.system_files import SystemFiles
+from libclash.packages.systems import linux
 
 
 @dataclass(frozen=True)
 class System:
     platform: Platform
-    on_host: bool
+    files: SystemFiles | None = None
+    """None where only the tag speaks for the machine."""
     outside: frozenset[str] = frozenset()
     """Files outside the prefix that the user says are there."""
 
     @property
+    def on_host(self) -> bool:
+        return self.files is not None and self.files.is_host
+
+    @property
+    def is_image(self) -> bool:
+        """Whether it is the very machine that the packages are to run on, as the user has described it."""
+        return self.files is not None and not self.files.is_host
+
+    @property
     def version(self) -> Version | None:
         """The macOS or glibc version, if a real machine is judged."""
-        return host_os_version() if self.on_host else None
+        if self.files is None:
+            return None
+        return host_os_version() if self.files.is_host else linux.c_library(self.files).version
 
     def promises(self, name: str) -> bool:
         """Whether every machine of the platform has a library of this name, or a driver brings it."""
@@ -46,14 +51,8 @@ class System:
         return bool(systems.GLIBC.fullmatch(name) or systems.CXX_RUNTIME.fullmatch(name))
 
     def linux_candidates(self, name: str) -> list[str]:
-        """Return where this machine's loader looks last: its cache, then its default folders."""
-        if not self.on_host:
-            return []
-        triplet = f"{_MULTIARCH.get(self.platform.machine, self.platform.machine)}-linux-gnu"
-        folders = [f"/lib/{triplet}", f"/usr/lib/{triplet}", "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
-        if self.platform.musl:
-            folders = ["/lib", "/usr/local/lib", "/usr/lib"]
-        return [*_loader_cache().get(name, ()), *(f"{folder}/{name}" for folder in folders)]
+        """Return where the machine's loader looks last: its cache, then its default folders."""
+        return linux.candidates(self.files, self.platform, name) if self.files else []
 
     def library_path(self) -> list[str]:
         """Return the folders of LD_LIBRARY_PATH or DYLD_LIBRARY_PATH, if a real machine is judged."""
@@ -63,31 +62,10 @@ class System:
         return self._folders_in("DYLD_FALLBACK_LIBRARY_PATH")
 
     def _folders_in(self, variable: str) -> list[str]:
-        if not self.on_host:
-            return []
-        folders = re.split("[:;]", os.environ.get(variable, ""))
+        folders = re.split("[:;]", self.files.variable(variable)) if self.files else []
         return [folder for folder in folders if folder.startswith("/")]
 
     def has_in_system32(self, name: str) -> bool:
-        return self.on_host and os.path.isfile(Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32", name))
-
-
-@functools.cache
-def _loader_cache() -> dict[str, list[str]]:
-    """Return the paths that glibc's cache lists for each name. Entries for special hardware are left out."""
-    entries: dict[str, list[str]] = {}
-    try:
-        data = Path("/etc/ld.so.cache").read_bytes()
-        data = data[data.index(_CACHE_MAGIC) :]
-        (count,) = struct.unpack_from("=I", data, len(_CACHE_MAGIC))
-        table = data[_CACHE_HEADER_SIZE : _CACHE_HEADER_SIZE + _CACHE_ENTRY.size * count]
-        for name_at, path_at, hardware in _CACHE_ENTRY.iter_unpack(table):
-            if not hardware:
-                entries.setdefault(_string_at(data, name_at), []).append(_string_at(data, path_at))
-    except (OSError, ValueError, struct.error):
-        return {}
-    return entries
-
-
-def _string_at(data: bytes, offset: int) -> str:
-    return os.fsdecode(data[offset : data.index(0, offset)])
+        if self.files is None:
+            return False
+        return self.files.file(f"{self.files.variable('SYSTEMROOT') or 'C:/Windows'}/System32/{name}") is not None

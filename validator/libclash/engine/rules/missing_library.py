@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from libclash.engine.loaders.process import Failure, Fault, Link, Phase
 from libclash.engine.loaders.simulation import is_expected_outside
-from libclash.engine.rules import culprits, wrong_tag
+from libclash.engine.rules import culprits, image_packages, wrong_tag
 from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.impact import Impact
 from libclash.engine.rules.scene import Judgement, Scene, finding_id, listing
-from libclash.knowledge import conda_forge, distribution_libraries, runtimes
+from libclash.knowledge import conda_forge, distribution_libraries, runtimes, system_packages
 from libclash.model.platforms import OS
 from libclash.model.results import FindingPart, Severity, Verdict
 from libclash.packages.sources import conda_libraries, conda_recipe
@@ -31,6 +31,8 @@ class _Reason(enum.Enum):
     """It is Homebrew's or MacPorts' OpenMP, which the wheel asks for on purpose."""
     DISTRIBUTION = enum.auto()
     """It is a well-known library of Linux distributions, which the wheel's tag does not promise."""
+    NOT_IN_THE_IMAGE = enum.auto()
+    """The described image lacks it, and its distribution has a package for it."""
     OPTIONAL = enum.auto()
     OUT_OF_REACH = enum.auto()
     """The package holds it, where the loader does not look."""
@@ -63,6 +65,7 @@ class _Lack:
 
 def run(scene: Scene) -> Iterator[Judgement]:
     shared: dict[Package, dict[_Reason, list[_Lack]]] = {}
+    not_in_the_image = []
     wrong_links = wrong_tag.wrong_links(scene)
     for key, impact in impacts.of_failures(scene, lambda failure: _key(scene, failure)):
         if all((asker, key.library_or_folder) in wrong_links for asker in impact.requesters):
@@ -71,11 +74,14 @@ def run(scene: Scene) -> Iterator[Judgement]:
         assert link
         lack = _Lack(key.owner, impact, link)
         reason = _reason(scene, lack)
-        if reason not in (_Reason.DISTRIBUTION, _Reason.OPTIONAL, _Reason.ABSENT_REQUIREMENT):
+        if reason is _Reason.NOT_IN_THE_IMAGE:
+            not_in_the_image.append(impact)
+        elif reason not in (_Reason.DISTRIBUTION, _Reason.OPTIONAL, _Reason.ABSENT_REQUIREMENT):
             yield _alone(scene, lack, reason)
         elif key.owner and (key.owner.judged or impact.required):
             shared.setdefault(key.owner, {}).setdefault(reason, []).append(lack)
-    from_this_machine = _answered_by_this_machine(scene)
+    yield from image_packages.judge(scene, RULE, not_in_the_image)
+    from_this_machine = {} if scene.system.is_image else _answered_by_this_machine(scene)
     for owner in dict.fromkeys([*shared, *from_this_machine]):
         lacks = shared.get(owner, {})
         if _Reason.ABSENT_REQUIREMENT in lacks:
@@ -103,6 +109,8 @@ def _reason(scene: Scene, lack: _Lack) -> _Reason:
     if all(map(is_expected_outside, lack.impact.failures)):
         return _Reason.PACKAGE_MANAGER
     has_own_copy = bool(_own_copies(lack.owner, lack.link.request))
+    if not has_own_copy and _is_the_images_to_supply(scene, lack):
+        return _Reason.NOT_IN_THE_IMAGE
     if not has_own_copy and _is_left_to_the_distribution(scene, lack):
         return _Reason.DISTRIBUTION
     blamed = None if has_own_copy else culprits.of_library(scene, lack.owner, lack.link.request)
@@ -145,6 +153,15 @@ def _own_copies(owner: Package | None, request: str) -> list[str]:
         return []
     ending = "/" + paths.base_name(request)
     return [path for path in (*owner.files, *owner.links) if path.endswith(ending)]
+
+
+def _is_the_images_to_supply(scene: Scene, lack: _Lack) -> bool:
+    name = lack.link.request
+    if not scene.system.is_image or not system_packages.is_offered(name):
+        return False
+    if lack.owner is None or not lack.owner.is_conda:
+        return True
+    return conda_forge.is_left_to_the_system(name) or conda_libraries.is_left_to_users(lack.owner, name, scene.prefix)
 
 
 def _is_left_to_the_distribution(scene: Scene, lack: _Lack) -> bool:

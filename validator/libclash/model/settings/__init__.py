@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from libclash.model.request import SystemChoice
 from libclash.model.results import Severity
 from libclash.model.settings.gate import GateSettings
 from libclash.model.settings.smoke import SmokeSettings
@@ -32,7 +31,10 @@ class Settings:
     groups: tuple[str, ...] = ()
     environment: str | None = None
     orders: tuple[str, ...] = ()
-    system: SystemChoice | None = None
+    system: str | None = None
+    cpu: str | None = None
+    gpu: tuple[str, ...] = ()
+    cuda: str | None = None
     outside_libraries: tuple[str, ...] = ()
     fail_on: Severity = Severity.ERROR
     ignore: tuple[str, ...] = ()

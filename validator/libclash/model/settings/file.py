@@ -1,12 +1,14 @@
 """Reading `libclash.toml`, or `[tool.libclash]` in `pyproject.toml`."""
 
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import inspect
 
+from libclash.model.machine import SystemChoice
 from libclash.model.settings import FORMAT_VERSION, Settings
 from libclash.support.errors import UsageError, suggestion
 from libclash.support.files import decode_text
@@ -57,11 +59,14 @@ def _settings(table: Any, path: Path) -> Settings:
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise UsageError(f"{path} is in settings format {version}, which needs a newer libclash")
     try:
-        return msgspec.convert(_tidied(table, inspect.type_info(Settings), ""), Settings)
+        settings = msgspec.convert(_tidied(table, inspect.type_info(Settings), ""), Settings)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {explain_misfit(error).replace('_', '-')}") from None
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+    if settings.system and settings.system.strip().lower() not in tuple(SystemChoice):
+        return replace(settings, system=str(path.parent / Path(settings.system).expanduser()))
+    return settings
 
 
 def _tidied(value: Any, expected: inspect.Type, key: str) -> Any:

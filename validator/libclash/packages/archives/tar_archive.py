@@ -37,7 +37,10 @@ def is_tarball(head: bytes) -> bool:
     return head.startswith(tuple(_OPENERS)) or head[257:262] == b"ustar"
 
 
-def _decompressing(file: IO[bytes], head: bytes) -> IO[bytes]:
+def decompressing(file: IO[bytes]) -> IO[bytes]:
+    """Return the content of a compressed file, and any other file as it is."""
+    head = file.read(8)
+    file.seek(0)
     for magic, opener in _OPENERS.items():
         if head.startswith(magic):
             return cast(IO[bytes], opener(file))  # type: ignore[operator]
@@ -50,7 +53,7 @@ def _streams(path: Path) -> Iterator[IO[bytes]]:
         head = file.read(8)
         file.seek(0)
         if not head.startswith(b"PK"):
-            yield _decompressing(file, head)
+            yield decompressing(file)
             return
         with zipfile.ZipFile(file) as archive:
             for part in ("info-", "pkg-"):
@@ -60,27 +63,37 @@ def _streams(path: Path) -> Iterator[IO[bytes]]:
                 yield cast(IO[bytes], zstd.open(archive.open(names[0])))
 
 
+def open_tar(stream: IO[bytes]) -> tarfile.TarFile:
+    return tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedHeader)
+
+
 def members(path: Path) -> Iterator[tuple[tarfile.TarInfo, Iterator[bytes]]]:
     """Yield each member with its content, which must be used before the next. A `.conda` gives both of its parts."""
+    with readable(path):
+        for stream in _streams(path):
+            with stream:
+                yield from members_of(path, stream)
+
+
+def members_of(path: Path, stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, Iterator[bytes]]]:
+    """As `members`, for one uncompressed tar stream. `path` is the file to name in errors."""
 
     def content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
-        with _readable(path):
-            stream = archive.extractfile(member) if member.isfile() else None
-            if stream:
-                yield from iter(functools.partial(stream.read, CHUNK), b"")
+        with readable(path):
+            data = archive.extractfile(member) if member.isfile() else None
+            if data:
+                yield from iter(functools.partial(data.read, CHUNK), b"")
 
-    with _readable(path):
-        for stream in _streams(path):
-            with stream, tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedHeader) as archive:
-                for member in archive:
-                    yield member, content(archive, member)
-                # tarfile takes the end of the data for the end of the archive.
-                if len(stream.read(tarfile.BLOCKSIZE)) < tarfile.BLOCKSIZE and archive.offset + 512 != stream.tell():
-                    raise EOFError("it has no end marker")
+    with readable(path), open_tar(stream) as archive:
+        for member in archive:
+            yield member, content(archive, member)
+        # tarfile takes the end of the data for the end of the archive.
+        if len(stream.read(tarfile.BLOCKSIZE)) < tarfile.BLOCKSIZE and archive.offset + 512 != stream.tell():
+            raise EOFError("it has no end marker")
 
 
 @contextlib.contextmanager
-def _readable(path: Path) -> Iterator[None]:
+def readable(path: Path) -> Iterator[None]:
     try:
         yield
     except (*_BROKEN, zlib.error, RecursionError, NotImplementedError) as error:

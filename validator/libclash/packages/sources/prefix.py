@@ -14,6 +14,7 @@ from libclash.packages.sources.directory_store import DirectoryStore
 from libclash.packages.sources.letter_case import CaselessIndex
 from libclash.packages.sources.package import Form, Layout, Package
 from libclash.packages.sources.store import Store
+from libclash.packages.sources.system_files import SystemFiles
 from libclash.support import paths
 
 _NOWHERE = "/$PREFIX"
@@ -21,18 +22,18 @@ _NOWHERE = "/$PREFIX"
 
 
 class Prefix:
-    def __init__(self, layout: Layout, packages: list[Package], host: DirectoryStore | None) -> None:
+    def __init__(self, layout: Layout, packages: list[Package], system_files: SystemFiles | None) -> None:
         self.layout = layout
         self.packages = packages
-        self.host = host
-        """This machine's own files, if the prefix is judged as running here."""
+        self.system_files = system_files
+        """The files outside the prefix, if it is judged on a real machine: this one, or an image."""
         self.root = Path(os.path.realpath(layout.root)).as_posix() if layout.root else _NOWHERE
         self.owners: dict[str, Package] = {}
         self.links: dict[str, str] = {}
         self.shared_paths: dict[str, list[Package]] = {}
         self.folders: dict[str, list[str]] = {"": []}
         self._binaries: dict[str, Binary | None] = {}
-        self._host_files: dict[str, bool] = {}
+        self._is_system_file: dict[str, bool] = {}
         self._real: dict[str, str | None] = {}
         for package in packages:
             for path in (*package.files, *package.links):
@@ -79,9 +80,10 @@ class Prefix:
         if not self.links and path in self.owners:
             return path
         if paths.is_absolute(path):
-            if self.host is None or "\0" in path or not os.path.exists(path):
+            outside = self.system_files.real(path) if self.system_files else None
+            if outside is None:
                 return None
-            found = self.inside(Path(os.path.realpath(path)).as_posix())
+            found = self.inside(outside)
             return found if paths.is_absolute(found) or found in self.owners or found in self.folders else None
         try:
             resolved = paths.resolve(path, self.links, self.folders)
@@ -97,9 +99,9 @@ class Prefix:
         real = self.real(path)
         if real is None or not paths.is_absolute(real):
             return real if real in self.owners else None
-        if real not in self._host_files:
-            self._host_files[real] = os.path.isfile(real)
-        return real if self._host_files[real] else None
+        if real not in self._is_system_file:
+            self._is_system_file[real] = self.system_files is not None and self.system_files.is_file(real)
+        return real if self._is_system_file[real] else None
 
     def real_in_any_case(self, path: str) -> str | None:
         """Return `real`, with letter case ignored where the platform's usual file system ignores it."""
@@ -122,10 +124,7 @@ class Prefix:
             return None
         if not paths.is_absolute(real):
             return self.folders.get(real)
-        try:
-            return sorted(os.listdir(real))
-        except OSError:
-            return None
+        return self.system_files.listdir(real) if self.system_files else None
 
     def walk(self, folder: str) -> Iterator[str]:
         """Yield the files and links below a folder of the prefix."""
@@ -137,8 +136,8 @@ class Prefix:
             pending += [path for path in reversed(below) if path in self.folders]
 
     def _stored(self, real: str) -> tuple[Store, str]:
-        if self.host and real not in self.owners:
-            return self.host, real
+        if self.system_files and real not in self.owners:
+            return self.system_files, real
         owner = self.owners[real]
         return owner.store, owner.files[real]
 
@@ -157,7 +156,7 @@ class Prefix:
     def identity(self, real: str) -> object:
         """Equal for two paths exactly when a loader takes them for one file."""
         store, name = self._stored(real)
-        return store.identity(name) if isinstance(store, DirectoryStore) else real
+        return store.identity(name) if isinstance(store, DirectoryStore | SystemFiles) else real
 
     def native(self, real: str) -> Native | None:
         return self.facts(real).native
@@ -180,7 +179,9 @@ class Prefix:
         names = ("python.exe",) if self.layout.platform.os is OS.WINDOWS else ("bin/python3", "bin/python")
         for name in (f"bin/{self.layout.python.program_name}", *names):
             real = self.file(name)
-            if real and self.binary(real):
+            # A venv's link leads to this machine's Python, whatever an image has at that path.
+            is_an_images = real not in self.owners and self.system_files and not self.system_files.is_host
+            if real and not is_an_images and self.binary(real):
                 return real
         return None
 
@@ -204,7 +205,7 @@ class Prefix:
         return f"{self.short(path)} from {owner}" if owner else path
 
     def save_facts(self) -> None:
-        for store in {self.host, *(package.store for package in self.packages)}:
+        for store in {self.system_files, *(package.store for package in self.packages)}:
             if store is not None:
                 store.save()
 
