@@ -22,7 +22,7 @@ LAYERS = """
     installs.resolve installs.projects installs.envs installs
     engine.imports engine.loaders engine.rules engine
     reports
-    commands.check commands.solve commands.triage commands.fix commands.smoke commands.build
+    commands.check commands.triage commands.smoke commands.solve commands.fix commands.build
     commands.hook commands.gate commands.audit commands
     api __init__ cli conda_plugin __main__
 """

@@ -32,11 +32,14 @@ def solve(
     limit: int | None = None,
     pre: bool = False,
     yanked: bool = False,
+    smoke: bool = False,
+    run: str | None = None,
+    timeout: float | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Find the nearest versions without a failing finding. If there are any, the report passes and has the `pins`."""
-    from libclash.commands.solve.solve import SolveOptions
-    from libclash.commands.solve.solve import solve as run
+    from libclash.commands.solve.solve import SolveOptions, smoke_options
+    from libclash.commands.solve.solve import solve as search
     from libclash.model.inputs import checked, combine, path_of
 
     chosen = SolveOptions(
@@ -44,8 +47,9 @@ def solve(
         limit=checked("limit", limit, int),
         prereleases=_flag("pre", pre),
         yanked=_flag("yanked", yanked),
+        smoke=smoke_options(_flag("smoke", smoke), checked("run", run, str), checked("timeout", timeout, float)),
     )
-    return run(*combine(targets, **options), chosen)
+    return search(*combine(targets, **options), chosen)
 
 
 def fix(
@@ -83,10 +87,12 @@ def smoke(
     timeout: float | None = None,
     repeat: int | None = None,
     jobs: int | None = None,
+    bounds: bool = False,
+    emulate: bool = False,
     **options: Unpack[Options],
 ) -> Report:
     """Run the import orders for real. This runs package code. If nothing can run, the report does not pass."""
-    from libclash.commands.smoke.smoke import SmokeOptions
+    from libclash.commands.smoke.options import SmokeOptions
     from libclash.commands.smoke.smoke import smoke as run_orders
     from libclash.engine.session import Session
     from libclash.model.inputs import checked, combine
@@ -97,6 +103,8 @@ def smoke(
         timeout=checked("timeout", timeout, float),
         repeat=checked("repeat", repeat, int),
         jobs=checked("jobs", jobs, int),
+        emulate=_flag("emulate", emulate),
+        bounds=_flag("bounds", bounds),
     )
     request, settings = combine(targets, **options)
     return run_orders(request, Session(settings), chosen)
@@ -111,13 +119,15 @@ def gate(
     variant_files: Targets = (),
     run: str | None = None,
     timeout: float | None = None,
+    bounds: bool = False,
+    emulate: bool = False,
     **options: Unpack[Options],
 ) -> Report:
     """Build, check and smoke-test a release, as `libclash gate` does. This runs package code."""
     from libclash.commands.build.options import BuildKind, BuildOptions
     from libclash.commands.build.project import is_buildable
     from libclash.commands.gate import gate as stages
-    from libclash.commands.smoke.smoke import SmokeOptions
+    from libclash.commands.smoke.options import SmokeOptions
     from libclash.model.inputs import checked, combine, items_of, path_of, words_of
     from libclash.support.errors import UsageError
 
@@ -127,7 +137,12 @@ def gate(
     variants = tuple(path_of("a variant file", file) for file in items_of("variant_files", variant_files))
     chosen = stages.GateOptions(
         BuildOptions(path_of("output", output), kind, variants),
-        SmokeOptions(run=checked("run", run, str), timeout=checked("timeout", timeout, float)),
+        SmokeOptions(
+            run=checked("run", run, str),
+            timeout=checked("timeout", timeout, float),
+            emulate=_flag("emulate", emulate),
+            bounds=_flag("bounds", bounds),
+        ),
         words_of("baseline", baseline),
     )
     recipe = next(filter(is_buildable, paths), None)

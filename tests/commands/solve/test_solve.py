@@ -1,5 +1,6 @@
 """`solve`, on toy indexes and channels. The lines that it prints are given to the real tools."""
 
+import html
 import re
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def test_it_says_what_moved_and_why(index):
     for text in (done.stdout, Path("out.md").read_text(), Path("out.html").read_text()):
         assert "1.0 is the first good version, and 2.0 the last bad one." in text
         assert "It ends missing-symbol:" in text
-        assert "shape==1.0" in text
+        assert "shape<2.0" in html.unescape(text)
     assert Path("pins.txt").read_text().splitlines() == [HEADING, "shape==1.0"]
     assert "shape==1.0" in run("uv", "pip", "compile", "requirements.txt", "-c", "pins.txt")
 
@@ -180,7 +181,7 @@ def test_a_marker_where_no_pin_suits_every_platform(empty_index):
     empty_index.shape("2.0", works=False)
     empty_index.user()
     report = libclash.solve(locked_at(empty_index))
-    assert "shape==1.0 ; sys_platform == 'linux'" in report.snippets[0].text
+    assert "shape<2.0 ; sys_platform == 'linux'" in report.snippets[0].text
     paste(report, "pyproject.toml")
     run("uv", "lock")
     after = libclash.check("uv.lock")

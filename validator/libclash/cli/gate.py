@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from libclash.cli.options import Command, Invocation, job_options, kind_option, variant_file_option
+from libclash.cli.smoke import bounds_option, emulate_option
 
 
 def _naming_the_recipe(command: Command) -> Command:
@@ -41,6 +42,8 @@ def _naming_the_recipe(command: Command) -> Command:
 @click.option(
     "--timeout", type=click.FloatRange(min=0, min_open=True), metavar="SECONDS", help="When a run counts as hung."
 )
+@bounds_option
+@emulate_option
 @_naming_the_recipe
 @job_options(settings_near="recipe")
 def gate(
@@ -51,6 +54,8 @@ def gate(
     variant_files: tuple[Path, ...],
     run: str | None,
     timeout: float | None,
+    bounds: bool,
+    emulate: bool,
     recipe: Path | None,
 ) -> None:
     """Build, check and smoke-test a release, and give one verdict.
@@ -61,11 +66,11 @@ def gate(
     from libclash.cli.output import finish
     from libclash.commands.build.options import BuildOptions
     from libclash.commands.gate import gate as stages
-    from libclash.commands.smoke.smoke import SmokeOptions
+    from libclash.commands.smoke.options import SmokeOptions
 
     options = stages.GateOptions(
         BuildOptions(output, kind, variant_files),
-        SmokeOptions(run=run, timeout=timeout),
+        SmokeOptions(run=run, timeout=timeout, bounds=bounds, emulate=emulate),
         baseline,
         graph=job.output.wants_graph,
     )

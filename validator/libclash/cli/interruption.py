@@ -1,4 +1,4 @@
-"""Ctrl-C ends any command within two seconds, and every process that it started."""
+"""Ctrl-C, or the SIGTERM of a cancelled job, ends any command within two seconds, and every process that it started."""
 
 import atexit
 import contextlib
@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import psutil
@@ -22,9 +22,12 @@ def ending_promptly(exit_status: int, say_interrupted: Callable[[], None]) -> It
     That loses nothing: a file takes its name only when it is whole, and a repair in place has its journal.
     """
     in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+    if not in_main_thread:
         yield
         return
+    # A job that a shell starts in the background ignores Ctrl-C, and must go on doing so.
+    usual: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+    taken_over = [number for number, handler in usual.items() if signal.getsignal(number) is handler]
     started: list[psutil.Process] = []
     has_unwound = threading.Event()
 
@@ -44,7 +47,8 @@ def ending_promptly(exit_status: int, say_interrupted: Callable[[], None]) -> It
             os._exit(exit_status)
 
     def on_interrupt(number: int, frame: FrameType | None) -> None:
-        signal.signal(signal.SIGINT, lambda *_: None)
+        for each in taken_over:
+            signal.signal(each, lambda *_: None)
         timer = threading.Timer(_TIDYING_SECONDS, end_now)
         timer.daemon = True
         timer.start()
@@ -54,15 +58,17 @@ def ending_promptly(exit_status: int, say_interrupted: Callable[[], None]) -> It
 
     # Registered first, so that it runs after libraries have ended their own helpers in good order.
     atexit.register(kill_children)
-    signal.signal(signal.SIGINT, on_interrupt)
+    for number in taken_over:
+        signal.signal(number, on_interrupt)
     try:
         yield
     except KeyboardInterrupt:
         has_unwound.set()
         raise
     finally:
-        if signal.getsignal(signal.SIGINT) is on_interrupt:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        for number in taken_over:
+            if signal.getsignal(number) is on_interrupt:
+                signal.signal(number, usual[number])
 
 
 def _descendants() -> list["psutil.Process"]:

@@ -1,10 +1,15 @@
 """`smoke`."""
 
-import signal
-
 import click
 
 from libclash.cli.options import Invocation, job_options
+
+bounds_option = click.option(
+    "--bounds", is_flag=True, help="Also run beside the lowest and highest version of each requirement."
+)
+emulate_option = click.option(
+    "--emulate", is_flag=True, help="Run other Linux machines under qemu, and win-64 under Wine."
+)
 
 
 @click.command()
@@ -13,19 +18,28 @@ from libclash.cli.options import Invocation, job_options
 @click.option("--timeout", type=float, metavar="SECONDS", help="When a run counts as hung [120].")
 @click.option("--repeat", type=int, metavar="N", help="Make each run N times, to catch flaky crashes [1].")
 @click.option("-j", "--jobs", type=int, metavar="N", help="How many runs at once [one a core, at most 8].")
+@bounds_option
+@emulate_option
 @job_options()
 def smoke(
-    job: Invocation, run: str | None, kernels: bool, timeout: float | None, repeat: int | None, jobs: int | None
+    job: Invocation,
+    run: str | None,
+    kernels: bool,
+    timeout: float | None,
+    repeat: int | None,
+    jobs: int | None,
+    bounds: bool,
+    emulate: bool,
 ) -> None:
-    """Run the import orders for real, each in a fresh process."""
+    """Import the packages for real: each order in a fresh process, and then their modules and extensions."""
     from libclash.cli.output import finish
     from libclash.commands.smoke import smoke as runner
+    from libclash.commands.smoke.options import SmokeOptions
     from libclash.engine.session import Session
     from libclash.support.errors import LibclashError
 
-    # The runs are in process groups of their own, so a cancelled CI job must end them as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = runner.smoke(job.request, Session(job.settings), runner.SmokeOptions(run, timeout, kernels, repeat, jobs))
+    options = SmokeOptions(run, timeout, kernels, repeat, jobs, emulate=emulate, bounds=bounds)
+    report = runner.smoke(job.request, Session(job.settings), options)
     try:
         finish(report, job.output)
     except SystemExit:

@@ -1,13 +1,16 @@
 """What judging one InstallSet gives."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from libclash.engine.assembly import Assembly
 from libclash.engine.loaders.process import Process
 from libclash.engine.rules.scene import Judgement, Scene
 from libclash.model.request import Imports
-from libclash.model.results import Skipped
+from libclash.model.results import Skipped, TriedBounds
+from libclash.packages.sources import holders
 from libclash.support.errors import UsageError, suggestion
 
 
@@ -22,6 +25,19 @@ class Analysis:
     skipped: tuple[Skipped, ...]
     absent: dict[Imports, str]
     """The orders asked for that name a module which this set lacks, with that module."""
+    bounds: tuple[TriedBounds, ...] = ()
+    """What --bounds tried."""
+
+    def is_given_as_file(self, name: str) -> bool:
+        """Whether the user gave this package itself, so that no other version can take its place."""
+        given = self._given
+        return any(
+            source.name == name and source.path in given and not source.is_environment for source in self.assembly.named
+        )
+
+    @functools.cached_property
+    def _given(self) -> set[Path]:
+        return set(holders.expand(self.scene.request.targets))
 
 
 def require_modules(analyses: Sequence[Analysis]) -> None:

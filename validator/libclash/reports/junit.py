@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from libclash.model.results import FindingKey, Outcome, RepairStatus, Report, Severity, Verdict
+from libclash.model.results import FindingKey, RepairStatus, Report, Severity, Verdict
 from libclash.reports import wording
 from libclash.reports.terminal import one_line, printable
 
@@ -94,5 +94,5 @@ def _repairs(report: Report) -> Iterator[_Case]:
 
 def _runs(report: Report) -> Iterator[_Case]:
     for run, known in wording.runs(report):
-        element = _PASS if run.outcome is Outcome.PASSED else _faulty(report, known=known)
+        element = _faulty(report, known=known) if run.fails else _PASS
         yield _Case(f"{run.title} in {run.environment}", element, wording.run_text(run), run.seconds)

@@ -7,7 +7,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from libclash.model.results import Report, Verdict
+from libclash.model.results import Outcome, Report, Verdict
 from libclash.reports import groups, pin_wording, wording
 from libclash.reports.terminal import one_line, printable
 
@@ -139,7 +139,7 @@ def _runs(report: Report) -> Iterator[str]:
         f"\n**{run.outcome}** {_span(run.title)}{wording.baseline_mark(known)}\n" + _fence(wording.run_text(run))
         for run, known in failed
     ]
-    passed = len(report.runs or ()) - len(failed)
+    passed = sum(run.outcome is Outcome.PASSED for run in report.runs or ())
     if passed:
         entries.append(f"\n{wording.counted(passed, 'run')} passed.\n")
     return _titled("Runs", entries)

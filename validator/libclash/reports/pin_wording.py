@@ -15,6 +15,9 @@ def sentences(report: Report) -> Iterator[str]:
         groups_of.setdefault(alike, []).append(move.group)
     for move, groups in groups_of.items():
         yield _described(move, groups)
+    if report.search and report.search.proven_on:
+        subject = "The answer" if report.pins else "The start"
+        yield f"{subject} was proven by running on {', '.join(report.search.proven_on)}."
     has_warnings = any(finding.severity is Severity.WARNING for finding in report.findings or ())
     if report.search and report.passed and has_warnings:
         yield "Warnings remain. To search for versions without those too, add --fail-on warning."

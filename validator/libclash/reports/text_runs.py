@@ -12,6 +12,8 @@ from libclash.model.results.runs import Diagnosis
 from libclash.reports.terminal import indented, plain, status
 
 _MOST_LINES = 12
+_MOST_ROWS = 20
+_LONGEST_TITLE = 80
 _LONGEST_LINE = 300
 _FRAME = re.compile(r"^[ *]*(?:frame )?#\d+:? +(?:0x[0-9a-f]+ (?:in )?)?(.*)", re.MULTILINE)
 """A frame of gdb's or lldb's, without its number and address."""
@@ -19,17 +21,21 @@ _FRAME = re.compile(r"^[ *]*(?:frame )?#\d+:? +(?:0x[0-9a-f]+ (?:in )?)?(.*)", r
 
 def lines(report: Report) -> Iterator[RenderableType]:
     runs = report.runs or ()
-    first_by_reproducer: dict[str, Run] = {}
+    first_by_cause: dict[object, Run] = {}
     for run in (run for run in runs if run.outcome is not Outcome.PASSED):
         yield Text.assemble(
             status(run.outcome), " ", plain(run.title or "--run", "bold"), plain(f" [{run.environment}]")
         )
         yield indented(_clipped(run.message or run.signal or run.outcome, 3 * _LONGEST_LINE))
-        first = first_by_reproducer.setdefault(run.diagnosis.reproducer, run) if run.diagnosis else run
+        first = first_by_cause.setdefault(_cause(run), run)
         if first is run:
             yield from _failure(run)
         else:
             yield indented(f"The same failure as {first.title}.")
+        yield ""
+    commands = (run.diagnosis.solve for run in runs if run.diagnosis and run.diagnosis.solve)
+    for command in dict.fromkeys(commands):
+        yield Text.assemble(("To find versions that run: ", "bold"), plain(command))
         yield ""
     yield from _table("Import order", [run for run in runs if not run.probe])
     yield from _table("Probe", [run for run in runs if run.probe])
@@ -38,6 +44,14 @@ def lines(report: Report) -> Iterator[RenderableType]:
     masking = dict.fromkeys(module for run in runs for module in run.masked_by)
     if masking:
         yield plain(f"  * {', '.join(masking)} set {MASKING_VARIABLE}, which can hide a clash of OpenMP runtimes.")
+
+
+def _cause(run: Run) -> object:
+    """Runs fail alike if they come down to the same imports, or to the same exception from the same line."""
+    if run.outcome is Outcome.ERROR and run.stack and not run.probe:
+        places = re.findall(r'File "(.*)", line (\d+)', run.stack)
+        return run.environment, *places[-1:], run.stack.splitlines()[-1]
+    return run.diagnosis.reproducer if run.diagnosis else run
 
 
 def _failure(run: Run) -> Iterator[RenderableType]:
@@ -88,8 +102,19 @@ def _table(heading: str, runs: Sequence[Run]) -> Iterator[RenderableType]:
     environments = list(dict.fromkeys(run.environment for run in runs))
     cells = {(run.title, run.environment): _cell(run) for run in runs}
     rows = [[plain(name, "bold") for name in (heading, *environments)]]
-    for title in dict.fromkeys(run.title for run in runs):
-        rows.append([plain(f"  {title or '--run'}"), *(cells.get((title, name), Text("-")) for name in environments)])
+    titles = list(dict.fromkeys(run.title for run in runs))
+    notable = {run.title for run in runs if run.outcome is not Outcome.PASSED or run.disagrees or run.masked_by}
+    shown = titles if len(titles) <= _MOST_ROWS else [title for title in titles if title in notable]
+    for title in shown:
+        rows.append(
+            [
+                plain(f"  {_clipped(title, _LONGEST_TITLE) or '--run'}"),
+                *(cells.get((title, name), Text("-")) for name in environments),
+            ]
+        )
+    if len(shown) < len(titles):
+        rest = f"  {len(titles) - len(shown)} {'others' if shown else 'in all'}"
+        rows.append([plain(rest), *(status(Outcome.PASSED) for _ in environments)])
     widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
         line = Text.assemble(

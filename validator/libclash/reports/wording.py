@@ -56,6 +56,8 @@ def tally(report: Report) -> str:
 
 def _search_outcome(report: Report, search: Search) -> list[str]:
     judged = f"{counted(search.sets_judged, 'set')} judged of at most {search.limit}"
+    if search.environments is not None:
+        judged += f", {counted(search.environments, 'environment')} run"
     if search.end is SearchEnd.LIMIT:
         return ["the limit was reached", judged]
     if search.end is SearchEnd.EXHAUSTED:
@@ -124,6 +126,9 @@ def _run_counts(report: Report) -> list[str]:
     for outcome, is_known in sorted(counts, key=lambda key: key[0] is Outcome.PASSED or key[1]):
         ending = " as in the baseline" if is_known else ""
         parts.append(f"{counted(counts[outcome, is_known], 'run')} {outcome}{ending}")
+    modules = sum(len(run.modules) for run in report.runs or ())
+    if modules:
+        parts.append(f"{counted(modules, 'more module')} imported")
     return parts
 
 
@@ -157,7 +162,16 @@ def judged_lines(report: Report) -> list[str]:
         if orders:
             details.append(counted(len(orders), "import order"))
         lines.append(f"Judged {what} on {group}: {', '.join(details)}.")
-    return lines
+    return [*lines, *_bounds_lines(report)]
+
+
+def _bounds_lines(report: Report) -> Iterator[str]:
+    for entry in report.bounds or ():
+        versions = {"works beside": entry.good, "fails beside": entry.bad}
+        clauses = [f"{verb} {entry.requirement} {', '.join(each)}" for verb, each in versions.items() if each]
+        predicted = [version for version in (*entry.good, *entry.bad) if version not in entry.ran]
+        how = "predicted" if not entry.ran else f"run; {', '.join(predicted)} predicted" if predicted else "run"
+        yield f"Bounds on {entry.group}: {entry.package} {', and '.join(clauses)} ({how})."
 
 
 def audited_title(report: Report, position: int) -> str:
@@ -202,7 +216,7 @@ def runs(report: Report) -> Iterator[tuple[Run, bool]]:
 
 
 def failed_runs(report: Report) -> list[tuple[Run, bool]]:
-    return [(run, is_known) for run, is_known in runs(report) if run.outcome is not Outcome.PASSED]
+    return [(run, is_known) for run, is_known in runs(report) if run.fails]
 
 
 def run_text(run: Run) -> str:
@@ -214,6 +228,8 @@ def run_text(run: Run) -> str:
         if blame:
             parts.append(f"Triage: {blame.category}, {blame.cause}. {blame.summary}")
         parts.append(f"Reproduce: {run.diagnosis.reproducer}")
+        if run.diagnosis.solve:
+            parts.append(f"To find versions that run: {run.diagnosis.solve}")
     return "\n".join(part.rstrip() for part in parts if part.strip())
 
 

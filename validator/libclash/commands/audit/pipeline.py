@@ -113,7 +113,8 @@ class Pipeline:
 
     def _is_unchanged(self, solved: Solved) -> bool:
         earlier = self._folder.outcomes.get(solved.entry.key)
-        return earlier is not None and earlier.set_key == self._set_key(solved)
+        # --bounds also depends on the releases that are not in the set.
+        return not self._brief.bounds and earlier is not None and earlier.set_key == self._set_key(solved)
 
     def _set_key(self, solved: Solved) -> str:
         install_set = solved.install_set

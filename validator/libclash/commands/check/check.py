@@ -49,6 +49,7 @@ def report(analyses: Sequence[Analysis], settings: Settings, *, graph: bool = Fa
         subjects=tuple(dict.fromkeys(subject for analysis in analyses for subject in _subjects(analysis))),
         fail_on=settings.fail_on,
         strict=settings.strict,
+        bounds=tuple(entry for analysis in analyses for entry in analysis.bounds) or None,
     )
 
 

@@ -1,6 +1,6 @@
 """`gate`: build, check, mend if the settings ask, run, and give one verdict."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,12 +8,14 @@ from libclash.commands.build.build import BuildOptions, compile_packages, is_bui
 from libclash.commands.build.conda_packages import DEFAULT_CHANNEL
 from libclash.commands.gate import abi, baseline, elsewhere, release, shipped, whole
 from libclash.commands.gate.release import Batch
-from libclash.commands.smoke.smoke import SmokeOptions, smoke
+from libclash.commands.smoke.options import SmokeOptions, merge
+from libclash.commands.smoke.smoke import gaps, smoke
 from libclash.engine import policy
+from libclash.engine.search import bounds
 from libclash.engine.session import Session
 from libclash.model.platforms import Platform, parse_platform
 from libclash.model.request import Request
-from libclash.model.results import Finding, Outcome, RepairStatus, Report, Run, Skipped
+from libclash.model.results import Finding, RepairStatus, Report, Run, Skipped
 from libclash.model.settings import Settings
 from libclash.support.errors import FetchError, UsageError
 
@@ -51,19 +53,22 @@ def gate(request: Request, settings: Settings, options: GateOptions) -> Report:
     predictions, unpredicted = elsewhere.predicted(batches, session)
     checked = release.report([*batches, *predictions], settings, graph=options.graph)
     checked = _with_faults_of_the_whole(checked, batches, given, settings)
-    runs, unrun = _run(batches, session, options.smoke) if settings.gate.smoke else (None, [])
+    ran = _run(batches, session, options.smoke)
+    checked = _with_findings(checked, ran.findings or ())
     report = replace(
         checked,
         command="gate",
-        skipped=tuple(dict.fromkeys([*unbuilt, *checked.skipped, *unpredicted, *unmended, *unrun])),
-        runs=runs,
+        skipped=tuple(dict.fromkeys([*unbuilt, *checked.skipped, *unpredicted, *unmended, *ran.skipped])),
+        runs=ran.runs,
+        bounds=ran.bounds,
         repairs=repairs,
         artifacts=tuple(map(str, artifacts)),
         binaries=shipped.binaries(batches),
     )
     if last:
-        if last.batches and _failures(runs):
-            last = replace(last, report=replace(last.report, runs=_run(last.batches, session, options.smoke)[0]))
+        if last.batches and (_failures(ran.runs) or ran.findings):
+            earlier = _run(last.batches, session, options.smoke)
+            last = replace(last, report=_with_findings(replace(last.report, runs=earlier.runs), earlier.findings or ()))
         report = baseline.compared(_with_abi_breaks(report, batches, last.batches, settings), last)
     return replace(report, passed=_passes(report, settings, expected_elsewhere))
 
@@ -141,24 +146,43 @@ def _mend(batches: Sequence[Batch], session: Session, output: Path) -> Report:
     )
 
 
-def _run(batches: Sequence[Batch], session: Session, options: SmokeOptions) -> tuple[tuple[Run, ...], list[Skipped]]:
-    runs: list[Run] = []
-    skipped: list[Skipped] = []
-    for batch in batches:
+def _run(batches: Sequence[Batch], session: Session, options: SmokeOptions) -> Report:
+    """Return all that the runs showed, and --bounds. A platform that is not run has its bounds predicted."""
+    settings = session.settings
+    reports: list[Report] = []
+    for batch in batches if settings.gate.smoke else ():
         try:
-            report = smoke(batch.request, session, options)
+            reports.append(smoke(batch.request, session, options))
         except FetchError as error:
             if not batch.skipped:
                 raise
-            skipped.append(Skipped("the smoke runs", str(error)))  # The requirements that the check did without.
-            continue
-        runs += report.runs or ()
-        skipped += report.skipped
-    return tuple(runs), skipped
+            # The requirements that the check did without.
+            reports.append(Report("smoke", False, (Skipped("the smoke runs", str(error)),)))
+    runs = tuple(run for report in reports for run in report.runs or ())
+    wants_bounds = merge(settings.smoke, options).bounds
+    if wants_bounds:
+        reports += _predicted_bounds(batches, session, but_for={run.group for run in runs})
+    return Report(
+        "smoke",
+        all(report.passed for report in reports),
+        tuple(item for report in reports for item in report.skipped),
+        tuple(dict.fromkeys(finding for report in reports for finding in report.findings or ())),
+        runs=runs if settings.gate.smoke else None,
+        bounds=tuple(entry for report in reports for entry in report.bounds or ()) if wants_bounds else None,
+    )
+
+
+def _predicted_bounds(batches: Sequence[Batch], session: Session, but_for: set[str]) -> Iterator[Report]:
+    for batch in batches:
+        unrun = [analysis for analysis in batch.analyses if analysis.assembly.layout.group not in but_for]
+        if unrun:
+            found = bounds.search(unrun, batch.request, session)
+            findings = policy.apply(found.findings, session.settings, ())
+            yield Report("check", not findings, tuple(found.skipped), findings, bounds=tuple(found.tried))
 
 
 def _failures(runs: Iterable[Run] | None) -> set[int]:
-    return {position for position, run in enumerate(runs or ()) if run.outcome is not Outcome.PASSED}
+    return {position for position, run in enumerate(runs or ()) if run.fails}
 
 
 def _passes(report: Report, settings: Settings, expected_elsewhere: set[Platform]) -> bool:
@@ -167,7 +191,7 @@ def _passes(report: Report, settings: Settings, expected_elsewhere: set[Platform
     refused = {repair.finding for repair in report.repairs or () if repair.status is RepairStatus.REFUSED}
     failures = _failures(report.runs).difference(report.baseline.known_runs if report.baseline else ())
     return (
-        policy.passes(new, elsewhere.unexpected(report.skipped, expected_elsewhere), settings)
+        policy.passes(new, elsewhere.unexpected(gaps(report.skipped), expected_elsewhere), settings)
         and not failures
         and refused <= known
     )

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from libclash.commands.smoke import probes, workloads
+from libclash.commands.smoke.excuses import owner_of
+from libclash.commands.smoke.modules import Surface
 from libclash.commands.smoke.runner import Runner
 from libclash.commands.smoke.script import OWN_CODE, Script, ScriptStep, thread_count
 from libclash.commands.smoke.subjects import SmokeSubject
+from libclash.engine.project_order import project_order
 from libclash.model.request import Imports
 from libclash.model.results import Skipped, Verdict
+from libclash.model.settings.smoke import SmokeSettings
 from libclash.packages.sources.package import Form
-from libclash.support import paths
 
 Work = Callable[[Imports], tuple[ScriptStep, ...]]
 
@@ -28,38 +31,45 @@ class RunCase:
     device: str | None = None
 
 
-def order_cases(
-    subject: SmokeSubject, runner: Runner, code: str | None, own_workloads: dict[str, str]
-) -> list[RunCase]:
+def surfaces_to_sweep(subject: SmokeSubject, code: str | None) -> list[Surface]:
+    """Orders that the user names are all that runs. Beside the user's code, only packages given as files are swept."""
+    analysis = subject.analysis
+    if subject.orders_given:
+        return []
+    found = [surface for surface in subject.surfaces if surface.lower]
+    return found if code is None else [each for each in found if analysis.is_given_as_file(each.package.name)]
+
+
+def order_cases(subject: SmokeSubject, runner: Runner, chosen: SmokeSettings, swept: list[Surface]) -> list[RunCase]:
+    code = chosen.run
+
     def work(imports: Imports) -> tuple[ScriptStep, ...]:
-        return workloads.for_order(imports, own_workloads) if code is None else (ScriptStep(OWN_CODE, code),)
+        return workloads.for_order(imports, chosen.workloads) if code is None else (ScriptStep(OWN_CODE, code),)
 
     predictions = subject.predictions()
-    orders = list(predictions)
-    if not subject.orders_given:
-        orders += [(name,) for name in _plain_modules(subject, orders)]
-        if code is not None:
-            orders = _orders_for(code, orders, subject)
-    return [
+    orders = list(predictions) if subject.orders_given else _default_orders(subject, list(predictions), code)
+    planned = [
         RunCase(subject, runner, Script(order, work(order), thread_count()), work, predictions.get(order))
         for order in orders
     ]
+    # A sweep starts from a top level that is known to import.
+    tops = [(surface.top,) for surface in swept if surface.top and (surface.top,) not in orders]
+    return planned + [RunCase(subject, runner, Script(top, (), thread_count()), _always(())) for top in tops]
 
 
-def _plain_modules(subject: SmokeSubject, orders: list[Imports]) -> list[str]:
-    """Return the top-level modules of the named packages that no order imports, for lack of native code."""
-    prefix = subject.analysis.scene.prefix
-    finder = subject.analysis.scene.modules.finder
-    imported = {name.partition(".")[0] for order in orders for name in order}
-    modules: set[str] = set()
-    for package in prefix.packages:
-        if package.judged and package.form in (Form.WHEEL, Form.CONDA, Form.BUILDING):
-            tops = (path[:-3].removesuffix("/__init__") for path in package.files if path.endswith(".py"))
-            names = {paths.base_name(top) for top in tops if paths.parent(top) == prefix.layout.site_packages}
-            if names.isdisjoint(imported):
-                namesakes = {name for name in names if name.lower() == package.name.replace("-", "_")}
-                modules |= namesakes or names
-    return sorted(name for name in modules if name.isidentifier() and not name.startswith("_") and finder.find(name))
+def _default_orders(subject: SmokeSubject, predicted: list[Imports], code: str | None) -> list[Imports]:
+    analysis = subject.analysis
+    surfaces = subject.surfaces
+    if code is not None:
+        surfaces = [surface for surface in surfaces if surface.package.form is not Form.INSTALLED]
+    tops = [(surface.top,) for surface in surfaces if surface.top]
+    if subject.only:
+        owners = {name: owner_of(name, analysis.scene) for order in predicted for name in order}
+        own = {name for name, owner in owners.items() if owner and owner.name == subject.only}
+        predicted = [order for order in predicted if own.intersection(order)]
+    of_project = project_order(analysis.assembly.install_set.terms, analysis.scene.modules.finder, with_missing=True)
+    orders = list(filter(None, dict.fromkeys([*predicted, *sorted(tops), of_project])))
+    return orders if code is None else _orders_for(code, orders, subject)
 
 
 def _orders_for(code: str, orders: list[Imports], subject: SmokeSubject) -> list[Imports]:

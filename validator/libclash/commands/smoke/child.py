@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _ORPHAN_SECONDS = 120
+_MOST_CAUSES = 5
+_MOST_FRAMES = 60
 
 
 def mapped_libraries() -> list[str]:
@@ -45,6 +47,13 @@ def mapped_libraries() -> list[str]:
     return [os.fsdecode(row[5]) for row in reversed(rows) if len(row) == 6 and b"x" in row[1] and b".so" in row[5]]
 
 
+def floating_point_fault(smallest: float = sys.float_info.min, speck: float = 2.0**-60) -> str:
+    """Return how arithmetic differs from IEEE 754's default. The numbers are arguments, so that none is folded."""
+    if smallest / 2 == 0:
+        return "flushes subnormal numbers to zero"
+    return "" if 1 + speck == 1 == 1 - speck else "changes the direction of rounding"
+
+
 class Observer:
     def __init__(self, folder: str, masking_variable: str) -> None:
         self._journal = os.open(os.path.join(folder, "journal"), _APPEND)
@@ -54,10 +63,18 @@ class Observer:
         self._seen: set[str] = set()
         self._just_loaded = False
         self._looking = False
+        self._last_native = ""
+        self._float_fault = floating_point_fault()
 
-    def note(self, kind: str, text: str = "") -> None:
+    def note(self, kind: str, text: object = "") -> None:
         if os.getpid() == self._pid:
             os.write(self._journal, ascii((kind, text)).encode() + b"\n")
+
+    def check_arithmetic(self) -> None:
+        fault = floating_point_fault()
+        if fault != self._float_fault:
+            self._float_fault = fault
+            self.note("arithmetic", (fault, self._last_native))
 
     def look(self) -> None:
         """Note the libraries that are new, unless the loader's own trace has them."""
@@ -79,11 +96,14 @@ class Observer:
             while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
                 frame = frame.f_back
             self.note("masked", str(frame.f_globals.get("__name__")))
-        elif event in ("import", "ctypes.dlopen") and not self._traced and not self._looking:
+        elif event in ("import", "ctypes.dlopen") and not self._looking:
             # The event comes before the load, so what it loads shows at the next one.
             if self._just_loaded:
+                self.check_arithmetic()
                 self.look()
-            self._just_loaded = event == "ctypes.dlopen" or arguments[1] is not None
+            native = arguments[0] if event == "ctypes.dlopen" else arguments[1]
+            self._just_loaded = native is not None
+            self._last_native = str(native or self._last_native)
 
 
 def _watch_for_death(folder: str, timeout: float) -> None:
@@ -102,6 +122,52 @@ def _watch_for_death(folder: str, timeout: float) -> None:
 
 def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"[:2000]
+
+
+def _facts(error: BaseException | None, depth: int = 0) -> dict[str, object] | None:
+    """Return the fields of `raised.Raised`."""
+    if error is None or depth == _MOST_CAUSES:
+        return None
+    import opcode
+
+    files = []
+    is_deliberate = False
+    entry = error.__traceback__
+    while entry:
+        code = entry.tb_frame.f_code
+        if not code.co_filename.startswith("<") and code.co_filename != __file__:
+            files.append(code.co_filename)
+        is_raise = code.co_code[entry.tb_lasti : entry.tb_lasti + 1] == bytes([opcode.opmap["RAISE_VARARGS"]])
+        is_deliberate = is_raise and code.co_name != "__getattr__" and not code.co_filename.startswith("<frozen")
+        entry = entry.tb_next
+    lacking = getattr(error, "obj", None)
+    module = error.name if isinstance(error, ImportError) else lacking.__name__ if type(lacking) is type(sys) else ""
+    cause = error.__cause__ or error.__context__
+    return {
+        "kinds": tuple(kind.__name__ for kind in type(error).__mro__),
+        "message": str(error)[:2000],
+        "module": str(module or ""),
+        "files": tuple(files[-_MOST_FRAMES:]),
+        "is_deliberate": is_deliberate,
+        "cause": _facts(cause, depth + 1),
+    }
+
+
+def _sweep(modules: list[str], observer: Observer) -> None:
+    """Import each module, whatever the last one raised."""
+    failed: tuple[str, ...] = ()
+    for name in modules:
+        if name.startswith(failed):
+            continue
+        observer.note("sweeping", name)
+        try:
+            __import__(name)
+        except BaseException as error:
+            observer.note("stumble", (name, _facts(error)))
+            failed += (name + ".",)
+        else:
+            observer.note("swept", name)
+        observer.check_arithmetic()
 
 
 def main(folder: str) -> None:
@@ -132,12 +198,16 @@ def main(folder: str) -> None:
                     observer.note("lacking")
                 break
             observer.note("error", _describe(error))
+            observer.note("imported", tuple(name for name in sys.modules if "." not in name))
+            observer.note("raised", _facts(error))
             import traceback
 
             below = error.__traceback__ and error.__traceback__.tb_next
             text = "".join(traceback.format_exception(type(error), error, below))
             observer.note("traceback", text[-16000:])
             sys.exit(text.rstrip())
+        observer.check_arithmetic()
+    _sweep(plan["sweep"], observer)
     observer.look()
     observer.note("done")
 

@@ -53,6 +53,12 @@ def _with_imports(case: RunCase, imports: Imports) -> Script:
 def _shrink(case: RunCase, failure: RunAttempt) -> Script:
     """Drop imports until none can go. Another kind of failure, such as a NameError in the work, does not count."""
     imports = case.script.imports
+    if failure.step.is_import:
+        # As a rule it takes only the import that failed. A project's order may have a hundred others.
+        reached = imports[: case.script.steps.index(failure.step) + 1]
+        for fewer in (reached[-1:], reached):
+            if len(fewer) < len(imports) and case.runner.recall(_with_imports(case, fewer)).fails_like(failure):
+                imports = fewer
     while len(imports) > 1:
         for index in reversed(range(len(imports))):
             fewer = imports[:index] + imports[index + 1 :]

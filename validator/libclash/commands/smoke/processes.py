@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO
 
 _HEAD = 8 << 10
@@ -90,6 +91,7 @@ class Supervisor:
         variables: Mapping[str, str],
         timeout: float,
         on_hang: Callable[[int], None] = lambda _: None,
+        folder: Path | None = None,
     ) -> Exit:
         started = time.monotonic()
         with self._lock:
@@ -102,6 +104,7 @@ class Supervisor:
                 stderr=subprocess.STDOUT,
                 bufsize=0,
                 env=variables,
+                cwd=folder,
                 start_new_session=True,
             )
             self._live.add(process)

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import os
+import re
 import shutil
 import signal
 import sys
@@ -10,12 +11,16 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
 
 from libclash.commands.smoke import debugger, traces
 from libclash.commands.smoke.processes import Exit, Supervisor, fatal_signal
-from libclash.commands.smoke.script import OWN_CODE, Script, ScriptStep
+from libclash.commands.smoke.raised import Raised
+from libclash.commands.smoke.script import EXIT, OWN_CODE, START, Script, ScriptStep, importing
 from libclash.installs.envs.make import Installed
 from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.model.results import Outcome
@@ -27,10 +32,15 @@ _DEBUGGER_SECONDS = 60
 _STACK_DUMP_SECONDS = 0.2
 _MOST_STACK = 16000
 
-_START = ScriptStep("the start of Python", "")
-_EXIT = ScriptStep("the exit of Python", "")
+_WINDOWS_FAULT = re.compile(r"^(?:Windows fatal exception|Fatal Python error): (.*)", re.MULTILINE)
 
-Notes = defaultdict[str, list[str]]
+Notes = defaultdict[str, list[Any]]
+
+
+class ArithmeticChange(NamedTuple):
+    what: str
+    file: str
+    """The native file that was loaded last."""
 
 
 @dataclass(frozen=True)
@@ -50,17 +60,43 @@ class RunAttempt:
     loaded: tuple[str, ...]
     masked_by: tuple[str, ...]
     seconds: float
+    raised: Raised | None
+    """The exception that ended it."""
+    imported: tuple[str, ...]
+    """The top-level modules that were in the process at that exception."""
+    swept: tuple[str, ...]
+    """The modules of the script's sweep that were imported."""
+    stumbles: dict[str, Raised]
+    """Those that raised."""
+    arithmetic: ArithmeticChange | None
 
     @property
     def failed(self) -> bool:
         return self.outcome is not Outcome.PASSED
+
+    @property
+    def message(self) -> str:
+        """One line on how it ended. Empty for a plain pass."""
+        clauses = []
+        if self.failed:
+            what = self.error or self.signal or f"No end after {self.seconds:.3g} s"
+            clauses.append(f"{what}, in {self.step.label}")
+        elif self.refusal:
+            clauses.append(f"raised {self.refusal}")
+        if self.masked_by:
+            clauses.append(f"{', '.join(self.masked_by)} set {MASKING_VARIABLE}")
+        return " ".join("; ".join(clauses).split())
 
     def fails_like(self, other: "RunAttempt") -> bool:
         return (self.outcome, self.signal, self.error) == (other.outcome, other.signal, other.error)
 
 
 class Runner:
-    def __init__(self, environment: Installed, timeout: float, supervisor: Supervisor) -> None:
+    def __init__(
+        self, environment: Installed, timeout: float, supervisor: Supervisor, bytecode: Path | None = None
+    ) -> None:
+        """`bytecode` is a folder for what Python compiles, where it may not write into the environment."""
+        self._bytecode = bytecode
         self.environment = environment
         self._timeout = timeout
         self._supervisor = supervisor
@@ -87,7 +123,8 @@ class Runner:
 
         with self._prepared(script) as (folder, command):
             variables = script.variables(self.environment) | self._trace_variables(folder)
-            ended = self._supervisor.run(command, variables, self._timeout, on_hang)
+            # An import may leave files where it runs. The user's own code may need the user's folder.
+            ended = self._supervisor.run(command, variables, self._timeout, on_hang, None if script.work else folder)
             attempt = self._read(script, folder, ended, backtrace)
         if attempt.failed or script not in self._attempts:
             self._attempts[script] = attempt
@@ -118,16 +155,24 @@ class Runner:
             folder = Path(name)
             plan = {
                 "steps": [(step.label, step.code, step.may_raise) for step in script.steps],
+                "sweep": list(script.sweep),
                 "import_path": [str(path) for path in self.environment.import_path],
                 "timeout": self._timeout,
                 "masking_variable": MASKING_VARIABLE,
                 "trace_variables": list(self._trace_variables(folder)),
             }
             (folder / "plan").write_text(ascii(plan), encoding="ascii")
-            may_write = self.environment.ours and not self.environment.import_path
             shutil.copyfile(_CHILD, folder / _CHILD_COPY)
-            program = [str(self.environment.python), "-Iu" if may_write else "-IuB", str(folder / _CHILD_COPY), name]
+            program = [str(self.environment.python), "-Iu", *self._bytecode_options(), str(folder / _CHILD_COPY), name]
             yield folder, self.environment.launcher.command(program, folder)
+
+    def _bytecode_options(self) -> list[str]:
+        environment = self.environment
+        if environment.ours and not environment.import_path:
+            return []
+        if self._bytecode and environment.launcher.is_direct and not environment.has_bytecode:
+            return ["-X", f"pycache_prefix={self._bytecode}"]
+        return ["-B"]
 
     def _trace_variables(self, folder: Path) -> dict[str, str]:
         return traces.variables(folder) if self.environment.launcher.is_direct else {}
@@ -135,7 +180,11 @@ class Runner:
     def _read(self, script: Script, folder: Path, ended: Exit, backtrace: str) -> RunAttempt:
         notes = _notes(folder / "journal")
         step = _last_step(script, notes)
+        dumped = _dumped_stack(folder / "stack")
         killer = fatal_signal(ended.status or 0)
+        if self.environment.launcher.is_windows and ended.status and not notes["error"]:
+            # Wine passes on only the last byte of a status.
+            killer = next(reversed(_WINDOWS_FAULT.findall(dumped)), None)
         error = ""
         if killer:
             outcome = Outcome.CRASHED
@@ -146,7 +195,7 @@ class Runner:
         else:
             outcome = Outcome.ERROR
             error = _last(notes["error"]) or f"the process exited with status {ended.status}"
-        stack = _last(notes["traceback"]) or _dumped_stack(folder / "stack")
+        stack = _last(notes["traceback"]) or dumped
         masked_by = notes["masked"]
         if self.environment.activated.get(MASKING_VARIABLE):
             masked_by.insert(0, "activation")
@@ -163,16 +212,40 @@ class Runner:
             loaded=self._spelled(traces.read(folder, _last(notes["pid"])) or notes["library"]),
             masked_by=tuple(dict.fromkeys(masked_by)),
             seconds=ended.seconds,
+            raised=self._raised(notes["raised"][-1]) if notes["raised"] else None,
+            imported=notes["imported"][-1] if notes["imported"] else (),
+            swept=tuple(notes["swept"]),
+            stumbles={module: self._raised(facts) for module, facts in notes["stumble"]},
+            arithmetic=self._arithmetic(notes["arithmetic"]),
         )
 
+    def _raised(self, facts: object) -> Raised:
+        def with_spelled_files(raised: Raised) -> Raised:
+            cause = with_spelled_files(raised.cause) if raised.cause else None
+            return replace(raised, files=tuple(map(self.spelling, raised.files)), cause=cause)
+
+        return with_spelled_files(msgspec.convert(facts, Raised))
+
+    def _arithmetic(self, changes: list[tuple[str, str]]) -> ArithmeticChange | None:
+        """Only a change that lasts counts."""
+        what, file = changes[-1] if changes else ("", "")
+        return ArithmeticChange(what, self.spelling(file)) if what else None
+
     def _spelled(self, libraries: Iterable[str]) -> tuple[str, ...]:
-        """Return paths as `check` spells them: free of links, and relative if inside the environment."""
-        root = self.environment.root
-        paths = list(filter(None, libraries))
-        for path in set(paths) - self._spellings.keys():
-            real = Path(os.path.realpath(path))
-            self._spellings[path] = (real.relative_to(root) if real.is_relative_to(root) else real).as_posix()
-        return tuple(dict.fromkeys(self._spellings[path] for path in paths))
+        return tuple(dict.fromkeys(map(self.spelling, filter(None, libraries))))
+
+    def spelling(self, path: str) -> str:
+        """Return a path as `check` spells it: free of links, and relative if inside the environment."""
+        if path not in self._spellings:
+            root = self.environment.root
+            here = path.removeprefix("Z:").replace("\\", "/") if self.environment.launcher.is_windows else path
+            spelled = Path(here)
+            if spelled.is_absolute():
+                # uv can fill an environment with links into its cache.
+                places = (Path(os.path.realpath(here)), Path(os.path.normpath(here)))
+                spelled = next((place.relative_to(root) for place in places if place.is_relative_to(root)), places[0])
+            self._spellings[path] = spelled.as_posix()
+        return self._spellings[path]
 
 
 def _last(texts: list[str]) -> str:
@@ -181,8 +254,10 @@ def _last(texts: list[str]) -> str:
 
 def _last_step(script: Script, notes: Notes) -> ScriptStep:
     if notes["done"]:
-        return _EXIT
-    return script.steps[int(notes["step"][-1])] if notes["step"] else _START
+        return EXIT
+    if notes["sweeping"]:
+        return importing(notes["sweeping"][-1])
+    return script.steps[int(notes["step"][-1])] if notes["step"] else START
 
 
 def _lines(path: Path) -> list[str]:

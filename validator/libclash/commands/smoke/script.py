@@ -28,15 +28,25 @@ class ScriptStep:
     is_import: bool = False
 
 
+START = ScriptStep("the start of Python", "")
+EXIT = ScriptStep("the exit of Python", "")
+
+
+def importing(module: str) -> ScriptStep:
+    return ScriptStep(f"import {module}", f"import {module}", is_import=True)
+
+
 @dataclass(frozen=True)
 class Script:
     imports: Imports
     work: tuple[ScriptStep, ...] = ()
     threads: int = 2
+    sweep: tuple[str, ...] = ()
+    """Modules to import at the end. An exception in one is noted, and does not end the run."""
 
     @property
     def steps(self) -> tuple[ScriptStep, ...]:
-        return (*(ScriptStep(f"import {name}", f"import {name}", is_import=True) for name in self.imports), *self.work)
+        return (*map(importing, self.imports), *self.work)
 
     def variables(self, environment: Installed) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if name not in _REMOVED}
@@ -48,7 +58,8 @@ class Script:
 
     def reproducer(self, environment: Installed) -> str:
         """Return a shell command that does what the script does."""
-        return activation.wrapped(environment.root, self._command_line(environment))
+        line = self._command_line(environment)
+        return line if environment.launcher.emulator else activation.wrapped(environment.root, line)
 
     def _command_line(self, environment: Installed) -> str:
         command = environment.launcher.command([str(environment.python), "-I", "-c", self._as_one_line(environment)])

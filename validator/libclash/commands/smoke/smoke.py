@@ -1,140 +1,130 @@
-"""`smoke`: run each order and probe in a fresh process, and look into those that fail."""
+"""`smoke`: run each order and probe in a fresh process, import what users import, and look into what fails."""
 
-import contextlib
-import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
-from typing import TypeVar
+import shlex
+from collections.abc import Iterable
+from dataclasses import replace
 
 from libclash.commands.check import check
-from libclash.commands.smoke import cases, probes, subjects, workloads
-from libclash.commands.smoke.cases import RunCase
+from libclash.commands.smoke import excuses, lab, notices, subjects, workloads
 from libclash.commands.smoke.diagnose import diagnose
-from libclash.commands.smoke.processes import Supervisor
-from libclash.commands.smoke.runner import RunAttempt, Runner
-from libclash.commands.smoke.script import OWN_CODE
+from libclash.commands.smoke.lab import Result, Results
+from libclash.commands.smoke.options import SmokeOptions, merge
+from libclash.commands.smoke.prover import RunProver
+from libclash.engine import policy
+from libclash.engine.search import bounds
 from libclash.engine.session import Session
-from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.model.request import Request
-from libclash.model.results import Outcome, Report, Run, Skipped, Verdict
+from libclash.model.results import OptionalModules, Outcome, Report, Run, Skipped, Verdict
 from libclash.model.settings.smoke import SmokeSettings
-from libclash.support import progress
-from libclash.support.errors import UsageError
-
-_MOST_DEFAULT_JOBS = 8
-_LONGEST_TIMEOUT = 1_000_000
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
-_large_fill = threading.Lock()
-"""Each takes 2 GiB. Several at once could get one killed for memory, which would look like a crash."""
-
-
-@dataclass(frozen=True)
-class SmokeOptions:
-    """What is not given comes from the `[smoke]` settings."""
-
-    run: str | None = None
-    timeout: float | None = None
-    kernels: bool = False
-    repeat: int | None = None
-    jobs: int | None = None
 
 
 def smoke(request: Request, session: Session, options: SmokeOptions | None = None) -> Report:
     """Run the orders. With nothing to run, the report has no runs, does not pass, and says why in `skipped`."""
     settings = session.settings
-    chosen = _merge(settings.smoke, options or SmokeOptions())
-    prepared = subjects.prepare(request, session)
+    chosen = merge(settings.smoke, options or SmokeOptions())
+    if chosen.bounds:
+        bounds.refuse_projects(request)
+    prepared = subjects.prepare(request, session, emulate=chosen.emulate)
     skipped = prepared.skipped
-    supervisor = Supervisor()
-    with _pool(chosen.jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS), supervisor) as pool:
-        planned = [case for subject in prepared.ready for case in _plan(subject, chosen, supervisor, skipped)]
-        repeated = [case for case in planned for _ in range(chosen.repeat)]
-        attempts = _each(pool, "Running the smoke tests", _attempt, repeated)
-        results = []
-        for index, case in enumerate(planned):
-            own_attempts = attempts[index * chosen.repeat : (index + 1) * chosen.repeat]
-            if all(attempt.lacks_call and not attempt.failed for attempt in own_attempts):
-                skipped.append(_lacking_call(_conclude(case, own_attempts)))
-            else:
-                results.append((case, own_attempts))
-        runs = _each(pool, "Diagnosing failures", lambda result: _conclude(*result), results)
+    analyses = [subject.analysis for subject in prepared.ready]
+    with lab.opened(chosen) as laboratory:
+        results = laboratory.run(prepared.ready)
+        skipped += [*results.skipped, *notices.skipped(results)]
+        runs = conclude(results, laboratory, skipped)
+        found = notices.findings(results) + [notices.of_emulated_failure(run) for run in runs if run.is_warning]
+        tried = None
+        if chosen.bounds and analyses:
+            with RunProver.opened(laboratory) as prover:
+                bounded = bounds.search(analyses, request, session, prover.of_package)
+            found += bounded.findings
+            skipped += bounded.skipped
+            tried = tuple(bounded.tried)
     skipped += filter(None, (_lacking_work(run, chosen) for run in runs))
-    passed = bool(runs) and all(run.outcome is Outcome.PASSED for run in runs) and not prepared.broken
     unique = tuple(dict.fromkeys(skipped))
-    packages = check.judged_packages([subject.analysis for subject in prepared.ready])
+    findings = policy.apply(found, settings, ())
+    has_run = bool(runs) and not any(run.fails for run in runs) and not prepared.broken
     return Report(
         "smoke",
-        passed and not (settings.strict and unique),
+        has_run and policy.passes(findings, gaps(unique), settings),
         unique,
+        findings or None,
         runs=tuple(runs),
-        packages=packages,
+        packages=check.judged_packages(analyses),
+        fail_on=settings.fail_on,
         strict=settings.strict,
+        bounds=tried,
     )
 
 
-def _merge(stored: SmokeSettings, options: SmokeOptions) -> SmokeSettings:
-    given = {name: value for name, value in asdict(options).items() if value is not None and value is not False}
-    chosen = replace(stored, **given)
-    if not 0 < chosen.timeout <= _LONGEST_TIMEOUT:
-        raise UsageError(f"the timeout must be above 0 and at most {_LONGEST_TIMEOUT} seconds, not {chosen.timeout:g}")
-    for name, count in (("repeat", chosen.repeat), ("jobs", chosen.jobs)):
-        if count is not None and count < 1:
-            raise UsageError(f"{name} must be at least 1, not {count}")
-    codes = {f"the workload of {name}": code for name, code in chosen.workloads.items()} | {OWN_CODE: chosen.run or ""}
-    for label, code in codes.items():
-        try:
-            compile(code, label, "exec", dont_inherit=True)
-        except (SyntaxError, ValueError) as error:
-            raise UsageError(f"{label} is not valid Python: {error}") from error
-    return chosen
+def gaps(skipped: Iterable[Skipped]) -> list[Skipped]:
+    """Return what --strict objects to. No machine could import every optional module."""
+    return [item for item in skipped if not isinstance(item, OptionalModules)]
 
 
-@contextlib.contextmanager
-def _pool(jobs: int, supervisor: Supervisor) -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(jobs)
-    try:
-        yield pool
-    finally:
-        supervisor.stop()
-        pool.shutdown(cancel_futures=True)
+def conclude(results: Results, laboratory: lab.Lab, skipped: list[Skipped]) -> list[Run]:
+    """Return the runs, each failure with its diagnosis. What turns out not to have been tested goes into `skipped`."""
+    tested = []
+    for result in results.runs:
+        unbuilt = excuses.unbuilt_requirement(result.shown.raised, result.case.subject.analysis)
+        if all(attempt.lacks_call and not attempt.failed for attempt in result.attempts):
+            # A version without the function has not refused the call cleanly: it was never made.
+            run = _run_of(result)
+            skipped.append(
+                Skipped(f"{run.title} in {run.environment}", f"this version lacks the call: it {run.message}")
+            )
+        elif unbuilt:
+            title = f"import {', '.join(result.case.script.imports)} in {result.case.subject.name}"
+            skipped.append(Skipped(title, f"it needs {unbuilt}, which would have to be built"))
+        else:
+            tested.append(result)
+    runs = laboratory.each("Diagnosing failures", lambda result: _diagnosed(result, laboratory.chosen), tested)
+    return _with_modules(runs, results)
 
 
-def _each(
-    pool: ThreadPoolExecutor, description: str, function: Callable[[_Item], _Result], items: Sequence[_Item]
-) -> list[_Result]:
-    with progress.task(description, len(items)) as advance:
-
-        def counted(item: _Item) -> _Result:
-            result = function(item)
-            advance(1)
-            return result
-
-        return list(pool.map(counted, items))
-
-
-def _plan(
-    subject: subjects.SmokeSubject, chosen: SmokeSettings, supervisor: Supervisor, skipped: list[Skipped]
-) -> list[RunCase]:
-    runner = Runner(subject.environment, chosen.timeout, supervisor)
-    planned = cases.order_cases(subject, runner, chosen.run, chosen.workloads)
-    if not planned and not subject.analysis.absent:
-        skipped.append(Skipped(f"the orders in {subject.name}", "it has no native modules; name others with --order"))
-    if chosen.kernels:
-        planned += cases.probe_cases(subject, runner, skipped)
-    return planned
+def _with_modules(runs: list[Run], results: Results) -> list[Run]:
+    """List the modules that were imported under the run of their top level. Loose ones get a run of their own."""
+    positions = {(run.environment, run.imports): position for position, run in enumerate(runs) if not run.probe}
+    for subject, swept in results.sweeps:
+        modules = tuple(dict.fromkeys(swept.imported))
+        position = positions.get((subject.name, (swept.surface.top or "",)))
+        if position is None and modules:
+            position = positions.get((subject.name, modules[:1]))
+        if position is not None:
+            runs[position] = replace(runs[position], modules=(*runs[position].modules, *modules))
+        elif modules:
+            seconds = round(sum(attempt.seconds for attempt in swept.attempts), 3)
+            run = Run(subject.name, modules[:1], None, Outcome.PASSED, None, swept.attempts[0].loaded, seconds=seconds)
+            runs.append(replace(run, group=subject.group, modules=modules[1:], emulator=subject.emulator))
+    return runs
 
 
-def _attempt(case: RunCase) -> RunAttempt:
-    with _large_fill if case.probe == probes.FILL else contextlib.nullcontext():
-        return case.runner.attempt(case.script)
+def _diagnosed(result: Result, chosen: SmokeSettings) -> Run:
+    run = _run_of(result)
+    if not result.shown.failed:
+        return run
+    diagnosis = diagnose(result.case, result.shown)
+    return replace(run, diagnosis=replace(diagnosis, solve=_solve_command(result, chosen)))
 
 
-def _conclude(case: RunCase, attempts: Sequence[RunAttempt]) -> Run:
-    failures = [attempt for attempt in attempts if attempt.failed]
-    shown = (failures or attempts)[0]
+def _solve_command(result: Result, chosen: SmokeSettings) -> str | None:
+    """Return the command that looks for versions which run, if any package of the environment can move."""
+    subject = result.case.subject
+    analysis = subject.analysis
+    request = analysis.scene.request
+    packages = (package for package in analysis.scene.prefix.packages if package.installer)
+    can_move = any(not analysis.is_given_as_file(package.name) for package in packages)
+    if result.case.probe or subject.emulator or request.building or not can_move:
+        return None
+    own_code = f" --run {shlex.quote(chosen.run)}" if chosen.run else ""
+    here = request.only(analysis.assembly.layout.platform, analysis.assembly.layout.python)
+    words = (request if analysis.assembly.layout.root else here).arguments()
+    return f"libclash solve {words}".rstrip() + f" --smoke{own_code}"
+
+
+def _run_of(result: Result) -> Run:
+    case = result.case
+    shown = result.shown
+    failures = sum(attempt.failed for attempt in result.attempts)
     return Run(
         case.subject.name,
         case.script.imports,
@@ -143,36 +133,19 @@ def _conclude(case: RunCase, attempts: Sequence[RunAttempt]) -> Run:
         shown.signal,
         shown.loaded,
         shown.output,
-        group=case.subject.analysis.assembly.layout.group,
+        group=case.subject.group,
         device=case.device,
-        message=_message(shown),
+        message=shown.message,
         stack=shown.stack,
         seconds=round(shown.seconds, 3),
-        attempts=len(attempts),
-        failures=len(failures),
+        attempts=len(result.attempts),
+        failures=failures,
         predicted=case.predicted,
         disagrees=case.predicted is (Verdict.OK if failures else Verdict.FAILS),
         masked_by=shown.masked_by,
-        diagnosis=diagnose(case, shown) if failures else None,
+        emulator=case.subject.emulator,
+        is_warning=bool(failures) and result.may_be_the_emulators,
     )
-
-
-def _message(attempt: RunAttempt) -> str:
-    """Return one line on how an attempt ended. Empty for a plain pass."""
-    clauses = []
-    if attempt.failed:
-        what = attempt.error or attempt.signal or f"No end after {attempt.seconds:.3g} s"
-        clauses.append(f"{what}, in {attempt.step.label}")
-    elif attempt.refusal:
-        clauses.append(f"raised {attempt.refusal}")
-    if attempt.masked_by:
-        clauses.append(f"{', '.join(attempt.masked_by)} set {MASKING_VARIABLE}")
-    return " ".join("; ".join(clauses).split())
-
-
-def _lacking_call(run: Run) -> Skipped:
-    """A version without the function has not refused the call cleanly: it was never made."""
-    return Skipped(f"{run.title} in {run.environment}", f"this version lacks the call: it {run.message}")
 
 
 def _lacking_work(run: Run, chosen: SmokeSettings) -> Skipped | None:

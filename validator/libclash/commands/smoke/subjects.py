@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from libclash.commands.check import check
-from libclash.commands.smoke import matrix
+from libclash.commands.smoke import matrix, modules
 from libclash.engine.analysis import Analysis, require_modules
 from libclash.engine.assembly import Assembly
 from libclash.engine.session import Session
-from libclash.installs.envs import install, make
+from libclash.installs.envs import emulators, install, make
 from libclash.installs.projects import kinds
 from libclash.installs.resolve.sets import PendingSet
 from libclash.model.install_set import Target
@@ -22,13 +22,34 @@ from libclash.packages.sources.environment import Environment
 from libclash.packages.sources.wheel import Wheel
 from libclash.support.errors import FetchError, LibclashError
 
+_ONLY_PACKAGES = "only wheels, conda packages, environments and folders of modules can be run"
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class SmokeSubject:
     name: str
     environment: make.Installed
     analysis: Analysis
-    orders_given: bool
+    has_common_orders: bool = False
+    """Its orders were named for it by those of other environments, and not by the user."""
+    only: str | None = None
+    """The one named package to run."""
+
+    @property
+    def orders_given(self) -> bool:
+        return bool(self.analysis.scene.request.orders) and not self.has_common_orders
+
+    @property
+    def group(self) -> str:
+        return self.analysis.assembly.layout.group
+
+    @property
+    def emulator(self) -> str | None:
+        return self.environment.launcher.emulator
+
+    @functools.cached_property
+    def surfaces(self) -> list[modules.Surface]:
+        return [each for each in modules.surfaces(self.analysis.scene) if self.only in (None, each.package.name)]
 
     def predictions(self) -> dict[Imports, Verdict]:
         orders = (process for process in self.analysis.orders if process.imports)
@@ -43,14 +64,14 @@ class Subjects:
     """An environment of the matrix could not be solved or installed."""
 
 
-def prepare(request: Request, session: Session) -> Subjects:
+def prepare(request: Request, session: Session, *, emulate: bool = False) -> Subjects:
     subjects = Subjects()
     rows = matrix.expand(request, session.settings.smoke)
     names: list[str] = []
     analyses: list[Analysis] = []
     for name, row in (rows or {"": request}).items():
         try:
-            assemblies = _all_runnable(name, replace(row, needs_python=True), session, subjects.skipped)
+            assemblies = _Choice(name, session, subjects.skipped, emulate).all_runnable(replace(row, needs_python=True))
         except FetchError as error:
             if not rows:
                 raise
@@ -68,13 +89,20 @@ def prepare(request: Request, session: Session) -> Subjects:
                 raise
             _give_up(name, error, subjects)
             continue
-        subjects.ready.append(SmokeSubject(name, environment, analysis, bool(request.orders)))
+        emulator = environment.launcher.emulator
+        title = f"{name} under {emulator}" if emulator else name
+        subjects.ready.append(SmokeSubject(title, environment, analysis, has_common_orders=not request.orders))
         subjects.skipped += assembly.skipped
         for order, module in analysis.absent.items():
             subjects.skipped.append(
                 Skipped(f"the order {','.join(order)} in {name}", f"nothing there provides {module}")
             )
     return subjects
+
+
+def complete(request: Request) -> Request:
+    """Return the request with all that its packages need to run."""
+    return replace(request, needs_python=True, deps=request.deps or not matrix.names_a_prefix(request))
 
 
 def launched(environment: make.Installed, analysis: Analysis) -> make.Installed:
@@ -98,63 +126,83 @@ def _with_common_orders(analyses: list[Analysis], session: Session) -> Iterator[
             yield session.judge(analysis.assembly.install_set, replace(analysis.scene.request, orders=possible))
 
 
-def _all_runnable(name: str, request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:
-    """Return the sets that can run here. A group that cannot be solved or fetched does not stop the others."""
-    attempts: list[tuple[str, Callable[[], list[Assembly]]]] = []
-    if kinds.project_files(request.targets):
-        for pending in session.pending_sets(request):
-            if pending.target.platform == host_platform():
-                attempts.append((pending.target.group, functools.partial(_of_project, pending, session)))
-            else:
-                skipped.append(_foreign(_title(name, pending.target.group), pending.target.platform))
-    else:
-        for single in request.each():
-            group = Target(single.platform or host_platform(), single.python or host_python()).group
-            attempts.append((group, functools.partial(_runnable, name, single, session, skipped)))
-    assemblies = []
-    for group, attempt in attempts:
-        try:
-            assemblies += attempt()
-        except FetchError as error:
-            if len(attempts) == 1:
-                raise
-            skipped.append(UnjudgedGroup(_title(name, group), str(error), group))
-    return assemblies
+@dataclass(frozen=True)
+class _Choice:
+    """Chooses the sets of one row of the matrix that can run here, and says why of the others."""
 
+    row: str
+    session: Session
+    skipped: list[Skipped]
+    emulate: bool
 
-def _of_project(pending: PendingSet, session: Session) -> list[Assembly]:
-    return [session.assemble(pending.solve())]
-
-
-def _runnable(name: str, request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:
-    """Return the sets that can run here. The targets are looked at first, so that nothing is fetched for others."""
-
-    def skip(group: object, why: str) -> list[Assembly]:
-        skipped.append(Skipped(_title(name, group), why))
-        return []
-
-    if request.platform and request.platform != host_platform():
-        skipped.append(_foreign(_title(name, request.platform), request.platform))
-        return []
-    if (request.pip or request.conda) and not (request.targets or request.building):
-        return _assemblies(request, session)
-    local = replace(request, pip=(), conda=(), deps=False)
-    usable = []
-    for assembly in _assemblies(local.only(None, None) if name else local, session):
-        if assembly.layout.platform != host_platform():
-            skipped.append(_foreign(_title(name, assembly.layout.group), assembly.layout.platform))
-            continue
-        obstacle = _obstacle(assembly, skipped)
-        if obstacle:
-            skip(assembly.layout.group, obstacle)
+    def all_runnable(self, request: Request) -> list[Assembly]:
+        """A group that cannot be solved or fetched does not stop the others."""
+        attempts: list[tuple[str, Callable[[], list[Assembly]]]] = []
+        if kinds.project_files(request.targets):
+            for pending in self.session.pending_sets(request):
+                if self._can_run(pending.target.platform, pending.target.group):
+                    attempts.append((pending.target.group, functools.partial(self._of_project, pending)))
         else:
-            usable.append(assembly)
-    if not usable or (usable[0].layout.root and request == local):
-        return usable
-    sources = {source.path: source for assembly in usable for source in assembly.named if make.is_usable(source)}
-    if name and request.python and not any(source.suits_python(request.python) for source in sources.values()):
-        return skip(request.python.label, "no target is built for this Python")
-    return _with_requirements(replace(request, targets=tuple(sources), platforms=(host_platform(),)), session, skipped)
+            for single in request.each():
+                group = Target(single.platform or host_platform(), single.python or host_python()).group
+                attempts.append((group, functools.partial(self._runnable, single)))
+        assemblies = []
+        for group, attempt in attempts:
+            try:
+                assemblies += attempt()
+            except FetchError as error:
+                if len(attempts) == 1:
+                    raise
+                self.skipped.append(UnjudgedGroup(self._title(group), str(error), group))
+        return assemblies
+
+    def _title(self, group: object) -> str:
+        return f"the environment {self.row} ({group})" if self.row else f"the runs for {group}"
+
+    def _can_run(self, platform: Platform, group: object) -> bool:
+        why = emulators.obstacle(platform, emulate=self.emulate)
+        if why:
+            self.skipped.append(ForeignRuns(self._title(group), why, str(platform)))
+        return why is None
+
+    def _of_project(self, pending: PendingSet) -> list[Assembly]:
+        return [self.session.assemble(pending.solve())]
+
+    def _runnable(self, request: Request) -> list[Assembly]:
+        """The targets are looked at first, so that nothing is fetched for those that cannot run."""
+        if request.platform and not self._can_run(request.platform, request.platform):
+            return []
+        if (request.pip or request.conda) and not (request.targets or request.building):
+            return _assemblies(request, self.session)
+        local = replace(request, pip=(), conda=(), deps=False)
+        assemblies = _assemblies(local.only(None, None) if self.row else local, self.session)
+        usable = list(filter(self._is_usable, assemblies))
+        if not usable or (usable[0].layout.root and request == local):
+            return usable
+        sources = [source for assembly in usable for source in assembly.named if make.is_usable(source)]
+        if self.row and request.python and not any(source.suits_python(request.python) for source in sources):
+            self.skipped.append(Skipped(self._title(request.python.label), "no target is built for this Python"))
+            return []
+        platforms = dict.fromkeys(assembly.layout.platform for assembly in usable)
+        runnable = []
+        for platform in request.platforms or platforms:
+            targets = tuple(dict.fromkeys(source.path for source in sources if source.suits_platform(platform)))
+            single = replace(request, targets=targets, platforms=(platform,))
+            runnable += _with_requirements(single, self.session, self.skipped) if targets else []
+        return runnable
+
+    def _is_usable(self, assembly: Assembly) -> bool:
+        layout = assembly.layout
+        if not self._can_run(layout.platform, layout.group):
+            return False
+        why = obstacle(assembly, emulate=self.emulate)
+        if why:
+            self.skipped.append(Skipped(self._title(layout.group), why))
+        else:
+            self.skipped.extend(
+                Skipped(str(each.path), _ONLY_PACKAGES) for each in assembly.named if not make.is_usable(each)
+            )
+        return why is None
 
 
 def _with_requirements(request: Request, session: Session, skipped: list[Skipped]) -> list[Assembly]:
@@ -175,18 +223,13 @@ def _assemblies(request: Request, session: Session) -> list[Assembly]:
     return [session.assemble(install_set) for install_set in session.install_sets(request)]
 
 
-def _title(row_name: str, group: object) -> str:
-    return f"the environment {row_name} ({group})" if row_name else f"the runs for {group}"
-
-
-def _foreign(title: str, platform: Platform) -> ForeignRuns:
-    return ForeignRuns(title, f"this machine is {host_platform()} and cannot run {platform} code", str(platform))
-
-
-def _obstacle(assembly: Assembly, skipped: list[Skipped]) -> str | None:
-    """Return why a set cannot run here, or None. Targets that can only be left out are added to `skipped`."""
+def obstacle(assembly: Assembly, *, emulate: bool) -> str | None:
+    """Return why a set cannot run here, or None."""
     layout = assembly.layout
-    version = host_os_version()
+    foreign = emulators.obstacle(layout.platform, emulate=emulate)
+    if foreign:
+        return foreign
+    version = host_os_version() if layout.platform == host_platform() else None
     for source in assembly.named:
         needed = source.promises.get(layout.platform)
         if isinstance(source, Wheel | CondaPackage) and needed and version and needed[:2] > (*version, 0)[:2]:
@@ -194,12 +237,7 @@ def _obstacle(assembly: Assembly, skipped: list[Skipped]) -> str | None:
             return f"{source.path.name} needs {system} {dotted(needed)}, and this machine has {dotted(version)}"
     if layout.root and layout.site_packages and not install.interpreter(layout.root):
         return f"{layout.root} has no Python interpreter"
-    unusable = [source for source in assembly.named if not make.is_usable(source)]
-    why = "only wheels, conda packages, environments and folders of modules can be run"
-    if len(unusable) == len(assembly.named):
-        return why
-    skipped += [Skipped(str(source.path), why) for source in unusable]
-    return None
+    return None if any(map(make.is_usable, assembly.named)) else _ONLY_PACKAGES
 
 
 def _names(row: str, assemblies: list[Assembly]) -> list[str]:

@@ -1,16 +1,20 @@
 """The whole search: one finding after another, until no group has any."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from libclash.commands.solve.step import StepSearch, TriedMove
 from libclash.engine.search.rows import Catalogue, Row
-from libclash.engine.search.start import Hold, Start
-from libclash.engine.search.trials import Judged, Trials
-from libclash.model.results import Finding
+from libclash.engine.search.start import Hold, Key, Start
+from libclash.engine.search.trials import Failure, Judged, Trials
+from libclash.model.results import Severity, Skipped
+from libclash.support.errors import FetchError
 
 _SETS_FOR_ONE_PIN = 15
 """How many sets go into looking for one pin that suits every group, before each gets its own."""
+_SETS_FOR_A_WARNING = 16
+"""Most warnings are about how a project always builds. If so many releases have one, the rest are not tried."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class Reason:
 
     findings: tuple[str, ...]
     last_bad: str | None
+    row: Row
+    """The releases that it was chosen from."""
 
 
 class Searcher:
@@ -35,40 +41,63 @@ class Searcher:
         self._visited = {(group.start, group.holds) for group in self.groups}
 
     def run(self) -> bool:
-        """Return whether every group is rid of its failing findings."""
+        """Return whether every group is rid of its failures."""
         while any(group.failures for group in self.groups):
             if not self._take_a_step(next(group for group in self.groups if group.failures)):
                 return False
+            if not any(group.failures for group in self.groups):
+                self.groups = list(map(self._trials.confirmed, self.groups))
         self._drop_needless_holds()
         return True
 
+    def _search_alone(self, failure: Failure, lead: Judged) -> tuple[StepSearch, list[Row]]:
+        """Go through the suspects rank by rank, and stop at the first rank that has an answer."""
+        step = StepSearch(failure, [lead], self._trials)
+        rows: list[Row] = []
+        for rank in failure.suspects:
+            if step.best is None and not self._trials.has_met_limit:
+                more = [row for row in dict.fromkeys(self._rows(lead.keys_of(rank), lead)) if row not in rows]
+                more.sort(key=lambda row: row.holds[0].build is not None)
+                rows += more
+                if failure.was_run:
+                    step.search_sparingly(more)
+        if step.best is None and not (failure.was_run and step.detours):
+            patience = math.inf if failure.finding.severity is Severity.ERROR else _SETS_FOR_A_WARNING
+            step.search(rows, group_count=len(self.groups), patience=patience)
+        return step, rows
+
+    def _rows(self, suspects: list[Key], lead: Judged) -> Iterator[Row]:
+        for key in suspects:
+            try:
+                yield from self._catalogues[lead.start].rows(key, lead)
+            except FetchError as error:
+                self._trials.skipped.append(Skipped(f"the other releases of {key.name}", str(error)))
+
     def _take_a_step(self, lead: Judged) -> bool:
         """Search on one group, which is cheap, and only then ask the others."""
-        finding = next(iter(lead.failures.values()))
-        rows = self._catalogues[lead.start].rows(finding, lead)
-        alone = StepSearch(finding, [lead], self._trials)
-        alone.search(rows, group_count=len(self.groups))
+        failure = next(iter(lead.failures.values()))
+        alone, rows = self._search_alone(failure, lead)
         if alone.best is None:
             detours = [
                 attempt for attempt in alone.detours if (lead.start, attempt.groups[lead].holds) not in self._visited
             ]
             if not detours or self._trials.has_met_limit:
-                self.tried = list(self._account(finding, lead, rows, alone))
+                self.tried = list(self._account(failure, lead, rows, alone))
                 has_untried = any(alone.tried(row) < len(row.holds) for row in rows)
                 self.is_hemmed_in = has_untried or any(
-                    map(self._catalogues[lead.start].is_bounded, lead.suspects(finding))
+                    map(self._catalogues[lead.start].is_bounded, lead.suspects(failure))
                 )
                 return False
             self._accept(min(detours, key=lambda attempt: attempt.cost), alone)
             return True
-        if not alone.best.hold.build and self._pin_everywhere(finding, lead, rows, alone):
+        if not alone.best.hold.build and self._pin_everywhere(failure, lead, rows, alone):
             return True
         self._accept(alone.best, alone)
         return True
 
-    def _pin_everywhere(self, finding: Finding, lead: Judged, rows: Sequence[Row], alone: StepSearch) -> bool:
+    def _pin_everywhere(self, failure: Failure, lead: Judged, rows: Sequence[Row], alone: StepSearch) -> bool:
         assert alone.best
-        together = StepSearch(finding, [lead, *(group for group in self.groups if group is not lead)], self._trials)
+        together = StepSearch(failure, [lead, *(group for group in self.groups if group is not lead)], self._trials)
         together.attempt(alone.best.row, alone.best.position, past_limit=True)
         if together.best:
             self._accept(together.best, alone)
@@ -93,7 +122,7 @@ class Searcher:
         for before, after in attempt.groups.items():
             earlier = (self.reasons[before.start, hold] for hold in before.holds if hold.key == attempt.hold.key)
             findings = [*(identity for reason in earlier for identity in reason.findings), *ended_anywhere]
-            self.reasons[after.start, attempt.hold] = Reason(tuple(dict.fromkeys(findings)), last_bad)
+            self.reasons[after.start, attempt.hold] = Reason(tuple(dict.fromkeys(findings)), last_bad, attempt.row)
             self._visited.add((after.start, after.holds))
         self.groups = [attempt.groups.get(group, group) for group in self.groups]
 
@@ -105,14 +134,32 @@ class Searcher:
             for group in holders:
                 freed = self._trials.judge(group.start, group.holds - {hold})
                 if freed and not freed.failures:
+                    freed = self._trials.confirmed(freed)
+                if freed and not freed.failures:
                     without[group] = freed
             is_shared = len(holders) == sum(hold.key in group.packages for group in self.groups)
             if len(without) == len(holders) or not is_shared:
                 self.groups = [without.get(group, group) for group in self.groups]
 
-    def _account(self, finding: Finding, lead: Judged, rows: Sequence[Row], step: StepSearch) -> Iterator[str]:
-        suspects = lead.suspects(finding)
+    def bound_of(self, group: Judged, hold: Hold) -> str | None:
+        """Return `<X` or `>=X` for a hold, if an installer would then pick a version without the fault."""
+        row = self.reasons[group.start, hold].row
+        if hold.build or hold not in row.holds:
+            return None
+        if not row.is_newer:
+            position = row.holds.index(hold)
+            return f"<{row.holds[position - 1].version}" if position else f"<{self.reasons[group.start, hold].last_bad}"
+        if not self._trials.of_start(group.start).failures:
+            return f">={hold.version}"  # It only shares the pin of a group that had the fault.
+        newest = self._trials.judge(group.start, group.holding(row.holds[-1]), past_limit=True)
+        return f">={hold.version}" if newest and not newest.failures else None
+
+    def _account(self, failure: Failure, lead: Judged, rows: Sequence[Row], step: StepSearch) -> Iterator[str]:
+        suspects = lead.suspects(failure)
+        finding = failure.finding
         yield f"No move ends {finding.id} on {finding.group}."
+        if failure.was_run:
+            yield finding.message
         if not suspects:
             yield "None of its files belongs to a pip or conda package."
         for key in dict.fromkeys([*suspects, *(row.key for row in rows)]):

@@ -2,7 +2,7 @@
 
 A row's neighbour is tried first, then its far end. If that works, the boundary between them is found by bisection. A
 fault that comes and goes has no one boundary, so the releases in between are tried as well: until one works, or, once
-one does, for as long as that is cheap.
+one does, for as long as that is cheap. A fault that only a run shows costs an environment a try, and gets fewer tries.
 """
 
 import math
@@ -13,13 +13,14 @@ from typing import NamedTuple
 from libclash.engine.search.bisection import find_boundary
 from libclash.engine.search.rows import Row
 from libclash.engine.search.start import Hold
-from libclash.engine.search.trials import Judged, Trials
-from libclash.model.results import Finding
+from libclash.engine.search.trials import Failure, Judged, Trials
 
 _CHEAP_SETS = 14
 """Nearer releases are tried even after an answer, up to this many sets with those of the start and the last check."""
 _DETOUR_SETS = 12
 """How many more sets go into looking for a clean move, when one that brings another finding is in hand."""
+_STRIDES_BACK = (7, 31)
+"""Positions to try before the oldest release. Most breaks are recent, and very old releases fail for other reasons."""
 
 
 class Cost(NamedTuple):
@@ -51,27 +52,30 @@ class TriedMove:
         return Cost(sum(len(judged.failures) for judged in self.groups.values()), len(moved), self.position + 1)
 
 
-def _is_left(finding: Finding, before: Judged, after: Judged) -> bool:
+def _is_left(failure: Failure, before: Judged, after: Judged) -> bool:
     """An id may change with a library's name, so a new finding of the same rule and packages counts as the same."""
+    finding = failure.finding
     if finding.id not in before.failures:
         return False
-    fresh = (other for other in after.failures.values() if other.id not in before.failures)
+    fresh = (other.finding for identity, other in after.failures.items() if identity not in before.failures)
     is_renamed = any(other.rule == finding.rule and set(other.packages) == set(finding.packages) for other in fresh)
-    return finding.id in after.failures or is_renamed
+    return finding.id in after.failures or (is_renamed and not failure.was_run)
 
 
-def _is_new(finding: Finding, before: Judged) -> bool:
+def _is_new(failure: Failure, before: Judged) -> bool:
     """Of three packages that clash, two may go on to clash under another id."""
+    finding = failure.finding
+    earlier = (other.finding for other in before.failures.values() if not other.was_run)
     return finding.id not in before.failures and not any(
-        other.rule == finding.rule and set(finding.packages) < set(other.packages) for other in before.failures.values()
+        other.rule == finding.rule and set(finding.packages) < set(other.packages) for other in earlier
     )
 
 
 class StepSearch:
     """The finding is in the first of the groups. A move is made in all of them that have the package."""
 
-    def __init__(self, finding: Finding, groups: Sequence[Judged], trials: Trials) -> None:
-        self._finding = finding
+    def __init__(self, failure: Failure, groups: Sequence[Judged], trials: Trials) -> None:
+        self._failure = failure
         self._groups = groups
         self._trials = trials
         self._attempts: dict[Row, dict[int, TriedMove | None]] = {}
@@ -96,6 +100,16 @@ class StepSearch:
             if position not in self._attempts.get(row, {}) and self._could_win(row, position):
                 self._close_in(self.attempt(row, position))
 
+    def search_sparingly(self, rows: Sequence[Row]) -> None:
+        """Look for one boundary in each row. A newer release is likelier to help, and leaves less to try elsewhere."""
+        for row in sorted(rows, key=lambda row: (not row.is_newer, len(row.holds))):
+            for stride in (*(() if row.is_newer else _STRIDES_BACK), len(row.holds)):
+                attempt = self._furthest(row, stride)
+                if attempt and attempt.ends_the_finding:
+                    if attempt.works or self.best is None:
+                        self._close_in(attempt)
+                    break
+
     def _holders(self, row: Row) -> list[Judged]:
         if row.holds[0].build:
             return [self._groups[0]]  # A build belongs to one platform.
@@ -107,10 +121,10 @@ class StepSearch:
             return True
         groups = self._holders(row)
         others = [
-            finding
+            failure
             for group in groups
-            for finding in group.failures.values()
-            if finding.id != self._finding.id and row.key not in group.suspects(finding)
+            for identity, failure in group.failures.items()
+            if identity != self._failure.finding.id and row.key not in group.suspects(failure)
         ]
         moved = {row.key, *(key for group in groups for key in group.moved)}
         return Cost(len(others), len(moved), position + 1) < self.best.cost
@@ -136,21 +150,26 @@ class StepSearch:
             if after is None:
                 return None
             groups[before] = after
-            is_left = _is_left(self._finding, before, after)
-            is_worse = any(_is_new(finding, before) for finding in after.failures.values())
+            is_left = _is_left(self._failure, before, after)
+            is_worse = any(_is_new(failure, before) for failure in after.failures.values())
             if is_left or is_worse:
                 return TriedMove(row, position, groups, not is_left, is_worse)
         return TriedMove(row, position, groups, ends_the_finding=True, brings_a_finding=False)
 
     def _try_the_far_end(self, row: Row) -> None:
-        position = max((each for each in range(len(row.holds)) if self._could_win(row, each)), default=0)
-        if any(attempt and attempt.works for attempt in self._attempts.get(row, {}).values()):
-            return
+        if not any(attempt and attempt.works for attempt in self._attempts.get(row, {}).values()):
+            self._close_in(self._furthest(row, len(row.holds)))
+
+    def _furthest(self, row: Row, at_most: int) -> TriedMove | None:
+        """Try the furthest release up to a position that could beat the best so far, and can be installed."""
+        positions = [each for each in range(min(at_most + 1, len(row.holds))) if self._could_win(row, each)]
+        if not positions:
+            return None
+        position = positions[-1]
         # As a rule it is the oldest releases that cannot be installed.
         while position and self.attempt(row, position) is None:
             position //= 2
-        if position:
-            self._close_in(self.attempt(row, position))
+        return self.attempt(row, position)
 
     def _close_in(self, attempt: TriedMove | None) -> None:
         """Bisect between a release that is rid of the finding and the last one before it that is not."""
@@ -162,7 +181,10 @@ class StepSearch:
             other = self.attempt(row, position)
             if other is None:
                 return None
-            return other.works if attempt.works else other.ends_the_finding
+            if not attempt.works:
+                return other.ends_the_finding
+            # A nearer release that works only by moving more packages would hide the nearest that does not.
+            return other.works and other.cost[:2] <= attempt.cost[:2]
 
         known = [position for position in self._attempts[row] if position < attempt.position]
         last_bad = max((position for position in known if is_good(position) is False), default=-1)

@@ -1,21 +1,19 @@
 """What there is to try against a finding: rows of releases that lead away from the present one, and other builds."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
-from libclash.engine.search.start import Hold, Key, Start, admits, requirements_of
-from libclash.engine.search.trials import Judged
+from libclash.engine.search.start import Hold, Key, Start, admits
+from libclash.engine.search.trials import Judged, Member
 from libclash.installs.resolve import releases
 from libclash.installs.resolve.releases import Release
 from libclash.model.install_set import PackageKind
-from libclash.model.results import Finding
 from libclash.packages.sources import conda_specs
-from libclash.packages.sources.package import Package
 
 _HASH_OR_NUMBER = re.compile(r"h[0-9a-f]{7}|(?<![^_])\d+(?![^_])")
 
@@ -26,6 +24,7 @@ class Row:
 
     key: Key
     holds: tuple[Hold, ...]
+    is_newer: bool = False
 
 
 class Catalogue:
@@ -37,48 +36,58 @@ class Catalogue:
         self._yanked = yanked
         self._listed: dict[Key, list[Release]] = {}
 
-    def rows(self, finding: Finding, judged: Judged) -> list[Row]:
-        """Return the rows for a finding of a set. Among equals, the first row is preferred."""
+    def rows(self, key: Key, judged: Judged) -> list[Row]:
+        """Return the rows for a suspect of a set. Among equals, the first row is preferred."""
         packages = judged.packages
-        suspects = [key for key in judged.suspects(finding) if not self._start.why_fixed(key)]
-        rows = [row for key in suspects for row in self._version_rows(key, packages[key])]
-        conda_suspects = [key for key in suspects if key.kind is PackageKind.CONDA]
-        # A BLAS or OpenMP variant is chosen by the build of a package above the runtime, or of a switch below it.
-        switches = [key for suspect in conda_suspects for key, _ in requirements_of(packages[suspect])]
-        for key in dict.fromkeys([*self._start.with_users(conda_suspects), *switches]):
-            if key in packages and not self._start.why_fixed(key):
-                rows += self._build_rows(key, packages[key], is_suspect=key in suspects)
+        if self._start.why_fixed(key):
+            return []
+        rows = list(self._version_rows(key, packages[key]))
+        if key.kind is PackageKind.CONDA:
+            # A BLAS or OpenMP variant is chosen by the build of a package above the runtime, or of a switch below it.
+            for other in dict.fromkeys([*self._start.with_users([key]), *packages[key].requires]):
+                if other in packages and not self._start.why_fixed(other):
+                    rows += self._build_rows(other, packages[other], is_suspect=other == key)
         return rows
 
-    def _admitted(self, key: Key) -> list[Release]:
+    def versions(self, key: Key, specs: Sequence[str]) -> list[str]:
+        """Return the versions that some specs admit and that an installer might choose, oldest first."""
+        admitted = [release for release in self._releases(key) if not release.is_yanked and _meets(key, release, specs)]
+        final = [release for release in admitted if not release.is_prerelease]
+        return list(dict.fromkeys(release.ref.version for release in final or admitted))
+
+    def _releases(self, key: Key) -> list[Release]:
         start = self._start
         if key not in self._listed:
             if key.kind is PackageKind.CONDA:
                 self._listed[key] = releases.conda_releases(key.name, start.target, start.terms.channels)
             else:
                 self._listed[key] = releases.pip_releases(key.name, start.target, start.terms.indexes)
+        return self._listed[key]
+
+    def _admitted(self, key: Key) -> list[Release]:
+        start = self._start
         bounds = start.bounds(key)
         takes_prereleases = self._prereleases or any(_names_a_prerelease(key, spec) for spec in start.asked_for(key))
         return [
             release
-            for release in self._listed[key]
+            for release in self._releases(key)
             if (self._yanked or not release.is_yanked)
             and (takes_prereleases or not release.is_prerelease)
-            and all(admits(key.kind, spec, release.ref.version, release.ref.build) for spec in bounds)
+            and _meets(key, release, bounds)
         ]
 
-    def _version_rows(self, key: Key, package: Package) -> Iterator[Row]:
+    def _version_rows(self, key: Key, package: Member) -> Iterator[Row]:
         versions = list(dict.fromkeys(release.ref.version for release in self._admitted(key)))
         try:
-            present = _ordered(key, package.version)
+            present = ordered(key, package.version)
         except InvalidVersion:
             return
-        newer = [version for version in versions if _ordered(key, version) > present]
-        older = [version for version in reversed(versions) if _ordered(key, version) < present]
+        newer = [version for version in versions if ordered(key, version) > present]
+        older = [version for version in reversed(versions) if ordered(key, version) < present]
         for side in filter(None, (newer, older)):
-            yield Row(key, tuple(Hold(key, version) for version in side))
+            yield Row(key, tuple(Hold(key, version) for version in side), is_newer=side is newer)
 
-    def _build_rows(self, key: Key, package: Package, *, is_suspect: bool) -> Iterator[Row]:
+    def _build_rows(self, key: Key, package: Member, *, is_suspect: bool) -> Iterator[Row]:
         """Yield the newest build of each other variant. A suspect may also have been mended by a plain rebuild."""
         newest: dict[object, str] = {}
         for release in self._admitted(key):
@@ -103,12 +112,16 @@ class Catalogue:
         return "its other releases are yanked, or pre-releases. --yanked and --pre allow those"
 
 
+def _meets(key: Key, release: Release, specs: Sequence[str]) -> bool:
+    return all(admits(key.kind, spec, release.ref.version, release.ref.build) for spec in specs)
+
+
 def _variant(build: str) -> str:
     """Return what a build string says beyond its hash and its number: `openmp` for `openmp_h60d53f8_1`."""
     return _HASH_OR_NUMBER.sub("", build).strip("_")
 
 
-def _ordered(key: Key, version: str) -> Any:
+def ordered(key: Key, version: str) -> Any:
     if key.kind is PackageKind.PIP:
         return Version(version)
     import rattler  # Slow to import.

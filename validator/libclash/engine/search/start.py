@@ -1,7 +1,7 @@
 """One group's packages as the search finds them: which can move, within which bounds, and what requires what."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -69,7 +69,8 @@ def _without_specifier(spec: str) -> str:
 
 
 class Start:
-    def __init__(self, analysis: Analysis, terms: Terms | None = None) -> None:
+    def __init__(self, analysis: Analysis, terms: Terms | None = None, *, keeps_python: bool = True) -> None:
+        self._keeps_python = keeps_python
         self.analysis = analysis
         self.install_set = analysis.assembly.install_set
         self.target = self.install_set.target
@@ -88,10 +89,27 @@ class Start:
         )
         return Start(self.analysis, terms)
 
+    def for_bounds(self, requirements: Collection[Key]) -> "Start":
+        """Return the same start, without the user's specs for these packages. Python may take another patch release."""
+        terms = replace(
+            self.terms,
+            pip=[
+                spec
+                for spec in self.terms.pip
+                if Key(PackageKind.PIP, name_in(PackageKind.PIP, spec)) not in requirements
+            ],
+            conda=[
+                spec
+                for spec in self.terms.conda
+                if Key(PackageKind.CONDA, conda_specs.name_in(spec)) not in requirements
+            ],
+        )
+        return Start(self.analysis, terms, keeps_python=False)
+
     def why_fixed(self, key: Key) -> str | None:
         """Return why a package cannot move, or None if it can."""
         package = self.packages.get(key)
-        if key.kind is PackageKind.CONDA and key.name in conda_forge.INTERPRETERS:
+        if key.kind is PackageKind.CONDA and key.name in conda_forge.INTERPRETERS and self._keeps_python:
             return "it is the interpreter"
         if package and package.form is not Form.INSTALLED and package.origin in self._given:
             return "it was given as a file"

@@ -1,6 +1,7 @@
 """Packages -> an environment that can run them: the one given, a copy of it with more packages, or a new one."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import shutil
@@ -11,12 +12,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from libclash.installs.envs import activation, clone, install
+from libclash.installs.envs import activation, clone, emulators, install
 from libclash.installs.envs.launchers import Launcher
 from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.knowledge.systems import CONDA_DLL_FOLDERS
+from libclash.model.platforms import OS, host_platform
 from libclash.packages.sources.conda import CondaPackage
-from libclash.packages.sources.environment import Environment
+from libclash.packages.sources.environment import SITE_PATTERNS, Environment
 from libclash.packages.sources.overlay import overlay
 from libclash.packages.sources.package import Form, Layout, Source
 from libclash.packages.sources.wheel import Wheel
@@ -26,6 +28,7 @@ from libclash.support.errors import FetchError, TargetError
 _FORMAT = 1
 _READY = "ready"
 _KEPT = 12
+_SYSROOT_GLIBC = "2.34"
 _IN_USE_SECONDS = 6 * 3600
 
 
@@ -45,6 +48,12 @@ class Installed:
     def is_conda(self) -> bool:
         return (self.root / "conda-meta").is_dir()
 
+    @functools.cached_property
+    def has_bytecode(self) -> bool:
+        """Whether its installer compiled the packages. uv does not, and each run would then compile them again."""
+        packages = [init.parent for site in SITE_PATTERNS for init in self.root.glob(f"{site}/*/__init__.py")]
+        return all((package / "__pycache__").is_dir() for package in packages)
+
     def variables(self) -> dict[str, str]:
         """Return what activation sets, short of running its scripts."""
         folders: tuple[str, ...] = ("bin",)
@@ -60,9 +69,48 @@ def is_usable(source: Source) -> bool:
     return isinstance(source, Wheel | CondaPackage) or source.path.is_dir()
 
 
-def make(layout: Layout, sources: Sequence[Source]) -> Installed:
-    """Return an environment that holds the sources, activated as a user's shell would. No source is ever changed."""
-    environment = _installed(layout, sources)
+class Workbench:
+    """One environment in a scratch folder, for one set after another. Only the wheels that differ are replaced."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve() / "bench"
+        self._foundation: object = None
+        self._wheels: dict[str, str] = {}
+        """The SHA-256 of each, by name."""
+
+    def holding(self, layout: Layout, base: Environment | None, files: Sequence[Wheel | CondaPackage]) -> Path:
+        root = self._folder / "env"
+        wheels = {source.name: source for source in files if isinstance(source, Wheel)}
+        foundation = layout, sorted(source.store.sha256 for source in files if isinstance(source, CondaPackage))
+        gone = self._wheels.keys() - wheels.keys()
+        # Taking a wheel out would not bring back what it replaced.
+        can_change = layout.platform == host_platform() and not (gone and (base or layout.conda))
+        is_reused = can_change and foundation == self._foundation
+        self._foundation = None  # Until it is whole again.
+        with progress.task("Making an environment"):
+            if is_reused:
+                changed = [wheel for name, wheel in wheels.items() if self._wheels.get(name) != wheel.store.sha256]
+                if gone:
+                    install.uninstall(_python_of(root), gone)
+                if changed:
+                    install.install_wheels(_python_of(root), changed)
+            else:
+                shutil.rmtree(self._folder, ignore_errors=True)
+                self._folder.mkdir()
+                _build(root, layout, base, files)
+        self._foundation = foundation
+        self._wheels = {name: wheel.store.sha256 for name, wheel in wheels.items()}
+        return root
+
+
+def make(layout: Layout, sources: Sequence[Source], bench: Workbench | None = None) -> Installed:
+    """Return an environment that holds the sources, activated as a user's shell would. No source is ever changed.
+
+    A new environment is kept in the cache, unless it is made on a `bench`. One for another platform has its emulator.
+    """
+    environment = _installed(layout, sources, bench)
+    if layout.platform != host_platform():
+        return replace(environment, launcher=_emulator(layout, environment.root))
     if not environment.is_conda:
         return environment
     # What the scripts set must show as a change, even if the caller has it set too.
@@ -73,7 +121,18 @@ def make(layout: Layout, sources: Sequence[Source]) -> Installed:
     return replace(environment, activated=changes, import_path=(*environment.import_path, *map(Path, python_path)))
 
 
-def _installed(layout: Layout, sources: Sequence[Source]) -> Installed:
+def _emulator(layout: Layout, root: Path) -> Launcher:
+    platform = layout.platform
+    if platform.os is OS.WINDOWS:
+        wine = emulators.Wine(root)
+        wine.set_up()
+        return wine
+    spec = f"sysroot_{platform.subdir} >={_SYSROOT_GLIBC}"
+    prefix = _cached(spec, lambda prefix: install.create_prefix(prefix, [spec], platform))
+    return emulators.Qemu(platform, next(prefix.glob("*-conda-linux-gnu/sysroot")))
+
+
+def _installed(layout: Layout, sources: Sequence[Source], bench: Workbench | None) -> Installed:
     base = None
     if layout.site_packages:
         base = next((source for source in sources if isinstance(source, Environment)), None)
@@ -82,8 +141,11 @@ def _installed(layout: Layout, sources: Sequence[Source]) -> Installed:
     if base and not files:
         root = _real_path(base)
         return Installed(root, _python_of(root), ours=False, import_path=folders)
-    identity = layout.group, _origin(layout, base), sorted(source.store.sha256 for source in files)
-    root = _cached(identity, lambda root: _build(root, layout, base, files))
+    if bench:
+        root = bench.holding(layout, base, files)
+    else:
+        identity = layout.group, _origin(layout, base), sorted(source.store.sha256 for source in files)
+        root = _cached(identity, lambda root: _build(root, layout, base, files))
     return Installed(root, _python_of(root), ours=True, import_path=folders)
 
 
@@ -99,15 +161,22 @@ def _origin(layout: Layout, base: Environment | None) -> str:
 
 
 def _build(root: Path, layout: Layout, base: Environment | None, files: Sequence[Wheel | CondaPackage]) -> None:
+    is_foreign = layout.platform != host_platform()
     if base:
         clone.clone(_real_path(base), root, _displaced(base, files, layout))
+    elif is_foreign and not layout.conda:
+        # A wheel for Linux counts on the system for the C++ runtime.
+        install.create_python(root, layout.target, *(["libstdcxx"] if layout.platform.os is OS.LINUX else []))
     elif not layout.conda:
         install.create_venv(root, layout.python)
     conda_packages = [source for source in files if isinstance(source, CondaPackage)]
     if conda_packages:
-        install.install_conda(root, conda_packages)
-    wheels = [source.store.file() for source in files if isinstance(source, Wheel)]
-    if wheels:
+        install.install_conda(root, conda_packages, layout.platform)
+    wheels = [source for source in files if isinstance(source, Wheel)]
+    if is_foreign:
+        for wheel in wheels:
+            install.unpack_wheel(root, wheel, layout)
+    elif wheels:
         install.install_wheels(_python_of(root), wheels)
 
 
@@ -147,7 +216,8 @@ def _cached(identity: object, build: Callable[[Path], None]) -> Path:
     home = cache.directory("envs")
     key = hashlib.sha256(repr((_FORMAT, identity)).encode()).hexdigest()[:16]
     for mark in home.glob(f"{key}-*/{_READY}"):
-        if install.interpreter(mark.parent / "env"):
+        # A venv is of no use once its Python is gone.
+        if install.interpreter(mark.parent / "env") or (mark.parent / "env/conda-meta").is_dir():
             cache.touch(mark.parent)
             return mark.parent.resolve() / "env"
     try:

@@ -9,6 +9,7 @@ from libclash.model.results.findings import (
     JudgedPackage,
     Load,
     Location,
+    OptionalModules,
     Order,
     Severity,
     Skipped,
@@ -16,7 +17,7 @@ from libclash.model.results.findings import (
     UnjudgedGroup,
     Verdict,
 )
-from libclash.model.results.pins import Move, Search, SearchEnd, Snippet
+from libclash.model.results.pins import Move, Search, SearchEnd, Snippet, TriedBounds
 from libclash.model.results.repairs import Repair, RepairStatus
 from libclash.model.results.report import SCHEMA, Report
 from libclash.model.results.runs import Blame, Diagnosis, Outcome, Run
@@ -37,6 +38,7 @@ __all__ = [
     "Load",
     "Location",
     "Move",
+    "OptionalModules",
     "Order",
     "Outcome",
     "Repair",
@@ -50,6 +52,7 @@ __all__ = [
     "Skipped",
     "Snippet",
     "Subject",
+    "TriedBounds",
     "UnjudgedGroup",
     "Verdict",
 ]

@@ -43,6 +43,11 @@ class ForeignRuns(Skipped):
 
 
 @dataclass(frozen=True)
+class OptionalModules(Skipped):
+    """Modules that want an extra, a display, a GPU or another platform. --strict does not object to them."""
+
+
+@dataclass(frozen=True)
 class UnjudgedGroup(Skipped):
     """A platform and Python whose packages could not be solved or fetched. The command then exits with 2."""
 

@@ -38,6 +38,23 @@ class Search:
     limit: int
     tried: tuple[str, ...] = ()
     """Where there is no answer: a sentence on each package that could have helped."""
+    environments: int | None = None
+    """With --smoke: how many sets were installed and run."""
+    proven_on: tuple[str, ...] | None = None
+    """With --smoke: the groups on which the answer was run."""
+
+
+@dataclass(frozen=True)
+class TriedBounds:
+    """The versions of one requirement that --bounds tried, oldest first."""
+
+    group: str
+    package: str
+    requirement: str
+    good: tuple[str, ...]
+    bad: tuple[str, ...]
+    ran: tuple[str, ...]
+    """Those that were run. The others were only predicted."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from libclash.model.results.findings import (
     Subject,
     UnjudgedGroup,
 )
-from libclash.model.results.pins import Move, Search, Snippet
+from libclash.model.results.pins import Move, Search, Snippet, TriedBounds
 from libclash.model.results.repairs import Repair
 from libclash.model.results.runs import Run
 
@@ -49,6 +49,7 @@ class Report:
     pins: tuple[Move, ...] | None = None
     search: Search | None = None
     snippets: tuple[Snippet, ...] | None = None
+    bounds: tuple[TriedBounds, ...] | None = None
 
     def __post_init__(self) -> None:
         # Whatever the command, no pass can speak for a group that was not judged.

@@ -39,6 +39,8 @@ class Diagnosis:
     """The native stack, from gdb or lldb."""
     triage: Blame | None = None
     """None where `triage` cannot tell."""
+    solve: str | None = None
+    """The command that looks for versions which run. None where no package can move."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,16 @@ class Run:
     masked_by: tuple[str, ...] = ()
     """The modules that set KMP_DUPLICATE_LIB_OK during the run."""
     diagnosis: Diagnosis | None = None
+    modules: tuple[str, ...] = ()
+    """The other modules of the package that were imported without a fault."""
+    emulator: str | None = None
+    """`qemu` or `wine`, for a run of another platform."""
+    is_warning: bool = False
+    """It failed, but perhaps only because of the emulator. A warning stands for it."""
+
+    @property
+    def fails(self) -> bool:
+        return self.outcome is not Outcome.PASSED and not self.is_warning
 
     @property
     def title(self) -> str:

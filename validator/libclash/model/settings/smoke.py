@@ -23,5 +23,7 @@ class SmokeSettings:
     kernels: bool = False
     repeat: int = 1
     jobs: int | None = None
+    emulate: bool = False
+    bounds: bool = False
     workloads: dict[str, str] = field(default_factory=dict)
     environments: dict[str, EnvironmentSettings] = field(default_factory=dict)
