@@ -27,6 +27,7 @@ outputs:
         - python >={{ python_min }}
         - abi3info >=2025.11.29
         - backports.zstd
+        - capstone >=5.0.3,<6
         - chardet >=7.4
         - click >=8.1
         - conda-package-streaming >=0.11

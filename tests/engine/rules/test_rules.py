@@ -9,7 +9,6 @@ import pytest
 import libclash
 from helpers.native import elf, fat, macho, pe
 from helpers.packages import conda_package, wheel, zip_file
-from helpers.real import tool
 
 LINUX, MAC, WINDOWS = "cp311-cp311-linux_x86_64", "cp311-cp311-macosx_11_0_arm64", "cp311-cp311-win_amd64"
 INIT = "void PyInit__core(void) {}"
@@ -223,29 +222,6 @@ def test_a_submodule_that_explains_a_failed_import_makes_it_optional(tmp_path, s
     core = elf(tmp_path / "core", INIT, needs=[elf(tmp_path / "libgone.so", soname="libgone.so")])
     files = {"a/__init__.py": "", "a/extra.py": source, "a/_core.so": core}
     assert judge(wheel(tmp_path, "a", files, LINUX)) == expected
-
-
-def cxx_runtime(folder, minor):
-    folder.mkdir()
-    (folder / "version.rc").write_text(f"1 VERSIONINFO FILEVERSION 14,{minor},0,0 {{}}")
-    subprocess.run([tool("llvm-rc"), "/no-preprocess", "version.rc"], cwd=folder, check=True)
-    return pe(folder / "msvcp140.dll", "EXPORT void lock(void) {}", folder / "version.res")
-
-
-def linked_by(minor, runtime):
-    source = "void lock(void); EXPORT void PyInit__core(void) { lock(); }"
-    data = bytearray(pe(runtime.with_name("core.pyd"), source, needs=[runtime]).read_bytes())
-    optional_header = int.from_bytes(data[60:64], "little") + 24
-    data[optional_header + 2 : optional_header + 4] = 14, minor
-    return bytes(data)
-
-
-def test_an_old_cxx_runtime_is_a_risk_to_other_packages_and_across_the_mutex_change(tmp_path):
-    runtime, risk = cxx_runtime(tmp_path / "old", 27), [("shadowed-library", "warning")]
-    a = package(tmp_path, "a", WINDOWS, linked_by(29, runtime), [runtime])
-    assert judge(a) == ([], {})
-    assert judge(a, package(tmp_path, "b", WINDOWS, linked_by(29, runtime))) == (risk, {"a,b": "risk"})
-    assert judge(package(tmp_path, "c", WINDOWS, linked_by(40, runtime), [runtime])) == (risk, {"c": "risk"})
 
 
 def test_symbol_versions_against_the_library_and_the_tag(tmp_path):

@@ -105,6 +105,17 @@ def library_of(symbol: str) -> EmbeddedLibrary:
     return EmbeddedLibrary(name.partition("_")[0] or name)
 
 
+def listed_c_names(joined: str) -> list[str]:
+    """Return the C names of listed libraries among symbols that are joined by NUL."""
+    return _c_name_pattern().findall("\0" + joined)
+
+
+@functools.cache
+def _c_name_pattern() -> re.Pattern[str]:
+    starts = (re.sub(r"\((?!\?)", "(?:", library.prefixes) for library in _tables().library if library.prefixes)
+    return re.compile(rf"\0(?!_Z)((?:{'|'.join(starts)})[^\0]*)")
+
+
 def is_harmless_inline(function: str) -> bool:
     """Whether an inline function is known to work in the place of another copy's."""
     library = library_of(function)

@@ -19,6 +19,13 @@ SYS_MODULES = "sys.modules"
 SYS_MODULES_MARKER = b"modules"
 IMPORT_CAPSULE = "PyCapsule_Import"
 
+FREE_THREADED_ONLY = frozenset(
+    {"_Py_DecRefShared", "_Py_MergeZeroLocalRefcount", "_Py_DecRefSharedDebug", "PyUnstable_Module_SetGIL"}
+)
+"""Only a build for free-threaded Python calls these."""
+DEALLOCATES_INLINE = "_Py_Dealloc"
+"""With the GIL, Py_DECREF calls this."""
+
 MYPYC_SUFFIX = "__mypyc"
 CYTHON = "cython"
 CYTHON_MARKER = b"cython_runtime\0"

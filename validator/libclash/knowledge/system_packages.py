@@ -12,7 +12,7 @@ from libclash.knowledge import distribution_libraries, systems
 _OTHER_LIBRARIES = re.compile(
     r"lib(pq|mariadb|ssl|crypto|curl|xml2|xslt|exslt|ffi|yaml-0|gfortran|quadmath|openblas|blas|lapack|magic|zbar|gmp"
     r"|mpfr|png16|jpeg|tiff|openjp2|webp|ldap(-2\.\d)?|lber(-2\.\d)?|sasl2|readline|lz4|snappy|portaudio|tbb|hwloc|mpi"
-    r"|geos_c|gdal|proj|aio|nsl|ltdl|event-2\.1|sodium|zmq)\.so(\.\d+)+"
+    r"|gdal|proj|aio|nsl|ltdl|event-2\.1|sodium|zmq)\.so(\.\d+)+"
 )
 """Distributions offer these too, but under SONAMEs that differ between their releases."""
 _DEBIAN_EXCEPTIONS = {
@@ -36,8 +36,9 @@ _DEBIAN_EXCEPTIONS = {
     "libatk-bridge-2.0.so.0": "libatk-bridge2.0-0",
     "libatspi.so.0": "libatspi2.0-0",
     "libharfbuzz.so.0": "libharfbuzz0b",
-    "libgstreamer-1.0.so.0": "libgstreamer1.0-0",
-    "libgstbase-1.0.so.0": "libgstreamer1.0-0",
+    "libXfont2.so.2": "libxfont2",
+    "libXaw7.so.7": "libxaw7",
+    "libOSMesa.so.8": "libosmesa6",
     "libgstgl-1.0.so.0": "libgstreamer-gl1.0-0",
 }
 _DEBIAN_FAMILIES = (
@@ -46,6 +47,8 @@ _DEBIAN_FAMILIES = (
     (r"lib(nspr4|plc4|plds4)\.so", "libnspr4"),
     (r"libbrotli\w+\.so\.1", "libbrotli1"),
     (r"libg[td]k-x11-2\.0\.so\.0", "libgtk2.0-0"),
+    (r"libgst(reamer|base|controller|net|check)-1\.0\.so\.0", "libgstreamer1.0-0"),
+    (r"libgst(play|player|photography|codecparsers|webrtc|va|vulkan)-1\.0\.so\.0", "libgstreamer-plugins-bad1.0-0"),
     (r"libgst\w+-1\.0\.so\.0", "libgstreamer-plugins-base1.0-0"),
     (r"libcrypto\.so\.(.*)", r"libssl\1"),
     (r"liblber(.*)\.so\.(.*)", r"libldap\1-\2"),

@@ -113,6 +113,12 @@ CONDA_DLL_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", 
 WINDOWS_CXX_RUNTIME = re.compile(r"msvcp140(_\w+)?\.dll")
 MSVC_MUTEX_CHANGE = (14, 40)
 """From this toolset on, std::mutex crashes with an older runtime."""
+MSVC_MUTEX_LOCK = "_Mtx_lock"
+MSVC_MUTEX_SETUP = "_Mtx_init_in_situ"
+
+FIPS_SELF_TEST = "fips-self-test"
+FIPS_SELF_TEST_MARKER = b"FATAL FIPS SELFTEST FAILURE\0"
+"""The OpenSSL 1 of Red Hat and of SUSE has this. In OpenSSL 3 the test is in a provider, which wheels do not bundle."""
 
 
 def musl_loader(machine: str) -> str:

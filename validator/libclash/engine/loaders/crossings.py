@@ -1,16 +1,17 @@
 """Lookups that one package's file answers in the place of another's own definition."""
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from libclash.engine.loaders.base import Machine
 from libclash.engine.loaders.binding import Binder
-from libclash.engine.loaders.elf_matching import bare
+from libclash.engine.loaders.elf_matching import bare, defined_by
 from libclash.engine.loaders.process import Image, Phase, Process
 from libclash.knowledge import embedded
 from libclash.model.platforms import OS
-from libclash.packages.binaries.model import Binary
+from libclash.packages.binaries.model import Binary, Names
 
 
 class Crossing(NamedTuple):
@@ -24,6 +25,7 @@ class Crossing(NamedTuple):
 
 class CrossingFinder:
     def __init__(self, machine: Machine) -> None:
+        self._machine = machine
         self._binder = Binder(machine)
         self._memo = machine.symbols
         self._owners = machine.prefix.owners
@@ -38,12 +40,36 @@ class CrossingFinder:
         return known[process]
 
     def _find(self, process: Process) -> Iterator[Crossing]:
+        if self._is_linux:
+            for user in process.images:
+                yield from self._within_its_load(user)
         if not self._may_have_any(process):
             return
         for user, answers in self._binder.bind(process):
             for winner, symbols in answers.items():
                 if winner is not user and self._is_a_stranger(winner, user):
                     yield from self._displaced(user, winner, self._distinctive(symbols))
+
+    def _within_its_load(self, user: Image) -> Iterator[Crossing]:
+        """Find the calls of a library to itself that land in a part of a private copy, which came in the same load.
+
+        Overriding a function of a library that one links to is usually meant. So only listed libraries count.
+        """
+        binary = user.binary
+        if not user.inside or binary is None or binary.symbolic or user.cause.phase is Phase.START:
+            return
+        wanted = _listed_lookups(binary)
+        unanswered = wanted.set
+        for earlier in user.scope.images if wanted else ():
+            if earlier is user:
+                return
+            taken = defined_by(self._machine, earlier.binary, wanted) & unanswered if earlier.binary else frozenset()
+            unanswered -= taken
+            is_anothers = earlier.inside and self._owners[earlier.path] is not self._owners[user.path]
+            if taken and is_anothers and earlier in user.scope.own_load and earlier.cause.phase is not Phase.START:
+                split = _of_split_libraries(taken, unanswered)
+                if split:
+                    yield Crossing(user, earlier, user, split)
 
     def _may_have_any(self, process: Process) -> bool:
         """On Linux, only a global image or a unique symbol reaches beyond its own load. Most processes have neither."""
@@ -96,6 +122,18 @@ class CrossingFinder:
             self._memo[key] = frozenset(map(bare, symbols)) & binary.exports.set
         defined: frozenset[str] = self._memo[key]
         return defined
+
+
+@functools.lru_cache(maxsize=8192)
+def _listed_lookups(binary: Binary) -> Names:
+    """Return the C functions of listed libraries that a file defines, and yet asks the loader for."""
+    return Names(embedded.listed_c_names(binary.own_lookups.joined))
+
+
+def _of_split_libraries(taken: frozenset[str], kept: frozenset[str]) -> frozenset[str]:
+    """Return the taken symbols of each library that keeps others. A whole copy in its place agrees with itself."""
+    split = set(map(embedded.library_of, kept))
+    return frozenset(bare(symbol) for symbol in taken if embedded.library_of(symbol) in split)
 
 
 def linked_from(root: Image, *, as_built: bool = False) -> list[Image]:

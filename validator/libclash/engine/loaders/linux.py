@@ -75,7 +75,14 @@ class Glibc(Loader):
                 for image in scope[len(self.global_scope) :]:
                     image.is_global = True
                 self.global_scope = scope
+            for image in self.process.images[first_new:]:
+                if image.inside and image.binary and image.binary.opened_by_name:
+                    self._look_for_parts(image, image.binary.opened_by_name)
         return link
+
+    def _look_for_parts(self, image: Image, names: tuple[str, ...]) -> None:
+        self.requested.update(names)
+        image.unreachable_parts = tuple(name for name in names if not self._find(name, image).real)
 
     def undo(self, mark: Mark, *, forget: bool = False) -> None:
         gone = set(self.process.images[mark.images :])

@@ -9,6 +9,7 @@ from libclash.engine.loaders.pairs import Pairing
 from libclash.engine.loaders.process import Process
 from libclash.engine.loaders.reuse import Processes
 from libclash.engine.loaders.simulation import Simulation
+from libclash.engine.loaders.standard_pairs import standard_pairs
 from libclash.model.request import Imports
 from libclash.model.results import Skipped
 from libclash.packages.binaries.model import Native
@@ -49,7 +50,8 @@ class Survey:
             pairing.add(self.simulate(order))
         self.skipped += pairing.skipped()
         after_requirements = sorted({order for package in self.judged for order in self._after_requirements(package)})
-        return alone + pairing.pairs() + after_requirements
+        with_standard = standard_pairs(self._modules, list(map(self.simulate, alone)), self.simulate)
+        return alone + pairing.pairs() + after_requirements + with_standard
 
     def _after_requirements(self, package: Package) -> Iterator[Imports]:
         """Users often import a package's requirement before it. Yield such orders where the two can interact."""

@@ -70,6 +70,8 @@ class Image:
     """The symbols that it takes from each provider."""
     coalesced: dict["Image", frozenset[str]] = field(default_factory=dict)
     """Its weak lookups that another image wins (dyld)."""
+    unreachable_parts: tuple[str, ...] = ()
+    """The libraries that it opens by name at its first use, and that its search would not find."""
     inside: bool = field(init=False)
     """Whether it is a readable file of the prefix."""
     runtime: runtimes.Family | None = field(init=False)

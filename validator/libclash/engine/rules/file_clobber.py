@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from libclash.engine.loaders.process import Failure, Link
 from libclash.engine.rules.scene import Judgement, Scene, counted, listing, symbol_listing
+from libclash.knowledge import cuda
 from libclash.model.request import Imports
 from libclash.model.results import Severity, Verdict
 from libclash.packages.binaries.model import Binary
@@ -124,13 +125,32 @@ def _judge(scene: Scene, rivals: tuple[Package, ...], files: list[str], shortfal
             f"{counted(len(first.symbols), 'symbol')}: {symbol_listing(sorted(first.symbols))}."
         )
         remedy = f"Keep out {first.package.name} {first.package.version}: require another version of it. {remedy}"
+    cure = _for_two_generations(scene, rivals, shortfalls)
     return scene.judge(
         RULE,
         Severity.WARNING,
         ["+".join(sorted(package.name for package in rivals))],
         message="\n".join(lines),
-        remedy=remedy,
+        remedy=cure or remedy,
         files=files,
         effects={shortfall.order: Verdict.RISK for shortfall in shortfalls},
         owners=rivals,
+    )
+
+
+def _for_two_generations(scene: Scene, rivals: tuple[Package, ...], shortfalls: list[_Shortfall]) -> str | None:
+    """Return the cure for one library's wheels for two CUDA generations. Removing one deletes the other's files too."""
+    generations = {package: found for package in rivals if (found := cuda.generation_of(package.name))}
+    libraries = {library for library, _ in generations.values()}
+    if len(generations) < len(rivals) or len(libraries) > 1 or any(package.is_conda for package in rivals):
+        return None
+    falls_short = {shortfall.package for shortfall in shortfalls}
+    required = {name for package in scene.prefix.packages for name in package.requirement_names}
+    kept = max(rivals, key=lambda rival: (rival not in falls_short, rival.name in required, generations[rival]))
+    others = [package.name for package in rivals if package is not kept]
+    users = [package.name for package in scene.prefix.packages if set(others) & set(package.requirement_names)]
+    first = f"Choose releases of {listing(users)} for the CUDA of {kept.name}. " if users else ""
+    return (
+        f"{first}Remove {listing(others)}, and reinstall {kept.name}, whose files go with it: "
+        f"pip uninstall -y {' '.join(others)} && pip install --force-reinstall --no-deps {kept.name}=={kept.version}"
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from libclash.engine.loaders.crossings import Crossing, CrossingFinder
-from libclash.engine.loaders.process import Phase, Process
+from libclash.engine.loaders.process import Image, Phase, Process
 from libclash.engine.rules.crossing_harm import Harm, Weighed, version_of, weigh
 from libclash.engine.rules.impact import is_required
 from libclash.engine.rules.scene import Judgement, Scene, counted, listing, spell, symbol_listing
@@ -13,7 +13,6 @@ from libclash.model.request import Imports
 from libclash.model.results import Severity, Verdict
 
 RULE = "interposed-symbol"
-_FAR_FEWER = 10
 _VERDICTS = {Severity.ERROR: Verdict.FAILS, Severity.WARNING: Verdict.RISK}
 _IF_OPTIONAL = {Harm.INCOMPATIBLE_STATE: Severity.WARNING, Harm.SPLIT_LIBRARY: Severity.NOTE}
 """The severity where a package can do without one of the two files."""
@@ -42,8 +41,10 @@ def run(scene: Scene) -> Iterator[Judgement]:
             owners = sorted({scene.owner_name(crossing.winner.path), scene.owner_name(crossing.user.path)})
             for clash in _clashes(scene, process, crossing):
                 by_owners.setdefault(tuple(owners), []).append(clash)
+    all_clashes = (clash for clashes in by_owners.values() for clash in clashes)
+    harmed = {clash.process.imports for clash in all_clashes if clash.severity is not Severity.NOTE}
     for owner_names, clashes in by_owners.items():
-        yield _judge(scene, owner_names, clashes)
+        yield _judge(scene, owner_names, clashes, harmed)
 
 
 def _clashes(scene: Scene, process: Process, crossing: Crossing) -> Iterator[_Clash]:
@@ -59,17 +60,27 @@ def _clashes(scene: Scene, process: Process, crossing: Crossing) -> Iterator[_Cl
         severity = weighed.harm.severity
         if weighed.harm in _IF_OPTIONAL and not all(is_required(scene, image.cause) for image in (user, winner)):
             severity = _IF_OPTIONAL[weighed.harm]
+        if severity is not Severity.NOTE and any(_is_idle_plugin(scene, image) for image in (user, winner)):
+            severity = Severity.NOTE
         yield _Clash(process, crossing, weighed, severity)
 
 
-def _judge(scene: Scene, owner_names: tuple[str, ...], clashes: list[_Clash]) -> Judgement:
+def _is_idle_plugin(scene: Scene, image: Image) -> bool:
+    """Whether it came with a library that no import loads, and that its package's Python never names."""
+    cause = image.cause
+    if cause.phase is not Phase.ON_DEMAND or cause.modules or cause.target not in scene.prefix.owners:
+        return False
+    return not is_required(scene, cause) and not scene.modules.usage.is_named(cause.target)
+
+
+def _judge(scene: Scene, owner_names: tuple[str, ...], clashes: list[_Clash], harmed: set[Imports]) -> Judgement:
     worst = max(clashes, key=_gravity)
     shown = [worst, *(clash for clash in clashes if clash.severity is worst.severity)]
     effects: dict[Imports, Verdict] = {}
     for clash in sorted(clashes, key=_gravity):
         if clash.severity in _VERDICTS:
             effects[clash.process.imports] = _VERDICTS[clash.severity]
-    better_order = _better_order(scene, worst, clashes)
+    better_order = _better_order(scene, worst, harmed)
     return scene.judge(
         RULE,
         worst.severity,
@@ -89,20 +100,17 @@ def _gravity(clash: _Clash) -> tuple[int, int, int, bool, int]:
     return clash.severity.rank, harm.gravity, -len(clash.process.imports), library.is_known, len(symbols)
 
 
-def _better_order(scene: Scene, worst: _Clash, clashes: list[_Clash]) -> Imports | None:
-    """Return the reverse of the worst order, if that is harmless or at least far less harmful."""
+def _better_order(scene: Scene, worst: _Clash, harmed: set[Imports]) -> Imports | None:
+    """Return the reverse of the worst order, if nothing harmful crosses in it, between whichever packages."""
     reverse = worst.process.imports[::-1]
-    if worst.severity is Severity.NOTE or all(process.imports != reverse for process in scene.processes):
+    if worst.severity is Severity.NOTE or reverse in harmed:
         return None
-    if any(clash.severity is Severity.ERROR and clash.process.imports == reverse for clash in clashes):
-        return None
-    is_better = _harmful_symbols(clashes, reverse) * _FAR_FEWER <= _harmful_symbols(clashes, worst.process.imports)
-    return reverse if is_better else None
+    is_sound = any(process.imports == reverse and not _fails(process) for process in scene.processes)
+    return reverse if is_sound else None
 
 
-def _harmful_symbols(clashes: list[_Clash], order: Imports) -> int:
-    harmful = (clash for clash in clashes if clash.process.imports == order and clash.severity is not Severity.NOTE)
-    return len({symbol for clash in harmful for symbol in clash.weighed.symbols})
+def _fails(process: Process) -> bool:
+    return any(failure.cause.phase is Phase.IMPORT and not failure.cause.optional for failure in process.failures)
 
 
 def _describe(
@@ -124,9 +132,7 @@ def _describe(
         f"{spell(order)} {_PREDICTIONS[worst.severity]}: {user.name} takes {counted(len(symbols), 'symbol')} from "
         f"{winner.name}{_mechanism(scene, worst.crossing)}: {symbol_listing(symbols, 2)}. {harm.explanation}"
     )
-    if better_order and better_order in effects:
-        yield f"Far fewer symbols cross in {spell(better_order)}."
-    elif better_order:
+    if better_order:
         yield f"{spell(better_order)} is fine."
     others = [",".join(other) for other in effects if other and other not in (order, better_order)]
     if others:
@@ -137,6 +143,8 @@ def _mechanism(scene: Scene, crossing: Crossing) -> str:
     if scene.system.platform.os is OS.MACOS:
         is_weak = crossing.winner in crossing.user.coalesced
         return ", since dyld merges weak definitions" if is_weak else ", since it looks in every loaded image"
+    if crossing.winner in crossing.user.scope.own_load:
+        return ", which comes before it in the same load"
     if crossing.winner in crossing.user.scope.images:
         return ", which is loaded with RTLD_GLOBAL"
     return ", since a process has one of each GNU-unique symbol"
@@ -149,7 +157,7 @@ def _remedy(scene: Scene, worst: _Clash, better_order: Imports | None) -> str:
     user, winner, _, _ = worst.crossing
     title = worst.weighed.library.title
     cure = f"Maintainers: hide the symbols of {title} ({_HIDING[scene.system.platform.os]})"
-    if winner.is_global and winner in user.scope.images:
+    if winner.is_global and winner in user.scope.images and winner not in user.scope.own_load:
         cure += f", or have {scene.owner_name(winner.path)} load its files without RTLD_GLOBAL"
     if better_order:
         return f"{cure}. Users: import in the order {spell(better_order)}."

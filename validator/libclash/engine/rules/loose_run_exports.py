@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from libclash.engine.rules import declarations
 from libclash.engine.rules.scene import Judgement, Scene, listing
 from libclash.knowledge import conda_forge
-from libclash.model.platforms import Version, leading_version
+from libclash.model.platforms import OS, Version, leading_version
 from libclash.model.results import Severity
 from libclash.packages.binaries.model import Binary
 from libclash.packages.sources import conda_libraries, conda_recipe, conda_specs
@@ -46,6 +46,15 @@ def _behind_unversioned_links(scene: Scene, package: Package) -> dict[str, Binar
     return libraries
 
 
+def _asked_name(scene: Scene, path: str, binary: Binary) -> str:
+    """For a library with no SONAME, the linker records the name that `-lNAME` found: that of the unversioned link."""
+    if binary.os is OS.LINUX and not binary.name:
+        unversioned = paths.base_name(path).partition(".so")[0] + ".so"
+        if scene.prefix.file(paths.join(paths.parent(path), unversioned)) == path:
+            return unversioned
+    return conda_libraries.link_name(path, binary)
+
+
 def _places_in_name(name: str, package: Package) -> int:
     """Return how many leading numbers of the package's version a library's name repeats."""
     version = leading_version(package.version)
@@ -68,7 +77,7 @@ def _without_final_zeros(numbers: Version) -> Version:
 def _looser_than_the_name(
     scene: Scene, package: Package, specs: tuple[str, ...], libraries: dict[str, Binary]
 ) -> Iterator[Judgement]:
-    names = {path: conda_libraries.link_name(path, binary) for path, binary in libraries.items()}
+    names = {path: _asked_name(scene, path, binary) for path, binary in libraries.items()}
     places = {path: _places_in_name(name, package) for path, name in names.items()}
     if not any(places.values()):
         return
@@ -94,7 +103,7 @@ def _missing(scene: Scene, package: Package, libraries: dict[str, Binary], *, ha
     has_headers = any(map(_HEADER.fullmatch, package.files))
     if not has_headers and (not has_links or conda_recipe.has_sibling_with_run_exports(package)):
         return
-    names = [conda_libraries.link_name(path, binary) for path, binary in libraries.items()]
+    names = [_asked_name(scene, path, binary) for path, binary in libraries.items()]
     offer = "headers" if has_headers else "an unversioned link"
     yield _judge(
         scene,

@@ -10,7 +10,7 @@ from libclash.engine.rules.culprits import CulpritLibrary
 from libclash.engine.rules.impact import Impact
 from libclash.engine.rules.scene import Judgement, Scene, counted, listing, symbol_listing
 from libclash.engine.rules.shadowed_library import culprit
-from libclash.knowledge import runtimes
+from libclash.knowledge import runtimes, systems
 from libclash.model.results import Severity, Verdict
 from libclash.support import paths
 
@@ -42,11 +42,12 @@ def _key(scene: Scene, failure: Failure) -> _Key | None:
 def _judge(scene: Scene, key: _Key, impact: Impact) -> Judgement:
     owner = scene.prefix.owners.get(impact.requesters[0])
     absent = impacts.absent_requirements(scene, owner)
-    may_guess = owner is not None and owner.is_conda and not absent
+    is_offered = any(_is_offered_to_others(scene, failure) for failure in impact.failures if not failure.link)
+    may_guess = owner is not None and (owner.is_conda or is_offered) and not absent
     blames = (culprits.of_symbols(scene, failure, may_guess=may_guess) for failure in impact.failures)
     blamed = next(filter(None, blames), None)
     # A part that a declared dependency serves is not optional.
-    if _is_declared(blamed):
+    if _is_declared(blamed) or is_offered:
         impact.required = True
     severity = impact.severity
     effects = impact.effects()
@@ -108,7 +109,33 @@ def _is_opened_by_another(scene: Scene, failure: Failure) -> bool:
     if failure.link is not None or is_opened_by_python:
         return False
     opened = scene.binaries.get(failure.cause.target)
-    return opened is not None and opened.is_library
+    return opened is not None and opened.is_library and not _is_offered_to_others(scene, failure)
+
+
+def _is_offered_to_others(scene: Scene, failure: Failure) -> bool:
+    """Whether the file is a library of a wheel without modules, and its symbols are to come from another package.
+
+    Such a wheel is there to be linked to. A plugin, which takes symbols from its host, links to no other package.
+    """
+    user = failure.requester
+    if user is None or not _is_in_a_library_wheel(scene, failure.cause.target):
+        return False
+    partners = [link for link in user.links if _is_a_partners(scene, user, link.image)]
+    versions = {version for link in partners for version in link.dependency.versions}
+    if any(name.partition("@")[2] in versions for name in failure.names):
+        return True
+    is_defined = any(not binary.exports.set.isdisjoint(failure.names) for binary in scene.binaries.values())
+    is_pythons = any(map(systems.PYTHON_API.match, failure.names))
+    return bool(partners) and not is_defined and not is_pythons
+
+
+def _is_in_a_library_wheel(scene: Scene, path: str) -> bool:
+    owner = scene.prefix.owners.get(path)
+    if owner is None or owner.is_conda or not owner.installer:
+        return False
+    if path not in scene.binaries or not scene.binaries[path].name or not paths.base_name(path).startswith("lib"):
+        return False
+    return not any(binary.is_extension for _, native in owner.natives() for binary in native.slices)
 
 
 def _has_unknown_host(scene: Scene, failure: Failure) -> bool:

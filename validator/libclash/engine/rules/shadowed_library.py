@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from libclash.engine.loaders.process import Failure, Fault, Image, Link, Process
 from libclash.engine.rules import impact as impacts
+from libclash.engine.rules.msvc_runtime import needs_new_mutex
 from libclash.engine.rules.scene import Judgement, Scene, listing, spell, symbol_listing
 from libclash.knowledge import partners, runtimes, systems
 from libclash.model.platforms import OS, Version, dotted
@@ -212,9 +213,9 @@ def _outdated_runtime(reuse: _Reuse) -> _RuntimeVersions | None:
 def _is_risky(scene: Scene, reuse: _Reuse) -> bool:
     versions = _outdated_runtime(reuse)
     if versions:
-        # A package's own pairing has been tried by its maker, unless a known break lies between the two versions.
-        is_own_pairing = scene.owner_name(reuse.winner.path) == scene.owner_name(reuse.user.path)
-        return not is_own_pairing or versions.loaded < systems.MSVC_MUTEX_CHANGE <= versions.needed
+        assert reuse.user.binary
+        is_too_old = versions.loaded[:2] < systems.MSVC_MUTEX_CHANGE
+        return is_too_old and needs_new_mutex(reuse.user.binary, reuse.link.request)
     is_unreadable = reuse.winner.binary is None and scene.system.platform.os is OS.LINUX
     return is_unreadable and any(name.startswith(("GLIBCXX", "CXXABI")) for name in reuse.link.dependency.versions)
 
@@ -232,7 +233,8 @@ def _substitute(scene: Scene, reuses: list[_Reuse]) -> Judgement:
         Severity.WARNING if risky else Severity.NOTE,
         _key(scene, winner),
         message=f"{prefix.describe(winner.path)} is loaded first and also serves {prefix.describe(user.path)}.\n"
-        f"After {spell(process.imports)}, it takes the place of {replaced}. {_difference(shown[0])}\n"
+        f"After {spell(process.imports)}, it takes the place of {replaced}. "
+        f"{_difference(shown[0], is_risky=bool(risky))}\n"
         f"It is loaded by {scene.chain(winner)}.",
         remedy="Give the bundled copy a name of its own, or leave it out. Until then, import the other package first.",
         files=filter(None, files),
@@ -241,13 +243,13 @@ def _substitute(scene: Scene, reuses: list[_Reuse]) -> Judgement:
     )
 
 
-def _difference(reuse: _Reuse) -> str:
+def _difference(reuse: _Reuse, *, is_risky: bool) -> str:
     versions = _outdated_runtime(reuse)
     if versions:
-        return (
-            f"It is version {dotted(versions.loaded)}, and its user was linked by MSVC {dotted(versions.needed)}, "
-            "which may crash with an older runtime."
-        )
+        ages = f"It is version {dotted(versions.loaded)}, and its user was linked by MSVC {dotted(versions.needed)}"
+        if is_risky:
+            return f"{ages}, whose std::mutex crashes with a runtime older than {dotted(systems.MSVC_MUTEX_CHANGE)}."
+        return f"{ages}, but uses nothing that is known to break."
     if reuse.winner.binary is None:
         return "The system's copy cannot be read from here, and may lack what is needed."
     return "Every symbol that is used is there, but the two builds differ."

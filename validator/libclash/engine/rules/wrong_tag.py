@@ -7,7 +7,8 @@ from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.scene import Judgement, Scene, listing
 from libclash.knowledge import python_api
 from libclash.model.pythons import Interpreter, PythonRange
-from libclash.model.results import Severity
+from libclash.model.results import Severity, Verdict
+from libclash.packages.binaries import c_api
 from libclash.packages.binaries.model import Binary
 from libclash.packages.sources.package import Form, Package
 from libclash.packages.sources.python_names import python_of_file
@@ -26,6 +27,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
         if package.promises:
             yield from _named_for_one_python(scene, package, binaries)
             yield from _named_for_another_python(scene, package, binaries)
+            yield from _built_for_the_gil(scene, package, binaries)
 
 
 def _native_but_tagged_pure(scene: Scene, package: Package, binaries: dict[str, Binary]) -> Iterator[Judgement]:
@@ -161,6 +163,36 @@ def _named_for_another_python(scene: Scene, package: Package, binaries: dict[str
             remedy="Build it with the Python and for the platform that the tag names, in a clean build folder.",
             files=files,
         )
+
+
+def _built_for_the_gil(scene: Scene, package: Package, binaries: dict[str, Binary]) -> Iterator[Judgement]:
+    """The ABI tag `none` admits a free-threaded Python, whose objects have another layout."""
+    python = scene.prefix.layout.python
+    if not python.free_threaded:
+        return
+    used = {
+        path: c_api.symbols_used(binary)
+        for path, binary in binaries.items()
+        if binary.is_extension and scene.modules.finder.name_of(path) and python_of_file(paths.base_name(path)) is None
+    }
+    if not used or any(symbols & python_api.FREE_THREADED_ONLY for symbols in used.values()):
+        return
+    certain = [path for path, symbols in used.items() if python_api.DEALLOCATES_INLINE in symbols]
+    files = certain or list(used)
+    impact = impacts.of_files(scene, files)
+    built = "are built" if certain else "seem to be built"
+    yield scene.judge(
+        RULE,
+        impact.severity if certain else Severity.WARNING,
+        [package.name, "free-threaded"],
+        message=f"{package} installs on the free-threaded Python {python}, but its modules {built} for the GIL.\n"
+        f"Importing {listing(map(scene.prefix.short, files), 3)} there crashes, since objects have another layout.",
+        remedy="Maintainers: give the wheel the ABI tag of the Python that built it, not `none`. "
+        "Users: use a Python with the GIL.",
+        files=files,
+        effects=impact.effects(Verdict.FAILS if certain else Verdict.RISK),
+        location=impact.location,
+    )
 
 
 def _is_for_users_alone(scene: Scene, package: Package, path: str) -> bool:

@@ -1,7 +1,8 @@
 """ELF -> Binary, read as the dynamic loader reads it: through the program headers."""
 
+from libclash.knowledge import cuda
 from libclash.model.platforms import OS
-from libclash.packages.binaries import local_types, partners, strings
+from libclash.packages.binaries import fat_binaries, instructions, local_types, partners, strings
 from libclash.packages.binaries.elf_dynamic import Dynamic
 from libclash.packages.binaries.elf_layout import PF_W, PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, Elf, ElfSection, Tag
 from libclash.packages.binaries.model import (
@@ -11,6 +12,7 @@ from libclash.packages.binaries.model import (
     MalformedError,
     Names,
     Partners,
+    ProcessorUse,
     Role,
     has_module_init,
 )
@@ -50,6 +52,8 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
     is_extension = has_module_init(symbols.exports)
     constants = _constants(elf, sections)
     found = strings.scan(elf.window, constants, extension=is_extension)
+    gpu_sections = [(section.offset, section.size) for section in sections if section.name == b".nv_fatbin"]
+    holds_runtime = cuda.RUNTIME in found.runtime_markers
     return Binary(
         OS.LINUX,
         elf.machine,
@@ -72,6 +76,9 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
         is_extension=is_extension,
         python_modules=found.python_modules,
         partners=_partners(elf, sections, constants),
+        cuda=fat_binaries.read(elf.window, gpu_sections, _code(elf, sections), holds_runtime=holds_runtime),
+        processor=_processor(elf, sections, constants, symbols.imports),
+        opened_by_name=fat_binaries.parts_opened(elf.window, dynamic.text(Tag.SONAME), constants),
         alignment=_alignment(elf),
         executable_stack=_has_executable_stack(elf),
         static_tls=dynamic.static_tls(),
@@ -90,6 +97,21 @@ def _partners(elf: Elf, sections: list[ElfSection], constants: partners.Ranges) 
         if section.name == b".strtab":
             found = local_types.without(found, local_types.in_symbols(elf.window, section.offset, section.size))
     return found
+
+
+def _code(elf: Elf, sections: list[ElfSection]) -> partners.Ranges:
+    """Older linkers put the constants into the executable segment too, so the section is the better guide."""
+    text = [(section.offset, section.size) for section in sections if section.name == b".text"]
+    return text or [(load.offset, load.file_size) for load in elf.loads if load.flags & PF_X]
+
+
+def _processor(
+    elf: Elf, sections: list[ElfSection], constants: partners.Ranges, imports: list[str]
+) -> ProcessorUse | None:
+    code = _code(elf, sections)
+    if elf.machine != "x86_64" or not code:
+        return None
+    return instructions.read(elf, max(code, key=lambda part: part[1]), constants, imports)
 
 
 def _role(elf: Elf, dynamic: Dynamic, *, is_extension: bool) -> Role:

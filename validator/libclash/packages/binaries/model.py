@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from libclash.model.machine import CpuLevel, Gpu
 from libclash.model.platforms import OS, PLATFORMS, Platform, Version
 
 PLATFORM_MACOS = 1
@@ -142,6 +143,55 @@ class Partners:
     """The well-known libraries whose code it holds."""
 
 
+@dataclass(frozen=True)
+class ProcessorUse:
+    """What an x86-64 file's code asks of the processor."""
+
+    level: CpuLevel
+    """The highest that was seen in its code."""
+    example: str
+    """An instruction of that level, if one was disassembled."""
+    tests_processor: bool
+    declared: CpuLevel
+    """The level that its ELF note says it needs. glibc refuses the file on a lower one."""
+
+
+class Reach(enum.StrEnum):
+    """Which later GPUs some code runs on. The value is nvcc's suffix, as in sm_90a."""
+
+    USUAL = ""
+    FAMILY = "f"
+    EXACT = "a"
+
+
+@dataclass(frozen=True)
+class GpuCode:
+    gpu: Gpu
+    reach: Reach
+    ptx_version: Version | None
+    """None for machine code."""
+
+    def suits(self, gpu: Gpu) -> bool:
+        """Machine code runs within its major version. The driver compiles PTX for any later GPU."""
+        if self.reach is Reach.EXACT:
+            return gpu == self.gpu
+        crosses_majors = self.ptx_version is not None and self.reach is Reach.USUAL
+        return gpu >= self.gpu and (crosses_majors or gpu.major == self.gpu.major)
+
+    def __str__(self) -> str:
+        name = f"{self.gpu}{self.reach}"
+        return name.replace("sm_", "compute_") if self.ptx_version else name
+
+
+@dataclass(frozen=True)
+class CudaUse:
+    codes: tuple[GpuCode, ...]
+    size: int
+    """Of all its GPU code, in bytes."""
+    runtime: Version | None
+    """The release of the CUDA runtime whose code it holds, where that can be read."""
+
+
 @dataclass(frozen=True, eq=False)
 class Binary:
     """One loadable image. Mach-O symbols lose their leading underscore, so that C names agree across formats."""
@@ -172,6 +222,7 @@ class Binary:
     python_modules: tuple[str, ...] = ()
     """Dotted names in an extension's strings: the modules that its C code may import."""
     partners: Partners = Partners()
+    cuda: CudaUse | None = None
 
     # ELF
     data_sizes: bytes = b""
@@ -190,6 +241,10 @@ class Binary:
     """The bytes of its own thread-local storage that it reaches by the initial-exec model."""
     descriptor_tls: int = 0
     """The same for TLS descriptors, arm64's default, which glibc serves from the static reserve if they fit."""
+    processor: ProcessorUse | None = None
+    """Read for x86-64 only."""
+    opened_by_name: tuple[str, ...] = ()
+    """The libraries that its code is known to open at its first use."""
 
     # Mach-O
     minimum_os: Version | None = None

@@ -4,8 +4,9 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from libclash.knowledge import cuda
 from libclash.model.platforms import OS, Version
-from libclash.packages.binaries import partners, strings
+from libclash.packages.binaries import fat_binaries, partners, strings
 from libclash.packages.binaries.model import Binary, Dependency, MalformedError, Names, Role, has_module_init
 from libclash.packages.binaries.window import StringTable, Window
 
@@ -109,6 +110,7 @@ def parse(window: Window) -> Binary | None:
     is_extension = has_module_init(exports.symbols)
     sections = _sections(pe, is_extension=is_extension)
     found = strings.scan(window, sections.strings, extension=is_extension)
+    holds_runtime = cuda.RUNTIME in found.runtime_markers
     return Binary(
         OS.WINDOWS,
         pe.machine,
@@ -121,6 +123,7 @@ def parse(window: Window) -> Binary | None:
         is_extension=is_extension,
         python_modules=found.python_modules,
         partners=partners.read(window, pe.machine, sections),
+        cuda=fat_binaries.read(window, _ranges(pe, b".nv_fatb"), sections.code, holds_runtime=holds_runtime),
         linker_version=pe.linker_version,
         file_version=_file_version(pe),
     )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from libclash.knowledge import python_api
+from libclash.knowledge import cuda, python_api, systems
 from libclash.knowledge.runtimes import MARKERS
 from libclash.packages.binaries.window import Window
 
@@ -16,6 +16,7 @@ _LAST_NAME = re.compile(rb"(?<![\w+-])[\w+-]*\Z")
 _CYTHON_SOURCE = re.compile(rb"\.pyx\0")
 _LAST_PATH = re.compile(rb"(?<![\w/\\])[\w/\\]*\Z")
 _MOST_SECTIONS = 8
+_MARKERS = {**MARKERS, cuda.RUNTIME_MARKER: cuda.RUNTIME, systems.FIPS_SELF_TEST_MARKER: systems.FIPS_SELF_TEST}
 
 
 class Strings(NamedTuple):
@@ -32,7 +33,7 @@ def scan(window: Window, sections: Iterable[tuple[int, int]], *, extension: bool
     metallibs: list[bytes] = []
     for offset, size in list(sections)[:_MOST_SECTIONS]:
         for chunk in window.chunks(offset, size, overlap=_LONGEST):
-            markers.update(family for marker, family in MARKERS.items() if marker in chunk)
+            markers.update(family for marker, family in _MARKERS.items() if marker in chunk)
             if python_api.SYS_MODULES_MARKER in chunk:
                 markers.add(python_api.SYS_MODULES)
             if extension:
