@@ -80,6 +80,18 @@ def test_dispatch_in_python_is_quiet(tmp_path, source):
     assert rules(wheel(tmp_path, "a", files, LINUX), cpu="x86-64-v2") == []
 
 
+def test_an_except_clause_is_no_dispatch(tmp_path):
+    core = vectorised(tmp_path / "core", "x86-64-v4", more=INIT)
+    source = "try:\n    from . import _core\nexcept ImportError:\n    pass"
+    assert rules(with_extension(tmp_path, "a", core, source=source)) == [("cpu-level", "warning")]
+
+
+def test_a_module_that_guards_the_others_is_quiet(tmp_path):
+    files = {"a/__init__.py": "from . import cpu_check, _core", "a/cpu_check.py": ""}
+    files["a/_core.so"] = vectorised(tmp_path / "core", "x86-64-v3", more=INIT)
+    assert rules(wheel(tmp_path, "a", files, LINUX)) == []
+
+
 def test_bytes_that_only_look_like_an_instruction_are_quiet(tmp_path):
     source = "long PyInit__core(void) { return 0x77f8c5c110487cf162; } long f(void) { return 0x1010487cf16277f8; }"
     assert rules(with_extension(tmp_path, "a", elf(tmp_path / "core", source)), cpu="x86-64") == []

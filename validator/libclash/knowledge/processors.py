@@ -15,13 +15,14 @@ QEMU_MODELS = {
 """qemu does not emulate AVX-512, so it has no model for the highest level."""
 
 ASKING_SYMBOL = re.compile(
-    r"cpuid|cpu_?(feature|info|support|has|have|model|indicator|capab|isa|flags|detect)|getauxval|ia32cap"
+    r"cpuid|cpu_?(feature|info|support|has|have|model|indicator|capab|isa|flags|detect|check)|getauxval|ia32cap"
     r"|(has|have|supports?)_?(avx|sse|fma)",
     re.IGNORECASE,
 )
-"""How the functions are named through which a file has another library test the processor."""
+"""How the functions and the modules that test the processor are named."""
 ASKING_STRINGS = (b"cpuinfo", b"__cpu_features__")
 ASKING_WORDS = ("cpuinfo", "__cpu_features__", "cpuid", "archspec")
 """Python code that holds one of these tests the processor."""
+FEATURE_WORDS = ("avx", "AVX", "sse4", "SSE4")
 CONDA_LEVEL_PACKAGES = ("_x86_64-microarch-level", "__archspec")
 """A conda package that requires one of these is installed only where its code runs."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from libclash.commands.smoke import excuses, subjects
+from libclash.commands.smoke import excuses, machines, subjects
 from libclash.commands.smoke.cases import RunCase
 from libclash.commands.smoke.lab import Lab, Result
 from libclash.commands.smoke.script import OWN_CODE, Script
@@ -81,7 +81,9 @@ class RunProver:
             self._benches[group] = make.Workbench(Path(tempfile.mkdtemp(dir=self._folder)))
         environment = make.make(assembly.layout, (*assembly.dependencies, *assembly.named), self._benches[group])
         self.environments += 1
-        return SmokeSubject(group, subjects.launched(environment, analysis), analysis, only=self._only)
+        # Where the described machine cannot be had, the prediction speaks for it and the runs for this one.
+        environment = machines.launched(environment, analysis, [], emulate=self._laboratory.chosen.emulate)
+        return SmokeSubject(group, environment, analysis, only=self._only)
 
     def _failure(self, result: Result) -> Failure:
         subject = result.case.subject

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from libclash.commands.check import check
-from libclash.commands.smoke import matrix, modules
+from libclash.commands.smoke import machines, matrix, modules
 from libclash.engine.analysis import Analysis, require_modules
 from libclash.engine.assembly import Assembly
 from libclash.engine.session import Session
@@ -83,7 +83,8 @@ def prepare(request: Request, session: Session, *, emulate: bool = False) -> Sub
     for name, analysis in zip(names, _with_common_orders(analyses, session), strict=True):
         assembly = analysis.assembly
         try:
-            environment = launched(make.make(assembly.layout, (*assembly.dependencies, *assembly.named)), analysis)
+            environment = make.make(assembly.layout, (*assembly.dependencies, *assembly.named))
+            environment = machines.launched(environment, analysis, subjects.skipped, emulate=emulate)
         except FetchError as error:
             if len(analyses) == 1 and not rows:
                 raise
@@ -103,11 +104,6 @@ def prepare(request: Request, session: Session, *, emulate: bool = False) -> Sub
 def complete(request: Request) -> Request:
     """Return the request with all that its packages need to run."""
     return replace(request, needs_python=True, deps=request.deps or not matrix.names_a_prefix(request))
-
-
-def launched(environment: make.Installed, analysis: Analysis) -> make.Installed:
-    """Return the environment with the launcher that the machine of the analysis needs."""
-    return environment
 
 
 def _give_up(name: str, error: LibclashError, subjects: Subjects) -> None:

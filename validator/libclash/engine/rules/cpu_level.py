@@ -10,6 +10,7 @@ from libclash.model.machine import CpuLevel
 from libclash.model.results import Severity, Verdict
 from libclash.packages.binaries.model import Binary
 from libclash.packages.sources.package import Package
+from libclash.support import paths
 
 RULE = "cpu-level"
 
@@ -40,7 +41,7 @@ def _is_kept_from_older_machines(package: Package) -> bool:
 
 
 def _is_guarded(scene: Scene, path: str, binary: Binary, limit: CpuLevel) -> bool:
-    """Whether a file that links to this one, or its package's Python code, may test the processor for it."""
+    """Whether a file that links to this one, or a module of its package, may test the processor for it."""
     if binary.processor and binary.processor.declared.rank > limit.rank:
         return False  # The loader refuses it before any of its code could be passed over.
     images = (image for encounter in scene.encounters.get(path, ()) for image in encounter.process.images)
@@ -48,16 +49,23 @@ def _is_guarded(scene: Scene, path: str, binary: Binary, limit: CpuLevel) -> boo
     if any(caller.binary and caller.binary.processor and caller.binary.processor.tests_processor for caller in callers):
         return True
     package = scene.prefix.owners[path]
+    modules = (file for file in package.files if file.endswith((".py", ".so")) and is_for_users(file))
+    if any(processors.ASKING_SYMBOL.search(paths.base_name(file)) for file in modules):
+        return True
     sources = (source for word in processors.ASKING_WORDS for source in sources_mentioning(package, word))
     return any(map(is_for_users, sources))
 
 
 def _leaves_no_other_module(scene: Scene, package: Package, unguarded: dict[str, Binary]) -> bool:
-    """Whether all of the package's extension modules are among these, so that its code has no other to choose."""
+    """Whether all of the package's extension modules are among these, so that its code has no other to choose.
+
+    A fallback in pure Python is no help unless the code asks first: `except ImportError` does not catch SIGILL.
+    """
     owners = scene.prefix.owners
     extensions = {path for path, binary in scene.binaries.items() if binary.is_extension and owners[path] is package}
-    was_optional = any(each.cause.optional for path in unguarded for each in scene.encounters.get(path, ()))
-    return bool(extensions) and extensions <= unguarded.keys() and not was_optional
+    if not extensions or not extensions <= unguarded.keys():
+        return False
+    return not any(sources_mentioning(package, word) for word in processors.FEATURE_WORDS)
 
 
 def _judge(scene: Scene, package: Package, binaries: dict[str, Binary], limit: CpuLevel) -> Judgement:

@@ -1,13 +1,20 @@
 """The shape that rules about single files share: one finding a package, as severe as the loads that it stops."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
+from libclash.engine.loaders.process import Phase
 from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.scene import Judgement, Scene, listing
 from libclash.model.results import Severity
 from libclash.packages.binaries.model import Binary
 
 Test = Callable[[str, Binary], bool]
+
+
+def is_reached(scene: Scene, files: Collection[str]) -> bool:
+    """Whether a package needs one of the files, or its import tries one. No `except` catches a crash."""
+    causes = (encounter.cause for path in files for encounter in scene.encounters.get(path, ()))
+    return any(cause.phase is Phase.IMPORT for cause in causes) or impacts.of_files(scene, files).required
 
 
 def judge_files(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from libclash.engine.rules import impact as impacts
+from libclash.engine.rules.defects import is_reached
 from libclash.engine.rules.scene import Judgement, Scene, listing
 from libclash.knowledge import runtimes, systems
 from libclash.model.results import Severity
@@ -22,7 +23,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
         if package.judged or impact.orders:
             yield scene.judge(
                 RULE,
-                Severity.WARNING if impact.required else Severity.NOTE,
+                Severity.WARNING if is_reached(scene, binaries) else Severity.NOTE,
                 [package.name],
                 message=f"{package} aborts on hosts in FIPS mode, in the self-test of its "
                 f"{listing(map(scene.prefix.short, binaries), 2)}.\n"

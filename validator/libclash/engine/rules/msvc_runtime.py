@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from libclash.engine.rules import impact as impacts
+from libclash.engine.rules.defects import is_reached
 from libclash.engine.rules.scene import Judgement, Scene, listing
 from libclash.knowledge import systems
 from libclash.model.platforms import OS, dotted
@@ -52,7 +53,7 @@ def _judge(scene: Scene, package: Package, files: list[str]) -> Judgement:
     version = dotted(systems.MSVC_MUTEX_CHANGE)
     return scene.judge(
         RULE,
-        Severity.WARNING if is_for_author and impact.required else Severity.NOTE,
+        Severity.WARNING if is_for_author and is_reached(scene, files) else Severity.NOTE,
         [package.name],
         message=f"{package} crashes on machines whose msvcp140.dll is older than {version}, and brings none.\n"
         f"{listing(map(scene.prefix.short, files), 3)} was built by MSVC {version} or later, and its first lock of a "

@@ -128,7 +128,7 @@ def _emulator(layout: Layout, root: Path) -> Launcher:
         wine.set_up()
         return wine
     spec = f"sysroot_{platform.subdir} >={_SYSROOT_GLIBC}"
-    prefix = _cached(spec, lambda prefix: install.create_prefix(prefix, [spec], platform))
+    prefix = cached(spec, lambda prefix: install.create_prefix(prefix, [spec], platform))
     return emulators.Qemu(platform, next(prefix.glob("*-conda-linux-gnu/sysroot")))
 
 
@@ -145,7 +145,7 @@ def _installed(layout: Layout, sources: Sequence[Source], bench: Workbench | Non
         root = bench.holding(layout, base, files)
     else:
         identity = layout.group, _origin(layout, base), sorted(source.store.sha256 for source in files)
-        root = _cached(identity, lambda root: _build(root, layout, base, files))
+        root = cached(identity, lambda root: _build(root, layout, base, files))
     return Installed(root, _python_of(root), ours=True, import_path=folders)
 
 
@@ -208,7 +208,7 @@ def _displaced(base: Environment, files: Sequence[Source], layout: Layout) -> se
     return displaced
 
 
-def _cached(identity: object, build: Callable[[Path], None]) -> Path:
+def cached(identity: object, build: Callable[[Path], None]) -> Path:
     """Return the cached environment of this identity, building it if there is none.
 
     A prefix cannot be moved, so each is built under a name of its own and marked when whole. That needs no lock.
@@ -217,7 +217,8 @@ def _cached(identity: object, build: Callable[[Path], None]) -> Path:
     key = hashlib.sha256(repr((_FORMAT, identity)).encode()).hexdigest()[:16]
     for mark in home.glob(f"{key}-*/{_READY}"):
         # A venv is of no use once its Python is gone.
-        if install.interpreter(mark.parent / "env") or (mark.parent / "env/conda-meta").is_dir():
+        is_venv = (mark.parent / "env/pyvenv.cfg").exists()
+        if install.interpreter(mark.parent / "env") if is_venv else (mark.parent / "env").is_dir():
             cache.touch(mark.parent)
             return mark.parent.resolve() / "env"
     try:

@@ -5,6 +5,7 @@ import itertools
 import os
 import posixpath
 import time
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,8 +49,9 @@ _STORED = facts_table("image", _Contents)
 class Image(SystemFiles):
     """Nothing is unpacked. The libraries are read once, and their facts go into the cache."""
 
-    def __init__(self, path: Path, machine: str, contents: _Contents) -> None:
+    def __init__(self, path: Path, machine: str, fingerprint: str, contents: _Contents) -> None:
         self.path = path
+        self.fingerprint = fingerprint
         self._machine = machine
         self._contents = contents
 
@@ -118,7 +120,7 @@ def opened(path: Path, machine: str | None) -> Image:
     status = (path / "index.json" if path.is_dir() else path).stat()
     # A file that has just changed could change again within one tick of a coarse clock, unseen.
     if status.st_ctime_ns > time.time_ns() - _SETTLED_NANOSECONDS:
-        return Image(path, machine, _read(path, machine))
+        return Image(path, machine, uuid.uuid4().hex, _read(path, machine))
     key = repr((os.path.realpath(path), machine, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return _remembered(path, machine, key)
 
@@ -129,7 +131,7 @@ def _remembered(path: Path, machine: str, key: str) -> Image:
     if contents is None:
         contents = _read(path, machine)
         _STORED.store(key, contents)
-    return Image(path, machine, contents)
+    return Image(path, machine, key, contents)
 
 
 @dataclass
