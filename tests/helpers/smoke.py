@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from helpers import packages
+from helpers import native, packages
 
 
 def module_wheel(folder, name="demo", version="1.0", requires=(), **modules):
@@ -27,3 +27,23 @@ def is_alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def package_wheel(folder, files, tag="cp311-cp311-linux_x86_64", **options):
+    """A wheel of the package `demo`, with these files in it."""
+    members = {f"demo/{name}": content for name, content in {"__init__.py": "", **files}.items()}
+    return packages.wheel(folder, "demo", members, tag, **options)
+
+
+def extension_source(name, statement=""):
+    """An extension module that needs no header, and runs a statement as it starts."""
+    return f"""
+        void *PyModule_Create2(void *, int);
+        static struct {{ long long head[5]; const char *name, *doc; long long size; void *rest[5]; }} module =
+            {{{{1}}, "{name}", 0, -1}};
+        void *PyInit_{name}(void) {{ {statement} return PyModule_Create2(&module, 1013); }}
+    """
+
+
+def extension(folder, name, statement="", **options):
+    return native.elf(folder / f"{name}.so", extension_source(name, statement), **options)

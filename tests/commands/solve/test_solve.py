@@ -1,5 +1,6 @@
 """`solve`, on toy indexes and channels. The lines that it prints are given to the real tools."""
 
+import hashlib
 import html
 import re
 from pathlib import Path
@@ -297,3 +298,42 @@ def test_conda_and_pip_pins_for_one_environment_file(index, shapes):
     assert Path("pins.yml").read_text() == f"{HEADING}\ndependencies:\n  - shape==1.2\n  - pip:\n      - form==1.0\n"
     write(environment, environment.read_text() + report.snippets[0].text.removeprefix("dependencies:"))
     assert libclash.check(environment).passed
+
+
+def test_a_release_whose_file_is_gone_is_passed_over(index):
+    index.shape("1.5", works=True).unlink()
+    report = libclash.solve(pip="user", index_url=index.url)
+    assert (report.passed, moves(report)) == (True, {("shape", "2.0", "1.0")})
+
+
+def test_the_nearest_release_that_moves_nothing_else(empty_index):
+    """Releases 2 to 13 work too, but take `pure` along."""
+    for number in (1, 2):
+        empty_index.wheel("pure", f"{number}.0")
+    empty_index.user()
+    for number in range(1, 41):
+        empty_index.shape(f"{number}.0", works=number > 1, requires=["pure<2" if 1 < number < 14 else "pure"])
+    assert moves(libclash.solve(locked_at(empty_index, "shape==1.0"), **ON_LINUX)) == {("shape", "1.0", "14.0")}
+
+
+def test_a_lower_bound_is_given_only_if_the_newest_release_works(empty_index):
+    empty_index.user()
+    for number in (1, 2, 3):
+        empty_index.shape(f"{number}.0", works=number > 1)
+    lock = locked_at(empty_index, "shape==1.0")
+    assert '"shape>=2.0"' in libclash.solve(lock).snippets[0].text
+    empty_index.shape("4.0", works=False)
+    assert '"shape==2.0"' in libclash.solve(lock).snippets[0].text
+
+
+def test_a_line_keeps_its_extras_and_its_hash(index):
+    def line(spec, file):
+        (wheel,) = index.folder.glob(f"files/{file}-*linux*")
+        return f"{spec} --hash=sha256:{hashlib.sha256(wheel.read_bytes()).hexdigest()}"
+
+    kept = f"-i {index.url}\n{line('user==1.0', 'user-1.0')}\n"
+    write("requirements.txt", kept + line("shape[fast]==2.0", "shape-2.0"))
+    (snippet,) = libclash.solve("requirements.txt", pip="shape", **ON_LINUX).snippets
+    assert snippet.text == line("shape[fast]==1.0", "shape-1.0")
+    write("requirements.txt", kept + snippet.text)
+    run("uv", "pip", "install", "--require-hashes", "--target", "site", "-r", "requirements.txt")

@@ -12,6 +12,12 @@ from libclash.model.results import Finding, Location, Severity
 from libclash.model.terms import Terms
 from libclash.packages.sources import holders
 
+_OF_VERSIONS = frozenset(
+    {"duplicate-pybind11-type", "interposed-symbol", "mismatched-copies", "missing-module", "missing-symbol"}
+    | {"numpy-abi", "os-too-old", "pybind11-abi", "shadowed-library", "split-cxx-runtime", "symbol-version"}
+)
+"""The rules whose warnings come and go with releases. The others warn of how a project always builds."""
+
 
 def located(judgement: Judgement, assembly: Assembly, scene: Scene) -> Judgement:
     """Return the judgement with the project's line as its location. Its own place then goes into the message."""
@@ -26,9 +32,12 @@ def located(judgement: Judgement, assembly: Assembly, scene: Scene) -> Judgement
 
 
 def offering_solve(judgement: Judgement, assembly: Assembly, scene: Scene) -> Judgement:
-    """Return the judgement with `solve` among its remedies, if other versions of its packages can be fetched."""
+    """Return the judgement with `solve` among its remedies, if another version of one of its packages can help."""
     finding = judgement.finding
-    if finding.severity is Severity.NOTE or not _has_fetched_package(finding, assembly, scene):
+    may_help = finding.severity is Severity.ERROR or (
+        finding.severity is Severity.WARNING and finding.rule in _OF_VERSIONS
+    )
+    if not may_help or not _has_fetched_package(finding, assembly, scene):
         return judgement
     command = f"libclash solve {scene.request.arguments()}"
     if finding.severity is Severity.WARNING:
@@ -64,5 +73,5 @@ def _has_fetched_package(finding: Finding, assembly: Assembly, scene: Scene) -> 
         return False
     given = set(holders.expand(request.targets))
     sources = (*assembly.named, *assembly.dependencies)
-    names = suspects.names_behind(finding, scene)
+    names = set(suspects.names_behind(finding, scene)) - assembly.install_set.terms.unmovable
     return any(canonicalize_name(source.name) in names and source.path not in given for source in sources)

@@ -14,6 +14,7 @@ from libclash.engine.loaders.base import Machine, SymbolMemo
 from libclash.engine.loaders.orders import Survey
 from libclash.engine.loaders.reuse import Processes, Remembered
 from libclash.engine.loaders.system import System
+from libclash.engine.project_order import project_order
 from libclash.engine.rules import RULES
 from libclash.engine.rules.scene import Scene
 from libclash.installs.projects import kinds
@@ -122,6 +123,8 @@ class Session:
         survey = Survey(machine, modules, simulated)
         absent = _absent_modules(request.orders, modules)
         chosen = request.orders or survey.default_orders()
+        if not request.orders and (of_project := project_order(assembly.install_set.terms, modules.finder)):
+            chosen = [*chosen, of_project]
         orders = [survey.simulate(order) for order in dict.fromkeys(chosen) if order not in absent]
         processes = list(dict.fromkeys([*orders, *survey.leftovers()]))
         self._last_processes[prefix.layout] = simulated.remembered()

@@ -6,7 +6,7 @@ from libclash.model.platforms import OS
 
 NOT_FOR_USERS = re.compile(
     r"_*(tests?|testing|testsuite|unit_?tests?|self_?test|conftest|setup|scripts?|bin|examples?|demos?|benchmarks?|docs?)"
-    r"|_*tests?_.*|.*_tests?|__main__",
+    r"|_*tests?_.*|pytest_.*|.*_tests?|__main__",
     re.IGNORECASE,
 )
 """One part of a module's name."""

@@ -145,7 +145,7 @@ def headline(report: Report) -> str:
 
 
 def judged_lines(report: Report) -> list[str]:
-    """Return one sentence for each group, that says what was judged there. It holds text from packages."""
+    """Return sentences that say what was judged in each group, and how. It holds text from packages."""
     lines = []
     for group in dict.fromkeys(subject.group for subject in report.subjects or ()):
         subjects = [subject for subject in report.subjects or () if subject.group == group]
@@ -162,7 +162,11 @@ def judged_lines(report: Report) -> list[str]:
         if orders:
             details.append(counted(len(orders), "import order"))
         lines.append(f"Judged {what} on {group}: {', '.join(details)}.")
-    return [*lines, *_bounds_lines(report)]
+    lines += _bounds_lines(report)
+    if report.command == "check":
+        offer = f" To run it here: {report.smoke_command}" if report.smoke_command else ""
+        lines.append(f"This is a prediction: nothing was run.{offer}")
+    return lines
 
 
 def _bounds_lines(report: Report) -> Iterator[str]:

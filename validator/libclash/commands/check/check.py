@@ -10,6 +10,8 @@ from libclash.engine.loaders.process import Link, Phase, Process, runtime_of
 from libclash.engine.rules import RULES
 from libclash.engine.session import Session
 from libclash.knowledge import runtimes
+from libclash.model.install_set import PackageKind
+from libclash.model.platforms import host_platform
 from libclash.model.request import Request
 from libclash.model.results import BundledRuntime, JudgedPackage, Load, Order, Report, Skipped, Subject, Verdict
 from libclash.model.settings import Settings
@@ -18,7 +20,20 @@ from libclash.packages.sources.prefix import Prefix
 
 def check(request: Request, settings: Settings, *, graph: bool = False, bounds: bool = False) -> Report:
     """With `graph`, the report also holds every load and the bundled runtimes. `bounds` is `--bounds`."""
-    return report(analyse(request, Session(settings), bounds=bounds), settings, graph=graph)
+    analyses = analyse(request, Session(settings), bounds=bounds)
+    return replace(report(analyses, settings, graph=graph), smoke_command=smoke_command(request, analyses))
+
+
+def smoke_command(request: Request, analyses: Sequence[Analysis]) -> str | None:
+    """Return the command that runs what was predicted, or None if this machine can import none of it."""
+    for analysis in analyses:
+        is_installable = any(source.ref.kind is not PackageKind.LOOSE for source in analysis.assembly.named)
+        has_python = any(path.endswith(".py") for path in analysis.scene.prefix.owners) or any(
+            each.imports for each in analysis.orders
+        )
+        if analysis.assembly.layout.platform == host_platform() and is_installable and has_python:
+            return f"libclash smoke {request.arguments()}".rstrip()
+    return None
 
 
 def analyse(request: Request, session: Session, *, bounds: bool = False) -> list[Analysis]:

@@ -153,7 +153,7 @@ def check_against(
     before = establish(given, batches, session).report.findings or ()
     findings = report.findings or ()
     comparison = Comparison(known.known(findings, before), known.resolved(findings, before, _groups(report)))
-    report = replace(report, baseline=comparison)
+    report = replace(report, baseline=comparison, smoke_command=check.smoke_command(request, batches[0].analyses))
     new = [finding for finding in findings if not report.is_known(finding)]
     return replace(report, passed=policy.passes(new, report.skipped, settings))
 

@@ -153,6 +153,15 @@ def _facts(error: BaseException | None, depth: int = 0) -> dict[str, object] | N
     }
 
 
+def _extension_files() -> tuple[str, ...]:
+    """Return the files of the extension modules that have been imported. A lazy module is not woken."""
+    modules = [module for module in list(sys.modules.values()) if type(module) is type(sys)]
+    # A package may keep its extension out of sys.modules.
+    modules += [value for module in modules for value in list(vars(module).values()) if type(value) is type(sys)]
+    files = {vars(module).get("__file__") for module in modules if isinstance(vars(module).get("__file__"), str)}
+    return tuple(str(file) for file in files if str(file).endswith((".so", ".pyd")))
+
+
 def _sweep(modules: list[str], observer: Observer) -> None:
     """Import each module, whatever the last one raised."""
     failed: tuple[str, ...] = ()
@@ -208,6 +217,7 @@ def main(folder: str) -> None:
             sys.exit(text.rstrip())
         observer.check_arithmetic()
     _sweep(plan["sweep"], observer)
+    observer.note("extensions", _extension_files())
     observer.look()
     observer.note("done")
 

@@ -60,9 +60,13 @@ def weigh(module: str, raised: Raised, package: Package, scene: Scene) -> Weighe
     lacks_own_part = error.is_a("ModuleNotFoundError") and provider is package
     if (library or lacks_own_part) and (error is not raised or _is_only_tried(module, package)):
         return Weighed(Weight.SKIPPED, f"the optional {library or error.module}")
+    if error.is_a("NameError") and any(_sources_with(f"{module.rpartition('.')[2]}.py", package)):
+        return Weighed(Weight.SKIPPED, "to be run by another module, which names its file")
     if error.is_deliberate:
         return _of_refusal(error, package, scene)
     is_circular = "partially initialized module" in error.message
+    if is_circular and "._" in module:
+        return Weighed(Weight.SKIPPED, "to be imported by another module first")
     if is_circular or (provider and provider not in with_requirements(package, scene)):
         return Weighed(Weight.DOUBTFUL)
     return Weighed(Weight.FAILED)
@@ -135,6 +139,8 @@ def _of_absent_project(module: str, error: Raised, package: Package, scene: Scen
     """The import may be the package's own, or that of an optional part of one of its requirements."""
     askers = {package, *filter(None, map(scene.prefix.owners.get, error.files))}
     spelling = _letters(_distribution_of(error.module))
+    if spelling == "pytest":
+        return Weighed(Weight.SKIPPED, "pytest")
     for asker in askers:
         if spelling in map(_letters, asker.requirement_names):
             is_left_out = asker.form is not Form.INSTALLED and spelling not in {
@@ -197,7 +203,7 @@ def _is_only_tried(extension: str, package: Package) -> bool:
 
 def _sources_with(word: str, package: Package) -> Iterator[ast.Module]:
     for path, member in package.files.items():
-        is_for_users = not any(map(wants.NOT_FOR_USERS.fullmatch, path.removesuffix(".py").split("/")))
+        is_for_users = not {"test", "tests"}.intersection(path.split("/"))
         if path.endswith(".py") and is_for_users and package.store.facts(member).size <= _LARGEST_SOURCE:
             source = package.store.python_source(member)
             if word.encode() in source:

@@ -64,6 +64,8 @@ class RunAttempt:
     """The exception that ended it."""
     imported: tuple[str, ...]
     """The top-level modules that were in the process at that exception."""
+    extensions: tuple[str, ...]
+    """The files of the extension modules that had been imported at the end."""
     swept: tuple[str, ...]
     """The modules of the script's sweep that were imported."""
     stumbles: dict[str, Raised]
@@ -214,6 +216,7 @@ class Runner:
             seconds=ended.seconds,
             raised=self._raised(notes["raised"][-1]) if notes["raised"] else None,
             imported=notes["imported"][-1] if notes["imported"] else (),
+            extensions=self._spelled(file for files in notes["extensions"] for file in files),
             swept=tuple(notes["swept"]),
             stumbles={module: self._raised(facts) for module, facts in notes["stumble"]},
             arithmetic=self._arithmetic(notes["arithmetic"]),

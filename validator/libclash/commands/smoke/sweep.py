@@ -9,6 +9,7 @@ from libclash.commands.smoke.modules import Surface
 from libclash.commands.smoke.raised import Raised
 from libclash.commands.smoke.runner import RunAttempt, Runner
 from libclash.commands.smoke.script import EXIT, Script, thread_count
+from libclash.engine.imports.finder import ModuleKind
 from libclash.engine.rules.scene import Scene
 from libclash.engine.search.bisection import find_boundary
 from libclash.model.results import Outcome
@@ -86,13 +87,21 @@ class _Sweep:
         elif not any(_is_alike(raised, attempt.raised) for _, attempt in self._swept.failures):
             self._try_alone(module)
 
+    def _is_loaded_by_the_top(self, module: str) -> bool:
+        """A package may load its extension under another name than the file's, as cv2 does with cv2/cv2.abi3.so."""
+        found = self._scene.modules.finder.find(module)
+        if not (found and found.kind is ModuleKind.EXTENSION and self._surface.top):
+            return False
+        alone = self._runner.recall(Script((self._surface.top,), threads=thread_count()))
+        return found.path in alone.extensions
+
     def _try_alone(self, module: str) -> None:
         """What went before it in the shared process may be the cause, so only a fresh process counts."""
         if len(self._swept.failures) >= _MOST_FAILURES:
             return
         script = Script((module,), threads=thread_count())
         attempt = self._runner.attempt(script)
-        if not attempt.failed:
+        if not attempt.failed or self._is_loaded_by_the_top(module):
             self._swept.imported.append(module)
             return
         if attempt.outcome is Outcome.ERROR and attempt.raised:

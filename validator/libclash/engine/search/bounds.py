@@ -85,13 +85,22 @@ def _search_pins(
     catalogue = Catalogue(start, prereleases=False, yanked=False)
     base = trials.of_start(start)
     blamed = [key for failure in base.failures.values() for key in base.suspects(failure)]
-    # One requirement that breaks the package would hide what the others do. So it goes first, and is then held.
-    for pin in sorted(pins, key=lambda pin: blamed.index(pin.key) if pin.key in blamed else len(blamed)):
-        along = _Search(pin, base, catalogue, trials)
-        found.findings += along.run()
+    # A requirement that breaks the package hides what the others do. So it goes first, and is then held.
+    waiting = sorted(pins, key=lambda pin: blamed.index(pin.key) if pin.key in blamed else len(blamed))
+    searches: dict[Pin, _Search] = {}
+    while waiting:
+        pin = waiting.pop(0)
+        along = searches[pin] = _Search(pin, base, catalogue, trials)
+        along.run()
+        mended = along.mended()
+        if mended:
+            base = mended
+            hidden = [other for other in searches if searches[other].never_worked and other is not pin]
+            waiting = list(dict.fromkeys([*waiting, *hidden]))
+    for along in searches.values():
+        found.findings += along.findings
         found.skipped += along.skipped
         found.tried.append(along.tried())
-        base = along.mended() or base
     found.skipped += trials.skipped
 
 
@@ -123,15 +132,19 @@ class _Search:
         self._current = base.packages[pin.key].version
         self._sets: dict[str, Judged | None] = {self._current: base}
         self._anchor = self._current
+        self.findings: list[Finding] = []
         self.skipped: list[Skipped] = []
 
-    def run(self) -> list[Finding]:
+    def run(self) -> None:
         try:
             with progress.task(f"Trying {self._pin.package.name} beside other versions of {self._pin.name}"):
-                return list(self._search())
+                self.findings = list(self._search())
         except FetchError as error:
             self._skip("the bounds", str(error))
-            return []
+
+    @property
+    def never_worked(self) -> bool:
+        return all(judged.failures for judged in self._sets.values() if judged)
 
     def mended(self) -> Judged | None:
         """Return a set that is better than the one that the search began with."""
@@ -187,10 +200,12 @@ class _Search:
     def _best_of(self, row: list[str]) -> str:
         """Return a version that works, or else the one that fails least. If both ends fail, look between them."""
         tried = [version for version in (self._current, row[-1], row[0]) if version in row]
-        for eighths in (4, 6, 2, 7, 5, 3, 1):
+        # The stack of a run need not name the requirement that is at fault.
+        fewest = 3 if any(failure.was_run for failure in self._base.failures.values()) else 0
+        for count, eighths in enumerate((4, 6, 2, 7, 5, 3, 1)):
             ways_to_fail = {frozenset(self._failures(version)) for version in tried}
             has_an_effect = len(ways_to_fail) > 1 or all(map(self._blames_the_requirement, tried))
-            if frozenset() in ways_to_fail or not has_an_effect:
+            if frozenset() in ways_to_fail or (count >= fewest and not has_an_effect):
                 break
             version = row[len(row) * eighths // 8]
             if self._set_with(version):

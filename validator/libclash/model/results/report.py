@@ -50,6 +50,8 @@ class Report:
     search: Search | None = None
     snippets: tuple[Snippet, ...] | None = None
     bounds: tuple[TriedBounds, ...] | None = None
+    smoke_command: str | None = None
+    """For `check`, which runs nothing: the command that does, if this machine could."""
 
     def __post_init__(self) -> None:
         # Whatever the command, no pass can speak for a group that was not judged.
