@@ -100,9 +100,13 @@ def test_links_stay_within_the_root(tmp_path, expat, parser, slim):
 def test_the_loader_reads_the_roots_cache_and_not_this_machines_variables(monkeypatch, expat, parser, slim):
     (slim / "opt").mkdir()
     shutil.copy(expat, slim / "opt")
-    (slim / "etc/ld.so.conf").write_text("/opt\n")
+    (slim / "etc/ld.so.conf.d").mkdir()
+    (slim / "etc/ld.so.conf.d/app.conf").write_text("# Ours\n/opt\n")
+    (slim / "etc/ld.so.conf").write_text("include /etc/ld.so.conf.d/*.conf\n")
     monkeypatch.setenv("LD_LIBRARY_PATH", "/opt")
-    assert not imports(parser, slim)
+    for system in (slim, roots.saved(slim.with_suffix(".tar"), layer(folder=slim))):
+        (finding,) = libclash.check(parser, system=system).findings
+        assert (finding.severity, finding.remedy) == ("error", "Run in the image: ldconfig")
     ldconfig = shutil.which("ldconfig") or "/sbin/ldconfig"
     subprocess.run([ldconfig, "-r", slim], check=True)
     assert imports(parser, slim)
@@ -120,6 +124,26 @@ def test_the_roots_c_library_limits_versions_and_solves(tmp_path, slim):
     found, verdicts = alarms(with_extension(tmp_path, "fresh", elf(tmp_path / "core", source)), system=slim)
     assert verdicts == {"fresh": "fails"}
     assert any("GLIBC_2.25" in finding.message for finding in found)
+
+
+def test_a_wheel_for_a_newer_glibc_does_not_install(tmp_path, slim):
+    package = with_extension(tmp_path, "a", elf(tmp_path / "core", INIT), "cp311-cp311-manylinux_2_99_x86_64")
+    assert [finding.id for finding in alarms(package, system=slim)[0]] == ["symbol-version:a:image"]
+
+
+def test_an_alpine_root(tmp_path, expat):
+    root = tmp_path / "alpine"
+    elf(root / "lib/ld-musl-x86_64.so.1", "void puts(void) {}", "-nostdlib")
+    elf(expat, "", "-nostdlib", soname=EXPAT)
+    core = elf(tmp_path / "core", INIT, "-nostdlib", needs=[expat])
+    package = with_extension(tmp_path, "a", core, "cp311-cp311-musllinux_1_2_x86_64")
+    (root / "opt").mkdir()
+    shutil.copy(expat, root / "opt")
+    (finding,) = libclash.check(package, system=root).findings
+    assert finding.remedy.endswith("apk add so:libexpat.so.1")
+    (root / "etc").mkdir()
+    (root / "etc/ld-musl-x86_64.path").write_text("/lib\n/opt\n")
+    assert imports(package, root)
 
 
 def test_layers_lie_over_each_other(tmp_path, expat, parser, slim):

@@ -39,7 +39,7 @@ def test_a_run_sees_only_the_roots_libraries(tmp_path, parser):
     slim = roots.saved(tmp_path / "slim.tar", roots.layer(folder=full), removal)
     (run,) = report("smoke", parser, "--system", slim, exits=1)["runs"]
     assert run["predicted"] == "fails"
-    again = subprocess.run(run["reproducer"], shell=True, capture_output=True, text=True)
+    again = subprocess.run(run["diagnosis"]["reproducer"], shell=True, capture_output=True, text=True)
     assert "libexpat.so.1: cannot open" in again.stderr
     crashing = report("smoke", parser, "--system", full, "--run", "import os; os.abort()", exits=1)
     assert {run["signal"] for run in crashing["runs"]} == {"SIGABRT"}

@@ -37,8 +37,8 @@ def fat_binary(toolkit, folder, *targets):
     return path
 
 
-def kernels(toolkit, path, *targets, **options):
-    return elf(path, EMBED % ('.nv_fatbin, \\"a\\"', fat_binary(toolkit, path.parent, *targets)), **options)
+def kernels(toolkit, path, *targets, source="", **options):
+    return elf(path, source + EMBED % ('.nv_fatbin, \\"a\\"', fat_binary(toolkit, path.parent, *targets)), **options)
 
 
 def rules(*targets, **options):
@@ -72,6 +72,21 @@ def test_which_gpus_run_each_kind_of_code(toolkit, tmp_path, target, runs_on):
     found, _ = alarms(package, gpu=[f"sm_{gpu}" for gpu in gpus])
     assert [finding.id for finding in found] == [f"gpu-code:k:sm_{gpu}" for gpu in gpus if gpu not in runs_on]
     assert rules(package) == []
+
+
+def test_solve_finds_the_release_for_a_gpu(toolkit, tmp_path):
+    links = []
+    for version, targets in {"1": ["sm_70", "sm_80"], "2": ["sm_70", "sm_90"], "3": ["sm_90", "sm_120"]}.items():
+        core = kernels(toolkit, tmp_path / "core", *targets, source=INIT)
+        files = {"k/__init__.py": "from . import _core", "k/_core.so": core}
+        path = wheel(tmp_path, "k", files, "cp39-abi3-manylinux_2_28_x86_64", version)
+        links.append(f'<a href="{path.as_uri()}">{path.name}</a>')
+    (tmp_path / "simple/k").mkdir(parents=True)
+    (tmp_path / "simple/k/index.html").write_text("\n".join(links))
+    for gpu, version in (("sm_70", "2"), ("sm_86", "1")):
+        report = libclash.solve(pip="k", index_url=(tmp_path / "simple").as_uri(), gpu=gpu)
+        assert report.passed
+        assert [package.version for package in report.packages] == [version]
 
 
 def test_windows_files_are_read_too(toolkit, tmp_path):
@@ -124,6 +139,10 @@ def test_the_libraries_of_a_wheel_without_modules_must_load(tmp_path):
     assert rules(sparse, old) == [("missing-symbol", "error")]
     assert run(tmp_path, [sparse, new], code).returncode == 0
     assert rules(sparse, new) == []
+    next_generation = {"jit/libjit.so.13": elf(tmp_path / "next", soname="libjit.so.13")}
+    assert rules(sparse, wheel(tmp_path, "jit", next_generation, LIBRARY_WHEEL, "3")) == [("missing-library", "error")]
+    undeclared = wheel(tmp_path, "lone", {"lone/libsparse.so.12": user}, LIBRARY_WHEEL)
+    assert rules(undeclared) == [("missing-library", "warning")]
     plugin = elf(tmp_path / "plugin", source, soname="libplugin.so")
     assert rules(wheel(tmp_path, "plugin", {"plugin/libplugin.so": plugin}, LIBRARY_WHEEL)) == []
 

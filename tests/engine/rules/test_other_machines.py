@@ -21,11 +21,11 @@ def rules(*targets, **options):
     return [(finding.rule, finding.severity) for finding in found], verdicts
 
 
-def cxx_runtime(folder, minor):
+def cxx_runtime(folder, minor, name="msvcp140.dll"):
     folder.mkdir()
     (folder / "version.rc").write_text(f"1 VERSIONINFO FILEVERSION 14,{minor},0,0 {{}}")
     subprocess.run([real.tool("llvm-rc"), "/no-preprocess", "version.rc"], cwd=folder, check=True)
-    return pe(folder / "msvcp140.dll", MUTEX, folder / "version.res")
+    return pe(folder / name, MUTEX, folder / "version.res")
 
 
 def mutex_user(name, minor, runtime, calls="_Mtx_lock();", *, bundles=False):
@@ -34,7 +34,7 @@ def mutex_user(name, minor, runtime, calls="_Mtx_lock();", *, bundles=False):
     optional_header = int.from_bytes(data[60:64], "little") + 24
     data[optional_header + 2 : optional_header + 4] = 14, minor
     files = {f"{name}/__init__.py": "from . import _core", f"{name}/_core.pyd": bytes(data)}
-    return wheel(runtime.parent, name, files | ({f"{name}/msvcp140.dll": runtime} if bundles else {}), WINDOWS)
+    return wheel(runtime.parent, name, files | ({f"{name}/{runtime.name}": runtime} if bundles else {}), WINDOWS)
 
 
 def test_an_old_cxx_runtime_breaks_only_the_new_mutex(tmp_path):
@@ -45,6 +45,8 @@ def test_an_old_cxx_runtime_breaks_only_the_new_mutex(tmp_path):
     found, verdicts = rules(holder, mutex_user("late", 44, old))
     assert (found[0], verdicts) == (("shadowed-library", "warning"), {"holder,late": "risk"})
     assert rules(mutex_user("own", 40, old, bundles=True)) == ([("shadowed-library", "warning")], {"own": "risk"})
+    renamed = cxx_runtime(tmp_path / "renamed", 27, "msvcp140-0123456789abcdef0123456789abcdef.dll")
+    assert rules(mutex_user("mended", 44, renamed, bundles=True))[1] == {"mended": "risk"}
     assert rules(mutex_user("fresh", 44, cxx_runtime(tmp_path / "new", 40), bundles=True)) == ([], {})
 
 

@@ -8,9 +8,10 @@ import zipfile
 
 import pytest
 
+import libclash
 from helpers.native import elf
 from helpers.packages import conda_package, wheel
-from helpers.pairs import INIT, LINUX, alarms, with_extension, with_library
+from helpers.pairs import INIT, LINUX, WINDOWS, alarms, with_extension, with_library
 from libclash.knowledge.processors import QEMU_MODELS
 
 LOOP = "int x[4096]; %s void scale(void) { for (int i = 0; i < 4096; i++) x[i] = x[i] * x[i] + 1; }\n"
@@ -95,6 +96,12 @@ def test_a_module_that_guards_the_others_is_quiet(tmp_path):
 def test_bytes_that_only_look_like_an_instruction_are_quiet(tmp_path):
     source = "long PyInit__core(void) { return 0x77f8c5c110487cf162; } long f(void) { return 0x1010487cf16277f8; }"
     assert rules(with_extension(tmp_path, "a", elf(tmp_path / "core", source)), cpu="x86-64") == []
+
+
+def test_a_platform_whose_code_is_not_read_is_not_passed_in_silence(tmp_path):
+    package = wheel(tmp_path, "a", {"a/__init__.py": ""}, WINDOWS)
+    assert not libclash.check(package, cpu="x86-64-v2", strict=True).passed
+    assert libclash.check(package, strict=True).passed
 
 
 def test_a_conda_package_may_require_its_level(tmp_path):

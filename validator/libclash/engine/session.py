@@ -139,7 +139,7 @@ class Session:
         if natives and not orders and not request.orders:
             # With no module to import, the one order is the process that loads the libraries together.
             orders = processes[-1:]
-        skipped = [*assembly.skipped, *survey.skipped]
+        skipped = [*assembly.skipped, *survey.skipped, *described.unjudged(request.machine, prefix.layout.platform)]
         for package in survey.judged:
             if package.recipe_error:
                 skipped.append(Skipped(f"what the recipe of {package.name} declares", package.recipe_error))

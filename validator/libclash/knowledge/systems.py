@@ -110,7 +110,7 @@ KNOWN_DLLS = frozenset(f"{name}.dll" for name in _KNOWN_DLL_NAMES.split())
 """The KnownDLLs of Windows 10 and 11, with those that they import. Only these beat a package's file of their name."""
 WINDOWS_SYSTEM = KNOWN_DLLS | {f"{name}.dll" for name in _WINDOWS_NAMES.split()} | {"winspool.drv", "bthprops.cpl"}
 CONDA_DLL_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
-WINDOWS_CXX_RUNTIME = re.compile(r"msvcp140(_\w+)?\.dll")
+WINDOWS_CXX_RUNTIME = re.compile(r"msvcp140(_\w+)?(-[0-9a-f]{8,32})?\.dll")
 MSVC_MUTEX_CHANGE = (14, 40)
 """From this toolset on, std::mutex crashes with an older runtime."""
 MSVC_MUTEX_LOCK = "_Mtx_lock"

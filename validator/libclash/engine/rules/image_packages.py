@@ -53,9 +53,21 @@ def _judge(scene: Scene, rule: str, impacts: list[Impact], need: str) -> Judgeme
     )
 
 
+def awaits_ldconfig(scene: Scene, name: str) -> bool:
+    """Whether a library lies in a folder of ld.so.conf, and the loader's cache does not know it yet."""
+    files = scene.system.files
+    if files is None or scene.system.platform.musl or "/" in name:
+        return False
+    return any(files.file(f"{folder}/{name}") for folder in linux.configured_folders(files))
+
+
 def _install_command(scene: Scene, sonames: list[str]) -> str:
     files = scene.system.files
     assert files
+    absent = [name for name in sonames if not awaits_ldconfig(scene, name)]
+    if not absent:
+        return "ldconfig"
     tools = [name for name in system_packages.MANAGERS if files.file(f"/usr/bin/{name}") or files.file(f"/sbin/{name}")]
     release = linux.os_release(files) or ({"ID": "alpine"} if scene.system.platform.musl else {})
-    return system_packages.install_command(sonames, release, scene.system.platform.machine, tools)
+    command = system_packages.install_command(absent, release, scene.system.platform.machine, tools)
+    return command if absent == sonames else f"ldconfig && {command}"

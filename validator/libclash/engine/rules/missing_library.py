@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from libclash.engine.loaders.process import Failure, Fault, Link, Phase
 from libclash.engine.loaders.simulation import is_expected_outside
-from libclash.engine.rules import culprits, image_packages, wrong_tag
+from libclash.engine.rules import culprits, image_packages, library_wheels, wrong_tag
 from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.impact import Impact
 from libclash.engine.rules.scene import Judgement, Scene, finding_id, listing
@@ -38,6 +38,8 @@ class _Reason(enum.Enum):
     """The package holds it, where the loader does not look."""
     RENAMED = enum.auto()
     """A conda package's dependency has it under another version of its name."""
+    OTHER_GENERATION = enum.auto()
+    """The same for a wheel that only holds libraries."""
     ABSENT_REQUIREMENT = enum.auto()
     NOWHERE = enum.auto()
 
@@ -118,6 +120,9 @@ def _reason(scene: Scene, lack: _Lack) -> _Reason:
     if blamed and blamed.pin and lack.link.requester:
         lack.impact.required = True
         return _Reason.RENAMED
+    if not has_own_copy and _other_generation(scene, lack):
+        lack.impact.required = True
+        return _Reason.OTHER_GENERATION
     if _is_allowed_by_the_recipe(scene, lack):
         lack.impact.required = False
     if not lack.impact.required:
@@ -129,6 +134,12 @@ def _reason(scene: Scene, lack: _Lack) -> _Reason:
     if impacts.absent_requirements(scene, lack.owner) and _could_be_anothers(scene, lack):
         return _Reason.ABSENT_REQUIREMENT
     return _Reason.NOWHERE
+
+
+def _other_generation(scene: Scene, lack: _Lack) -> str | None:
+    if lack.owner is None or library_wheels.libraries(scene, lack.owner).isdisjoint(lack.impact.requesters):
+        return None
+    return library_wheels.other_generation(scene, lack.owner, lack.link.request)
 
 
 def _is_allowed_by_the_recipe(scene: Scene, lack: _Lack) -> bool:
@@ -157,7 +168,11 @@ def _own_copies(owner: Package | None, request: str) -> list[str]:
 
 def _is_the_images_to_supply(scene: Scene, lack: _Lack) -> bool:
     name = lack.link.request
-    if not scene.system.is_image or not system_packages.is_offered(name):
+    if not scene.system.is_image:
+        return False
+    if image_packages.awaits_ldconfig(scene, name):
+        return True
+    if not system_packages.is_offered(name):
         return False
     if lack.owner is None or not lack.owner.is_conda:
         return True
@@ -210,6 +225,10 @@ def _alone(scene: Scene, lack: _Lack, reason: _Reason) -> Judgement:
         elif _is_extension(scene, own_copies[0]):
             breaks_users = False
             ending = "It loads only if that module has been imported first."
+    elif reason is _Reason.OTHER_GENERATION:
+        other = _other_generation(scene, lack) or ""
+        problem = f"the set has only as {scene.prefix.describe(other)}"
+        remedy = f"Use the version of {scene.owner_name(other)} that it was built against, and pin it."
     elif blamed:
         problem = f"{blamed.package} does not have: its library is {culprits.offered_name(scene, blamed)}"
         ending = f"{ending} {blamed.admission()}"
@@ -289,6 +308,10 @@ def _optional(scene: Scene, owner: Package, lacks: list[_Lack]) -> Judgement:
         severity = Severity.WARNING
         summary = f"No extension module of {owner} can load. They need libraries that nothing provides: {names}."
         remedy = f"Install {supply}."
+    elif _no_library_loads(scene, owner, impact):
+        severity = Severity.WARNING
+        summary = f"No library of {owner} can load. They need libraries that nothing provides: {names}."
+        remedy = "Require the packages that hold them, or tell users to install them."
     else:
         severity = Severity.NOTE
         summary = f"Optional parts of {owner} need libraries that nothing provides: {names}."
@@ -315,6 +338,13 @@ def _no_extension_loads(scene: Scene, owner: Package, impact: Impact) -> bool:
         if binary.is_extension and scene.prefix.owners[path] is owner and scene.modules.finder.extension_name(path)
     }
     return bool(extensions) and extensions <= stopped
+
+
+def _no_library_loads(scene: Scene, owner: Package, impact: Impact) -> bool:
+    offered = library_wheels.libraries(scene, owner)
+    if not offered or impacts.absent_requirements(scene, owner) or library_wheels.is_anywhere(scene, impact.requests):
+        return False
+    return offered <= {*impact.requesters, *(failure.cause.target for failure in impact.failures)}
 
 
 def _answered_by_this_machine(scene: Scene) -> dict[Package, list[Link]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from libclash.engine.loaders.process import Failure, Fault, Image, Phase
-from libclash.engine.rules import culprits, file_clobber
+from libclash.engine.rules import culprits, file_clobber, library_wheels
 from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.culprits import CulpritLibrary
 from libclash.engine.rules.impact import Impact
@@ -118,7 +118,7 @@ def _is_offered_to_others(scene: Scene, failure: Failure) -> bool:
     Such a wheel is there to be linked to. A plugin, which takes symbols from its host, links to no other package.
     """
     user = failure.requester
-    if user is None or not _is_in_a_library_wheel(scene, failure.cause.target):
+    if user is None or not library_wheels.is_offered(scene, failure.cause.target):
         return False
     partners = [link for link in user.links if _is_a_partners(scene, user, link.image)]
     versions = {version for link in partners for version in link.dependency.versions}
@@ -127,15 +127,6 @@ def _is_offered_to_others(scene: Scene, failure: Failure) -> bool:
     is_defined = any(not binary.exports.set.isdisjoint(failure.names) for binary in scene.binaries.values())
     is_pythons = any(map(systems.PYTHON_API.match, failure.names))
     return bool(partners) and not is_defined and not is_pythons
-
-
-def _is_in_a_library_wheel(scene: Scene, path: str) -> bool:
-    owner = scene.prefix.owners.get(path)
-    if owner is None or owner.is_conda or not owner.installer:
-        return False
-    if path not in scene.binaries or not scene.binaries[path].name or not paths.base_name(path).startswith("lib"):
-        return False
-    return not any(binary.is_extension for _, native in owner.natives() for binary in native.slices)
 
 
 def _has_unknown_host(scene: Scene, failure: Failure) -> bool:

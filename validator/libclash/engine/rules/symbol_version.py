@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from libclash.engine.loaders.process import Failure, Fault
-from libclash.engine.rules import culprits, file_clobber
+from libclash.engine.rules import culprits, file_clobber, library_wheels
 from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.scene import Judgement, Scene, listing
 from libclash.engine.rules.shadowed_library import culprit
@@ -28,6 +28,13 @@ def run(scene: Scene) -> Iterator[Judgement]:
     failing = set()
     for (name, provider), impact in impacts.of_failures(scene, asker_and_provider):
         failing.add(name)
+        if provider in scene.prefix.owners and any(
+            library_wheels.is_offered(scene, path) for path in impact.requesters
+        ):
+            impact.required = True
+        remedy = "Build against an older version of the library, or require a newer one."
+        if scene.system.is_image and provider not in scene.prefix.owners:
+            remedy = "Use a newer image, or a release that is built for an older system."
         lines = [
             f"{name} needs {listing(impact.names)}, which {scene.prefix.describe(provider)} does not define.",
             f"Needed by {listing(map(scene.prefix.short, impact.requesters))}. {impact.consequence()}",
@@ -40,7 +47,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
             impact.severity,
             [name, runtimes.stem(provider)],
             message="\n".join(lines),
-            remedy="Build against an older version of the library, or require a newer one.",
+            remedy=remedy,
             files=[*impact.requesters, provider],
             effects=impact.effects(),
             location=impact.location,
@@ -49,6 +56,22 @@ def run(scene: Scene) -> Iterator[Judgement]:
         promise = package.promises.get(scene.system.platform)
         if promise and not scene.system.platform.musl and package.name not in failing:
             yield from _beyond_promise(scene, package, binaries, promise)
+            yield from _not_for_the_image(scene, package, promise)
+
+
+def _not_for_the_image(scene: Scene, package: Package, promise: Version) -> Iterator[Judgement]:
+    glibc = scene.system.version if scene.system.is_image else None
+    if glibc and promise[:2] > glibc:
+        yield scene.judge(
+            RULE,
+            Severity.ERROR,
+            [package.name, "image"],
+            message=f"{package} is for glibc {dotted(promise)} or later, and {scene.request.machine.image} has "
+            f"{dotted(glibc)}.\nInstallers refuse it there.",
+            remedy="Use a newer image, or a release that is built for an older system.",
+            files=[],
+            owners=[package],
+        )
 
 
 def _beyond_promise(scene: Scene, package: Package, binaries: dict[str, Binary], glibc: Version) -> Iterator[Judgement]:

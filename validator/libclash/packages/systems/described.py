@@ -6,6 +6,7 @@ from pathlib import Path
 from libclash.model.machine import MachineSpec, SystemChoice
 from libclash.model.platforms import OS, Platform, dotted, host_platform
 from libclash.model.request import Request
+from libclash.model.results import Skipped
 from libclash.packages.sources.system_files import HostFiles, RootFolder, SystemFiles
 from libclash.packages.systems import linux
 from libclash.support.errors import UsageError
@@ -38,6 +39,15 @@ def for_the_image(request: Request) -> Request:
     if request.machine.image is None or request.platforms:
         return request
     return replace(request, platforms=(linux.c_library(open_root(request.machine.image)).platform,))
+
+
+def unjudged(machine: MachineSpec, platform: Platform) -> list[Skipped]:
+    """Return the parts of the description that cannot be judged on a platform."""
+    if machine.cpu and platform.machine == "x86_64" and platform.os is not OS.LINUX:
+        return [
+            Skipped(f"whether {platform} code runs on {machine.cpu}", "instructions are read from Linux files only")
+        ]
+    return []
 
 
 def virtual_packages(machine: MachineSpec, platform: Platform) -> dict[str, str]:

@@ -15,7 +15,6 @@ import msgspec
 
 from libclash.model.platforms import host_platform
 from libclash.packages.archives.facts import FileFacts, facts_table, inspect
-from libclash.packages.archives.texts import LARGEST_TEXT
 from libclash.packages.sources.system_files import Entry, Kind, SystemFiles, resolve_in_root
 from libclash.packages.systems import layers
 from libclash.support import paths, progress
@@ -23,8 +22,10 @@ from libclash.support.errors import TargetError
 
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"
-_KEPT_TEXTS = ("ld.so.cache", "os-release", ".path")
+_KEPT_TEXTS = ("ld.so.cache", "os-release", ".path", ".conf")
 """The endings of the files that describe the loader and the distribution."""
+_KEPT_FOLDERS = ("/etc/ld", "/etc/os-release", "/usr/lib/os-release")
+_LARGEST_KEPT = 1 << 20
 _DEEPEST = 200
 _SETTLED_NANOSECONDS = 2_000_000_000
 
@@ -173,7 +174,7 @@ def _change(number: int, member: layers.Member) -> _Change:
     name = paths.base_name(path)
     if ".so" in name and not name.endswith(_KEPT_TEXTS):
         return _Change(path, _File(number, inspect(name, header.size, member.content), None))
-    is_kept = name.endswith(_KEPT_TEXTS) and header.size <= LARGEST_TEXT
+    is_kept = name.endswith(_KEPT_TEXTS) and path.startswith(_KEPT_FOLDERS) and header.size <= _LARGEST_KEPT
     return _Change(
         path, _File(number, FileFacts(header.size, b"", None), b"".join(member.content) if is_kept else None)
     )

@@ -1,7 +1,9 @@
 """What a Linux machine's files say of it: where its loader looks, its C library and its distribution."""
 
+import fnmatch
 import functools
 import os
+import posixpath
 import re
 import struct
 from typing import NamedTuple
@@ -54,6 +56,26 @@ def c_library(files: SystemFiles) -> CLibrary:
                 versions = (leading_version(version.removeprefix("GLIBC_"))[:2] for version in binary.versions)
                 return CLibrary(platform, max(versions, default=()) or None)
     raise TargetError(f"{files.path} has no C library, so it is not the root of a Linux system that can run Python")
+
+
+@functools.lru_cache(maxsize=16)
+def configured_folders(files: SystemFiles) -> tuple[str, ...]:
+    """Return the folders that ld.so.conf and the files that it includes name."""
+    folders = []
+    pending = ["/etc/ld.so.conf"]
+    for path in pending:
+        for line in os.fsdecode(files.content(path)).splitlines():
+            words = line.partition("#")[0].split()
+            if words[:1] != ["include"]:
+                folders += [word for word in words if word.startswith("/")]
+                continue
+            for pattern in words[1:]:
+                folder, name = posixpath.split(posixpath.join(posixpath.dirname(path), pattern))
+                real = files.real(folder)
+                names = (files.listdir(real) if real else None) or ()
+                included = (f"{real}/{each}" for each in names if fnmatch.fnmatchcase(each, name))
+                pending += [each for each in included if each not in pending]
+    return tuple(folders)
 
 
 def os_release(files: SystemFiles) -> dict[str, str]:
