@@ -70,6 +70,8 @@ def test_what_wants_another_machine_or_an_extra_is_skipped_with_the_reason(tmp_p
         "__init__.py": "def fast():\n    try:\n        from . import _quick\n    except ImportError:\n        pass",
         "plots.py": "try:\n    import yaml\nexcept ImportError:\n    raise RuntimeError('no plots')",
         "registry.py": "import winreg",
+        "_moves.py": "",
+        "zones.py": "from ._moves import winreg",
         "console.py": "from ctypes import windll",
         "viewer.py": "raise RuntimeError('cannot connect to a display')",
         "_device.so": needing("_device", "libcudart.so.99"),
@@ -78,7 +80,7 @@ def test_what_wants_another_machine_or_an_extra_is_skipped_with_the_reason(tmp_p
     wheel = package_wheel(tmp_path, files, requires=['PyYAML; extra == "config"'])
     document = report("smoke", wheel, "--strict", "--fail-on", "warning", exits=0)
     assert document["skipped"][0]["why"].split("; ") == [
-        "demo.console, demo.registry want another platform",
+        "demo.console, demo.registry, demo.zones want another platform",
         "demo.plots wants the extra demo[config]",
         "demo.viewer wants a display",
         "demo._device wants a GPU",

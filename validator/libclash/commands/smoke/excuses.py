@@ -127,6 +127,9 @@ def _machine_wanted(module: str, raised: Raised, library: str | None, system: OS
         texts.append(error.module)
     elif error.module.partition(".")[0] in sys.stdlib_module_names:
         texts.append(_PATH.sub("", error.message))
+    else:
+        # A name such as `winreg` counts, and one such as `win_type` does not.
+        texts += re.findall(r"(?:import name|no attribute) '([A-Za-z0-9]+)'", error.message)
     elsewhere = [words for other, words in wants.SYSTEM_WORDS.items() if other is not system]
     if system is OS.WINDOWS:
         elsewhere.append(wants.UNIX_WORDS)

@@ -110,7 +110,7 @@ def _solve_command(result: Result, chosen: SmokeSettings) -> str | None:
     """Return the command that looks for versions which run, if any package of the environment can move."""
     subject = result.case.subject
     analysis = subject.analysis
-    request = analysis.scene.request
+    request = analysis.scene.request if subject.orders_given else replace(analysis.scene.request, orders=())
     packages = (package for package in analysis.scene.prefix.packages if package.installer)
     can_move = any(not analysis.is_given_as_file(package.name) for package in packages)
     if result.case.probe or subject.emulator or request.building or not can_move:
