@@ -57,6 +57,20 @@ def test_what_imports_need_is_apart_from_what_plugins_need(tmp_path, expat, pars
     assert optional.remedy.endswith("--no-install-recommends libasound2")
 
 
+def test_what_only_a_submodule_needs_is_a_warning_until_it_is_named(tmp_path, expat, slim):
+    files = {
+        "a/__init__.py": "",
+        "a/draw.py": "from . import _core",
+        "a/_core.so": elf(tmp_path / "a", INIT, needs=[expat]),
+    }
+    package = wheel(tmp_path, "a", files, LINUX)
+    (finding,), verdicts = alarms(package, system=slim)
+    assert (finding.severity, verdicts) == ("warning", {"a": "risk"})
+    assert "stops `import a.draw`" in finding.message
+    (finding,), verdicts = alarms(package, system=slim, orders="a.draw")
+    assert (finding.severity, verdicts) == ("error", {"a.draw": "fails"})
+
+
 @pytest.mark.parametrize(
     ("os_release", "line"),
     [

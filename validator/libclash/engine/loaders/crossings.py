@@ -1,6 +1,7 @@
 """Lookups that one package's file answers in the place of another's own definition."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -58,18 +59,22 @@ class CrossingFinder:
         binary = user.binary
         if not user.inside or binary is None or binary.symbolic or user.cause.phase is Phase.START:
             return
+        if not any(self._is_anothers_in_its_load(each, user) for each in _before(user)):
+            return
         wanted = _listed_lookups(binary)
         unanswered = wanted.set
-        for earlier in user.scope.images if wanted else ():
-            if earlier is user:
-                return
+        for earlier in _before(user) if wanted else ():
             taken = defined_by(self._machine, earlier.binary, wanted) & unanswered if earlier.binary else frozenset()
             unanswered -= taken
-            is_anothers = earlier.inside and self._owners[earlier.path] is not self._owners[user.path]
-            if taken and is_anothers and earlier in user.scope.own_load and earlier.cause.phase is not Phase.START:
+            if taken and self._is_anothers_in_its_load(earlier, user):
                 split = _of_split_libraries(taken, unanswered)
                 if split:
                     yield Crossing(user, earlier, user, split)
+
+    def _is_anothers_in_its_load(self, image: Image, user: Image) -> bool:
+        if not image.inside or image.cause.phase is Phase.START or image not in user.scope.own_load:
+            return False
+        return self._owners[image.path] is not self._owners[user.path]
 
     def _may_have_any(self, process: Process) -> bool:
         """On Linux, only a global image or a unique symbol reaches beyond its own load. Most processes have neither."""
@@ -122,6 +127,11 @@ class CrossingFinder:
             self._memo[key] = frozenset(map(bare, symbols)) & binary.exports.set
         defined: frozenset[str] = self._memo[key]
         return defined
+
+
+def _before(user: Image) -> Iterator[Image]:
+    """Yield the images that an image's lookups search before they reach it."""
+    return itertools.takewhile(lambda image: image is not user, user.scope.images)
 
 
 @functools.lru_cache(maxsize=8192)

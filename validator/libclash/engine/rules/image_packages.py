@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from libclash.engine.loaders.process import Failure, Phase
 from libclash.engine.rules.impact import Impact
-from libclash.engine.rules.scene import Judgement, Scene, finding_id, listing
+from libclash.engine.rules.scene import Judgement, Scene, finding_id, listing, spell
 from libclash.knowledge import runtimes, system_packages
-from libclash.model.results import FindingPart, Severity
+from libclash.model.request import Imports
+from libclash.model.results import FindingPart, Severity, Verdict
 from libclash.packages.systems import linux
 
 _MOST_LINES = 12
@@ -24,14 +26,18 @@ def judge(scene: Scene, rule: str, impacts: list[Impact]) -> Iterator[Judgement]
 
 def _judge(scene: Scene, rule: str, impacts: list[Impact], need: str) -> Judgement:
     total = Impact.together(impacts)
-    askers: dict[str, list[str]] = {}
-    for impact in impacts:
-        askers.setdefault(impact.requests[0], []).extend(map(scene.prefix.short, impact.requesters))
-    lines = [f"{scene.request.machine.image} lacks libraries that {need}: {listing(askers, 6)}."]
-    lines += [f"  {name}, for {listing(files, 2)}" for name, files in list(askers.items())[:_MOST_LINES]]
-    command = _install_command(scene, list(askers))
+    by_library: dict[str, list[Impact]] = {}
+    for impact in sorted(impacts, key=lambda impact: not impact.stops_the_first_import):
+        by_library.setdefault(impact.requests[0], []).append(impact)
+    lines = [f"{scene.request.machine.image} lacks libraries that {need}: {listing(by_library, 6)}."]
+    lines += [_line(scene, name, Impact.together(each)) for name, each in list(by_library.items())[:_MOST_LINES]]
+    command = _install_command(scene, list(by_library))
+    stopped = _stopped_orders(scene, total)
+    severity = Severity.NOTE
     if total.required:
-        lines.append(total.consequence())
+        # The user may never import the submodule that needs a library.
+        is_certain = any(impact.stops_the_first_import or not impact.later_imports for impact in impacts)
+        severity = Severity.ERROR if is_certain else Severity.WARNING
     kind = "image" if total.required else "image-optional"
     parts = [
         FindingPart(
@@ -42,15 +48,32 @@ def _judge(scene: Scene, rule: str, impacts: list[Impact], need: str) -> Judgeme
     ]
     return scene.judge(
         rule,
-        Severity.ERROR if total.required else Severity.NOTE,
+        severity,
         ["system", kind],
         message="\n".join(lines),
         remedy=f"Run in the image: {command}" if total.required else f"Nothing, if those are unused. Else: {command}",
         files=total.requesters,
-        effects=total.effects(),
+        effects=total.effects(Verdict.RISK) | dict.fromkeys(stopped, Verdict.FAILS),
         location=total.location,
         parts=parts,
     )
+
+
+def _line(scene: Scene, name: str, impact: Impact) -> str:
+    users = map(scene.prefix.short, impact.requesters)
+    importers = [failure.cause.modules[0] for failure in impact.failures if _stops_an_import(failure)]
+    modules = [spell((module,)) for module in (*importers, *impact.later_imports)]
+    return f"  {name}, for {listing(users, 2)}" + (f", stops {listing(modules, 3)}" if modules else "")
+
+
+def _stopped_orders(scene: Scene, impact: Impact) -> list[Imports]:
+    """Return the orders whose own imports fail, and not only those of a submodule."""
+    fatal = {failure for failure in impact.failures if failure.cause.phase is Phase.START or _stops_an_import(failure)}
+    return [process.imports for process in scene.processes if not fatal.isdisjoint(process.failures)]
+
+
+def _stops_an_import(failure: Failure) -> bool:
+    return failure.cause.phase is Phase.IMPORT and not failure.cause.optional and bool(failure.cause.modules)
 
 
 def awaits_ldconfig(scene: Scene, name: str) -> bool:

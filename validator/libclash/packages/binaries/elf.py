@@ -1,6 +1,6 @@
 """ELF -> Binary, read as the dynamic loader reads it: through the program headers."""
 
-from libclash.knowledge import cuda
+from libclash.knowledge import cuda, systems
 from libclash.model.platforms import OS
 from libclash.packages.binaries import fat_binaries, instructions, local_types, partners, strings
 from libclash.packages.binaries.elf_dynamic import Dynamic
@@ -77,7 +77,7 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
         python_modules=found.python_modules,
         partners=_partners(elf, sections, constants),
         cuda=fat_binaries.read(elf.window, gpu_sections, _code(elf, sections), holds_runtime=holds_runtime),
-        processor=_processor(elf, sections, constants, symbols.imports),
+        processor=_processor(elf, sections, constants, symbols.imports, dynamic.needed()),
         opened_by_name=fat_binaries.parts_opened(elf.window, dynamic.text(Tag.SONAME), constants),
         alignment=_alignment(elf),
         executable_stack=_has_executable_stack(elf),
@@ -106,12 +106,14 @@ def _code(elf: Elf, sections: list[ElfSection]) -> partners.Ranges:
 
 
 def _processor(
-    elf: Elf, sections: list[ElfSection], constants: partners.Ranges, imports: list[str]
+    elf: Elf, sections: list[ElfSection], constants: partners.Ranges, imports: list[str], needed: list[str]
 ) -> ProcessorUse | None:
     code = _code(elf, sections)
     if elf.machine != "x86_64" or not code:
         return None
-    return instructions.read(elf, max(code, key=lambda part: part[1]), constants, imports)
+    has_partners = not all(systems.GLIBC.fullmatch(name) or systems.CXX_RUNTIME.fullmatch(name) for name in needed)
+    largest = max(code, key=lambda part: part[1])
+    return instructions.read(elf, largest, constants, imports, has_partners=has_partners)
 
 
 def _role(elf: Elf, dynamic: Dynamic, *, is_extension: bool) -> Role:

@@ -57,15 +57,20 @@ _decoding = threading.Lock()
 Range = tuple[int, int]
 
 
-def read(elf: Elf, code: Range, constants: list[Range], imports: list[str]) -> ProcessorUse:
+def read(elf: Elf, code: Range, constants: list[Range], imports: list[str], *, has_partners: bool) -> ProcessorUse:
+    """`has_partners` says that it links to more than the C and C++ runtimes, and so may guard another file."""
     window = elf.window
     notes = _noted_levels(elf)
-    level, example = _highest(window, code, notes.get(_ISA_USED))
+    declared = notes.get(_ISA_NEEDED, CpuLevel.BASELINE)
+    level, example = _level(window, code, notes.get(_ISA_USED))
     if level is CpuLevel.BASELINE:
-        tests = code[1] > _SEARCHED_FOR_A_TEST or any(map(_LIKELY_CPUID.search, window.chunks(*code)))
-    else:
-        tests = _has_cpuid(window, code) or _asks_another(window, constants, imports)
-    return ProcessorUse(level, example, tests, notes.get(_ISA_NEEDED, CpuLevel.BASELINE))
+        is_large = code[1] > _SEARCHED_FOR_A_TEST
+        tests = has_partners and (is_large or any(map(_LIKELY_CPUID.search, window.chunks(*code))))
+        return ProcessorUse(level, example, tests, declared)
+    if _has_cpuid(window, code) or _asks_another(window, constants, imports):
+        return ProcessorUse(level, example, True, declared)
+    avx512 = _example(window, code, CpuLevel.V4, _WIDER_SAMPLE) if level is CpuLevel.V3 else ""
+    return ProcessorUse(CpuLevel.V4 if avx512 else level, avx512 or example, False, declared)
 
 
 def _noted_levels(elf: Elf) -> dict[int, CpuLevel]:
@@ -85,19 +90,19 @@ def _noted_levels(elf: Elf) -> dict[int, CpuLevel]:
     return levels
 
 
-def _highest(window: Window, code: Range, noted: CpuLevel | None) -> tuple[CpuLevel, str]:
-    """Return the highest level in the code, with one of its instructions."""
+def _level(window: Window, code: Range, noted: CpuLevel | None) -> tuple[CpuLevel, str]:
+    """Return the level that a first look shows, with one of its instructions."""
     if noted is CpuLevel.BASELINE:
         return noted, ""
     if noted:
-        return noted, _example(window, code, noted, _WIDER_SAMPLE)
-    avx = _example(window, code, CpuLevel.V3, _FIRST_SAMPLE)
+        return noted, _example(window, code, noted, _FIRST_SAMPLE)
     # AVX-512 comes with AVX, except in a few lines of assembly.
-    avx512 = _example(window, code, CpuLevel.V4, _WIDER_SAMPLE) if avx or code[1] <= _PIECE else ""
-    if avx or avx512:
-        return (CpuLevel.V4, avx512) if avx512 else (CpuLevel.V3, avx)
-    sse4 = _example(window, code, CpuLevel.V2, _FIRST_SAMPLE)
-    return CpuLevel.V2 if sse4 else CpuLevel.BASELINE, sse4
+    levels = (CpuLevel.V4, CpuLevel.V3, CpuLevel.V2) if code[1] <= _PIECE else (CpuLevel.V3, CpuLevel.V2)
+    for level in levels:
+        example = _example(window, code, level, _FIRST_SAMPLE)
+        if example:
+            return level, example
+    return CpuLevel.BASELINE, ""
 
 
 def _example(window: Window, code: Range, level: CpuLevel, sample_size: int) -> str:
