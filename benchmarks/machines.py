@@ -23,14 +23,15 @@ from helpers import real
 
 POPULAR = Path(__file__).with_name("popular.txt")
 DEBIAN = "python3-minimal,libpython3.11-stdlib,libstdc++6,base-files"
-SUBMODULES = ("PyQt6.QtGui", "PySide6.QtGui")
+SUBMODULES = ("PyQt6.QtGui", "PySide6.QtGui", "rdkit.Chem.Draw")
 
 
-def debian_root():
-    with real.once("roots", DEBIAN) as (root, empty):
+def debian_root(*more):
+    packages = ",".join([DEBIAN, *more])
+    with real.once("roots", packages) as (root, empty):
         if empty:
             sources = Path("/etc/apt/sources.list.d/debian.sources")
-            command = ["mmdebstrap", "-q", "--variant=extract", f"--include={DEBIAN}", "bookworm", root]
+            command = ["mmdebstrap", "-q", "--variant=extract", f"--include={packages}", "bookworm", root]
             subprocess.run([*command, *filter(Path.exists, [sources])], check=True)
     return root
 
@@ -55,18 +56,25 @@ def import_error(root, site_packages, module):
 
 def image():
     root, venv = debian_root(), popular_environment()
+    site_packages = next(venv.glob("lib/*/site-packages"))
     alone = [order.imports[0] for order in libclash.check(venv, system=root).orders if len(order.imports) == 1]
     report = libclash.check(venv, system=root, orders=[*alone, *SUBMODULES])
     tally = collections.Counter()
+    lacking = []
     for order in report.orders:
-        error = import_error(root, next(venv.glob("lib/*/site-packages")), order.imports[0])
+        (module,) = order.imports
+        error = import_error(root, site_packages, module)
         truth = "imports" if error is None else "lacks a library" if "shared object" in error else "fails otherwise"
         tally[str(order.verdict), truth] += 1
-        if error or order.verdict == "fails":
-            print(f"{order.imports[0]}: {order.verdict}, {truth}: {(error or ' ').splitlines()[-1][:150]}", flush=True)
+        lacking += [module] if truth == "lacks a library" else []
+        if error or order.verdict != "ok":
+            print(f"{module}: {order.verdict}, {truth}. {(error or ' ').splitlines()[-1][:150]}", flush=True)
     for (verdict, truth), count in sorted(tally.items()):
         print(f"predicted {verdict}, {truth}: {count}")
-    print(*(finding.remedy for finding in report.findings if finding.id.startswith("missing-library:system")), sep="\n")
+    (remedy,) = (finding.remedy for finding in report.findings if finding.id == "missing-library:system:image")
+    mended = debian_root(*remedy.splitlines()[0].partition("--no-install-recommends")[2].split())
+    cured = [module for module in lacking if import_error(mended, site_packages, module) is None]
+    print(f"{remedy}\nWith those packages, {len(cured)} of the {len(lacking)} import.")
 
 
 def listed_by_cuobjdump(path):

@@ -84,6 +84,10 @@ def test_the_line_is_for_the_images_distribution(tmp_path, parser, os_release, l
     assert finding.remedy.endswith(line)
 
 
+def test_a_request_for_the_real_file_names_the_package_of_its_soname():
+    assert system_packages.install_command(["libgomp.so.1.0.0"], {}, "x86_64", []).endswith(" libgomp1")
+
+
 def test_debian_names_agree_with_dpkg():
     if not shutil.which("dpkg-query") or "bookworm" not in Path("/etc/os-release").read_text():
         pytest.skip("the names are compared with those of Debian 12")

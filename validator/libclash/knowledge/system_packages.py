@@ -56,6 +56,8 @@ _DEBIAN_FAMILIES = (
 _RENAMED_FOR_64_BIT_TIME = {"libasound2": "libasound2t64"}
 """apt finds the other t64 packages by their old names. Two packages provide this one, so it must be spelled out."""
 _RELEASES_WITH_64_BIT_TIME = {"debian": 13, "ubuntu": 24}
+_FULL_VERSION = re.compile(r"(\.so\.\d+)\.\d+\.\d+$")
+"""Some files ask for a library's real file, as in libgomp.so.1.0.0. Packages go by its SONAME."""
 _WIDE_MACHINES = ("x86_64", "arm64", "ppc64le", "ppc64", "s390x", "riscv64", "loongarch64")
 
 
@@ -79,7 +81,7 @@ def debian_package(soname: str) -> str:
 
 def install_command(sonames: Iterable[str], os_release: dict[str, str], machine: str, tools: Iterable[str]) -> str:
     """Return one shell line. `tools` are the package managers that the machine has, of those in MANAGERS."""
-    names = sorted(set(sonames))
+    names = sorted({_FULL_VERSION.sub(r"\1", name) for name in sonames})
     family = f"{os_release.get('ID', '')} {os_release.get('ID_LIKE', '')}".split()
     by_family = (manager for manager, ids in MANAGERS.items() if not set(ids).isdisjoint(family))
     manager = next(iter(tools), None) or next(by_family, "apt-get")
