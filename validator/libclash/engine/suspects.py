@@ -4,7 +4,7 @@ from packaging.utils import canonicalize_name
 
 from libclash.engine.rules import missing_library, missing_symbol
 from libclash.engine.rules.scene import Scene
-from libclash.model.results import Finding
+from libclash.model.results import Finding, Severity
 
 
 def names_behind(finding: Finding, scene: Scene) -> list[str]:
@@ -12,7 +12,8 @@ def names_behind(finding: Finding, scene: Scene) -> list[str]:
     names = list(finding.packages)
     if len(names) == 1 and finding.rule == missing_symbol.RULE:
         names += _linked_packages(finding, scene) or _native_requirements(finding, scene)
-    elif len(names) == 1 and finding.rule == missing_library.RULE:
+    elif len(names) == 1 and finding.rule == missing_library.RULE and finding.severity is Severity.ERROR:
+        # A warning is about a library that is left to the system, which no requirement was to bring.
         names += _native_requirements(finding, scene)
     return list(dict.fromkeys(map(canonicalize_name, names)))
 

@@ -61,7 +61,7 @@ def _search_outcome(report: Report, search: Search) -> list[str]:
     if search.end is SearchEnd.LIMIT:
         return ["the limit was reached", judged]
     if search.end is SearchEnd.EXHAUSTED:
-        return ["no versions within the bounds work", judged]
+        return ["found no versions within the bounds that work", judged]
     moved = {(move.kind, move.name) for move in report.pins or ()}
     return [
         *_strict_reason(report),

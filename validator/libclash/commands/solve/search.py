@@ -83,8 +83,7 @@ class Searcher:
             ]
             if not detours or self._trials.has_met_limit:
                 self.tried = list(self._account(failure, lead, rows, alone))
-                has_untried = any(alone.tried(row) < len(row.holds) for row in rows)
-                self.is_hemmed_in = has_untried or any(
+                self.is_hemmed_in = alone.met_a_conflict or any(
                     map(self._catalogues[lead.start].is_bounded, lead.suspects(failure))
                 )
                 return False

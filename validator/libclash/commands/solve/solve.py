@@ -119,7 +119,10 @@ def _searcher(starts: Iterable[Start], trials: Trials, options: SolveOptions) ->
 
 def _beyond_the_bounds(starts: list[Start], trials: Trials, options: SolveOptions) -> list[str]:
     """Return which bounds to change. A frozen list of requirements leaves no other way out."""
-    searcher = _searcher([start.without_bounds() for start in starts], trials, options)
+    unbounded = [start.without_bounds() for start in starts]
+    if all(start.terms == other.terms for start, other in zip(starts, unbounded, strict=True)):
+        return []
+    searcher = _searcher(unbounded, trials, options)
     if not searcher.run():
         return []
     groups_of: dict[str, list[str]] = {}

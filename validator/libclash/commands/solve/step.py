@@ -196,6 +196,11 @@ class StepSearch:
         failed = [position for position, other in earlier if position < attempt.position and other and not other.works]
         return attempt.row.holds[max(failed)].version if failed else None
 
+    @property
+    def met_a_conflict(self) -> bool:
+        """Whether some release could not be installed beside the other packages."""
+        return any(None in attempts.values() for attempts in self._attempts.values())
+
     def tried(self, row: Row) -> int:
         return sum(attempt is not None for attempt in self._attempts.get(row, {}).values())
 
