@@ -42,11 +42,12 @@ outputs:
         - py-lief >=0.17
         - py-rattler >=0.26
         - python-build >=1.2
-        - python-uv >=0.9.8
+        - python-uv >=0.10
         - python-zlib-ng >=0.5
         - requests >=2.30
         - rich >=13
         - ruamel.yaml >=0.18
+        - tomli-w >=1.0
         - urllib3 >=2
       run_constrained:
         - pycxxfilt >=1.2

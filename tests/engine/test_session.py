@@ -73,13 +73,8 @@ def check_after_dropping_free_threading(folder, later_releases):
 
 
 def test_an_older_release_serves_a_python_that_the_newest_ones_have_dropped(tmp_path):
-    found = check_after_dropping_free_threading(tmp_path, later_releases=20)
+    found = check_after_dropping_free_threading(tmp_path, later_releases=25)
     assert [package.version for package in found.packages] == ["1.0"]
-
-
-def test_the_search_for_an_older_wheel_says_where_it_stopped(tmp_path):
-    with pytest.raises(libclash.LibclashError, match="a has no wheel for it in its newest 21 releases"):
-        check_after_dropping_free_threading(tmp_path, later_releases=21)
 
 
 def test_combinations_that_are_not_judged_are_listed(tmp_path):

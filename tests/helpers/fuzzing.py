@@ -24,8 +24,9 @@ from libclash.commands.audit import entries
 from libclash.commands.audit.folder import AuditFolder, EntryOutcome
 from libclash.commands.gate import stored
 from libclash.commands.hook import hints
-from libclash.installs.projects import project_sets
-from libclash.installs.resolve import conda, credentials, pip, releases, sets, uv_settings
+from libclash.installs.projects import project_sets, uv_projects
+from libclash.installs.resolve import conda, credentials, pip, releases, uv_settings
+from libclash.installs.resolve.locked import Locked
 from libclash.installs.resolve.reader import PackageReader
 from libclash.model.install_set import Target
 from libclash.model.platforms import host_platform
@@ -141,11 +142,13 @@ def _read_project(random, folder, samples):
         raise libclash.LibclashError("it is no project file any more")
     with (
         contextlib.chdir(folder),
-        mock.patch.object(pip, "resolve", return_value=([], [])),
+        mock.patch.object(pip, "resolve", return_value=(Locked(), set())),
         mock.patch.object(conda, "records_for", return_value=[]),
         mock.patch.object(conda, "solve_with_python", _empty_solution),
-        mock.patch.object(sets, "packages_of", return_value=[]),
-        mock.patch.object(releases, "url_of_file", lambda _, file_name, __: f"https://index.invalid/{file_name}"),
+        mock.patch.object(PackageReader, "open_all", return_value=[]),
+        mock.patch.object(uv_projects.LockedByUv, "locked", return_value=Locked()),
+        mock.patch.object(project_sets._Assembler, "_fetched", lambda _, install_set: install_set),
+        mock.patch.object(releases, "urls_of_files", lambda wheels, _: [None] * len(wheels)),
         mock.patch.object(releases, "read_text", side_effect=FetchError("no network")),
     ):
         for pending in project_sets.pending_sets(Request((target,)), PackageReader()):
@@ -308,9 +311,9 @@ class Fuzzer:
             mock.patch.dict("os.environ", variables, clear=True),
             mock.patch.object(uv_settings, "_pip_files", return_value=[folder / "pip.conf"]),
         ):
-            uv_settings.asks_for_builds()
+            uv_settings.uv_switch(folder, "no-binary", "UV_NO_BINARY")
             uv_settings.default_index(None)
-            uv_settings._pip_index_url()
+            uv_settings.pip_values("index-url")
             for host in ("b.invalid", "c.invalid", "e.d"):
                 credentials._access(f"https://{host}/file")
 

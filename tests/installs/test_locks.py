@@ -12,6 +12,7 @@ from helpers import real
 from helpers.project_files import errors, failing_platforms, line_of, run, unchecked, uv_project, versions, write
 
 ON_LINUX = {"platform": "linux-64"}
+PLAIN_SYNC = {"user": "1.0", "shape": "2.0", "tool": "1.0"}
 CHOICES = """
 [project.optional-dependencies]
 more = ["optional"]
@@ -33,20 +34,25 @@ def uv_lock(index):
 
 def test_uv_lock(index, uv_lock):
     report = libclash.check(uv_lock)
-    assert versions(report) == {"user": "1.0", "shape": "2.0", "pure": "1.0"}
+    assert versions(report) == PLAIN_SYNC
     assert "windows" in versions(report, "win-64")
     assert failing_platforms(report) == {"linux-64"}
-    assert unchecked(report) == {"source"}
+    assert unchecked(report) == {"source", "the workspace member part"}
     assert {line_of(finding) for finding in errors(report)} == {'name = "user"'}
     index.requests.clear()
     assert libclash.check(uv_lock) == report
     assert index.requests == []
-    assert versions(libclash.check(uv_lock, extras="more", groups="dev", **ON_LINUX)).keys() >= {"optional", "tool"}
+    assert versions(libclash.check(uv_lock, extras="more", no_default_groups=True, **ON_LINUX)).keys() == {
+        "user",
+        "shape",
+        "optional",
+    }
+    assert versions(libclash.check("part", **ON_LINUX)) == {"pure": "1.0"}
 
 
 def test_a_lock_under_another_name_and_in_utf16(uv_lock):
     write("elsewhere/main.lock", "").write_text(uv_lock.read_text(), encoding="utf-16", newline="\r\n")
-    assert versions(libclash.check("elsewhere/main.lock", **ON_LINUX)) == {"user": "1.0", "shape": "2.0", "pure": "1.0"}
+    assert versions(libclash.check("elsewhere/main.lock", **ON_LINUX)) == PLAIN_SYNC
 
 
 def test_a_uv_lock_with_wheels_in_folders_and_spaces_at_its_line_ends(index):
@@ -64,7 +70,7 @@ def test_a_uv_lock_with_wheels_in_folders_and_spaces_at_its_line_ends(index):
 
 def test_a_uv_lock_from_an_index_without_hashes(uv_lock):
     uv_lock.write_text(re.sub(r', hash = "[^"]*"', "", uv_lock.read_text()))
-    assert versions(libclash.check(uv_lock, **ON_LINUX)) == {"user": "1.0", "shape": "2.0", "pure": "1.0"}
+    assert versions(libclash.check(uv_lock, **ON_LINUX)) == PLAIN_SYNC
 
 
 def test_pylock_from_uv(uv_lock):
@@ -113,12 +119,12 @@ def test_poetry(index):
     older = write("older/poetry.lock", re.sub(r"(?m)^(groups|markers) = .*\n", "", lock.read_text()))
     shutil.copy("pyproject.toml", "older")
     for path in (lock, older, "pyproject.toml"):
-        report = libclash.check(path)
+        report = libclash.check(path, no_default_groups=True)
         assert versions(report) == {"user": "1.0", "shape": "2.0"}
         assert versions(report, "win-64").keys() == {"user", "shape", "windows"}
         assert failing_platforms(report) == {"linux-64"}
         assert "user" in line_of(errors(report)[0])
-        chosen = libclash.check(path, extras="more", groups="dev", **ON_LINUX)
+        chosen = libclash.check(path, all_extras=True, **ON_LINUX)
         assert versions(chosen).keys() == {"user", "shape", "optional", "tool"}
     index.requests.clear()
     libclash.check(lock)

@@ -90,13 +90,13 @@ sources = {part = {workspace = true}}
 def test_pyproject_with_extras_groups_and_members(index):
     uv_project(index, "pure", "part", more=WORKSPACE)
     write("members/part/pyproject.toml", '[project]\nname = "part"\nversion = "0"\ndependencies = [\n"user",\n]\n')
-    report = libclash.check("pyproject.toml", **ON_LINUX)
+    report = libclash.check("pyproject.toml", no_default_groups=True, **ON_LINUX)
     assert versions(report).keys() == {"pure", "user", "shape"}
     assert unchecked(report) == {"part"}
     assert [(Path(each.location.file), each.location.line) for each in errors(report)] == [
         (Path("members/part/pyproject.toml"), 5)
     ]
-    report = libclash.check("pyproject.toml", extras="all", groups="dev", **ON_LINUX)
+    report = libclash.check("pyproject.toml", extras="all", **ON_LINUX)
     assert versions(report).keys() == {"pure", "user", "shape", "optional", "tool"}
     with pytest.raises(libclash.LibclashError, match=r"no extra 'mroe'\. Did you mean 'more'"):
         libclash.check("pyproject.toml", extras="mroe")
@@ -194,7 +194,7 @@ def test_pixi_features_and_targets(index, channel):
         ("pyproject.toml", "[project]\nname = 'a'\ndynamic = ['dependencies']\n", "only its build backend knows"),
         ("environment.yml", "dependencies:\n  - a\n b: [\n", "not valid YAML, at line 3"),
         ("environment.yml", "name: a\n", "dependencies is missing"),
-        ("environment.yml", "dependencies:\n  - a  # [lnux]\n", "line 2: the selector .lnux. does not name a platform"),
+        ("environment.yml", "platforms: [win-64]\ndependencies:\n  - a  # [lnux]\n", "line 3: the selector .lnux."),
         ("pixi.toml", "[dependencies]\n", r"no \[workspace\] table"),
     ],
 )

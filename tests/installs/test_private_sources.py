@@ -138,8 +138,9 @@ def test_no_setting_of_uv_writes_or_builds(tmp_path, setting):
     backend["pkg-2.0/own.py"] = f"open({str(tmp_path / 'built')!r}, 'w')"
     link_to(tmp_path, tarball(tmp_path / "files/pkg-2.0.tar.gz", backend))
     settings = f'[tool.uv.pip]\nindex-url = "{(tmp_path / "simple").as_uri()}"\n{setting}'
-    done = check_in(tmp_path, "", "--pip pkg", {}, {"pyproject.toml": settings, "pylock.toml": "mine"})
-    assert (done.returncode, "pkg 1.0" in done.stdout) == (0, True), done.stderr
+    files = {"pyproject.toml": settings, "pylock.toml": "mine", "requirements.txt": "pkg\n"}
+    done = check_in(tmp_path, "", "requirements.txt", {}, files)
+    assert "Not checked: the requirement pkg" in done.stderr
     assert (tmp_path / "pylock.toml").read_text() == "mine"
     assert not (tmp_path / "built").exists()
 

@@ -95,6 +95,9 @@ SPECS_AND_TARGETS = (
     click.option("--deps", is_flag=True, default=None, help="Fetch the requirements of the files given."),
     click.option("--extra", "extras", multiple=True, metavar="NAME", help="Include an extra of a project file."),
     click.option("--group", "groups", multiple=True, metavar="NAME", help="Include one of its dependency groups."),
+    click.option("--all-extras", is_flag=True, default=None, help="Include all its extras."),
+    click.option("--all-groups", is_flag=True, default=None, help="Include all its dependency groups."),
+    click.option("--no-default-groups", is_flag=True, default=None, help="Leave out the groups installed by default."),
     click.option("--environment", metavar="NAME", help="The environment of a pixi project [default]."),
     click.option("--order", "orders", multiple=True, metavar="A,B.C", help="Modules to import, left to right."),
     click.option("--building", is_flag=True, help="Judge the files of the prefix that conda-meta does not list."),
@@ -112,6 +115,7 @@ _REPORTING = (
 )
 _SHARED = (
     *("targets", "pip", "conda", "deps", "channels", "index_url", "platform", "python", "orders", "building"),
+    *("all_extras", "all_groups", "no_default_groups"),
     *("extras", "groups", "environment", "system", "cpu", "gpu", "cuda", "fail_on", "ignore", "strict", "config"),
 )
 

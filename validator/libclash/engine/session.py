@@ -71,14 +71,14 @@ class Session:
                     errors[pending.target.group] = error
                 advance(1)
         if not analyses:
-            raise _joined(list(errors.values()))
+            raise _joined(errors)
         _require_packages(analyses)
         unjudged = [UnjudgedGroup(f"the packages for {group}", str(error), group) for group, error in errors.items()]
         return [_with_skipped(analysis, unjudged) for analysis in analyses] if unjudged else analyses
 
     def pending_sets(self, request: Request) -> list[sets.PendingSet]:
         request = described.for_the_image(request)
-        if not kinds.project_files(request.targets):
+        if not kinds.project_files(request):
             return sets.pending_sets(request, self.reader)
         from libclash.installs.projects import project_sets  # Slow to import.
 
@@ -160,8 +160,13 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _joined(errors: list[FetchError]) -> FetchError:
-    return type(errors[0])("\n".join(dict.fromkeys(map(str, errors))))
+def _joined(errors: dict[str, FetchError]) -> FetchError:
+    """Give each reason once, with the groups that it holds for."""
+    groups: dict[str, list[str]] = {}
+    for group, error in errors.items():
+        groups.setdefault(str(error), []).append(group)
+    kind = type(next(iter(errors.values())))
+    return kind("\n".join(f"{', '.join(names)}: {reason}" for reason, names in groups.items()))
 
 
 def _require_packages(analyses: list[Analysis]) -> None:

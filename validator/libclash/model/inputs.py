@@ -34,6 +34,9 @@ class Options(TypedDict, total=False):
     python: Words | None
     extras: Words
     groups: Words
+    all_extras: bool | None
+    all_groups: bool | None
+    no_default_groups: bool | None
     environment: str | None
     orders: str | Iterable[Words]
     building: bool
@@ -130,6 +133,9 @@ def combine(targets: Targets = (), near: Path | None = None, **given: Unpack[Opt
         pythons=tuple(dict.fromkeys(map(parse_python, choices("python")))),
         extras=words("extras"),
         groups=words("groups"),
+        default_groups=not switch("no_default_groups"),
+        all_extras=switch("all_extras"),
+        all_groups=switch("all_groups"),
         environment=text("environment"),
         orders=_orders(given.get("orders")) or _orders(stored.orders),
         building=bool(checked("building", given.get("building"), bool)),

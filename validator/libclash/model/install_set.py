@@ -95,6 +95,8 @@ class InstallSet:
     skipped: tuple[Skipped, ...] = ()
     """What was asked for but is not in the set, with the reason."""
     terms: Terms = field(default_factory=Terms, compare=False)
+    displaced: tuple[PackageRef, ...] = field(default=(), compare=False)
+    """The conda packages that pip has replaced by wheels. They come back if the wheels are no longer needed."""
 
     def replacing(self, replacements: Mapping[PackageRef, PackageRef]) -> "InstallSet":
         """Return the same set with some packages in other builds or versions."""

@@ -26,7 +26,10 @@ class Request:
     pythons: tuple[Interpreter, ...] = ()
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
-    """A project's dependency groups."""
+    """A project's dependency groups, beside those that its tool installs by default."""
+    default_groups: bool = True
+    all_extras: bool = False
+    all_groups: bool = False
     environment: str | None = None
     """One of a pixi project's."""
     orders: tuple[Imports, ...] = ()
@@ -71,6 +74,8 @@ class Request:
             for value in values:
                 words += [flag, value]
         switches = {"--deps": self.deps, "--building": self.building}
+        switches |= {"--all-extras": self.all_extras, "--all-groups": self.all_groups}
+        switches["--no-default-groups"] = not self.default_groups
         words += [flag for flag, is_on in switches.items() if is_on]
         choices = [
             ("--environment", self.environment),

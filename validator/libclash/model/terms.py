@@ -1,8 +1,10 @@
 """What the user has said about the packages of a set: their bounds, where they come from, and in which file."""
 
+import datetime
 import enum
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from libclash.model.results import Location
 
@@ -35,6 +37,27 @@ class Indexes:
     merged: bool = False
     """The releases of all indexes count, as with pip. Otherwise the first index that has a project hides the rest."""
     prereleases: bool = False
+    folder: Path | None = None
+    """The project whose settings uv reads. Without one, only the indexes of the working directory's count."""
+    binary_options: list[str] = field(default_factory=list)
+    """pip's `--no-binary` and `--only-binary` lines, in order."""
+    prefers_wheels: bool = False
+    """An older wheel goes before a newer sdist."""
+    exclude_newer: str | None = None
+    trusted_hosts: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class CondaRules:
+    """How a tool chooses among the builds of its channels."""
+
+    priority: Literal["strict", "flexible", "disabled"] = "strict"
+    strategy: Literal["highest", "lowest", "lowest-direct"] = "highest"
+    exclude_newer: datetime.datetime | None = None
+    reads_this_machine: bool = True
+    """Its virtual packages count, and the CONDA_OVERRIDE variables."""
+    adds_pip: bool = False
+    """Python brings pip along."""
 
 
 @dataclass
@@ -52,6 +75,9 @@ class Terms:
     """By name: the SHA-256 of each wheel that may be installed."""
     indexes: Indexes = field(default_factory=Indexes)
     channels: tuple[str, ...] = ()
+    conda_files: tuple[str, ...] = ()
+    """The URLs of conda packages that are to be taken whatever the channels have."""
+    conda_rules: CondaRules = field(default_factory=CondaRules)
     virtual_packages: dict[str, str] = field(default_factory=dict)
     """The versions of conda's `__cuda` and the like that the project counts on."""
     unbuilt: set[str] = field(default_factory=set)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from libclash.commands.fix import journal, places
 from libclash.commands.fix.plan import RefusedError
+from libclash.installs.projects import kinds
 from libclash.installs.resolve.sets import active_environment
 from libclash.model.request import Request
 from libclash.model.results import Repair, RepairStatus, Skipped
@@ -16,6 +17,8 @@ from libclash.support.errors import TargetError, UsageError
 def folders_of(request: Request) -> list[Path]:
     """Return the folders among the targets, or the active environment if nothing is named."""
     has_specs = bool(request.pip or request.conda)
+    if kinds.project_files(request):
+        return [target for target in request.targets if target.is_dir() and not kinds.project_file(target, request)]
     if request.targets or (has_specs and not request.building):
         return [target for target in request.targets if target.is_dir()]
     return [active_environment(building=request.building)]

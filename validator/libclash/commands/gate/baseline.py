@@ -126,7 +126,7 @@ def _of_projects(given: Given, batches: Sequence[Batch], session: Session) -> Ba
     """Judge the earlier project files in the place of these. A group that they cannot serve has no baseline."""
     requests = []
     for batch in batches:
-        current = kinds.project_files(batch.request.targets)
+        current = kinds.project_files(batch.request)
         if not current:
             raise UsageError(f"the baseline {given.projects[0]} is a project file, and no target is one")
         others = [path for path in holders.expand(batch.request.targets) if path not in current]

@@ -31,7 +31,7 @@ def predicted(batches: Sequence[Batch], session: Session) -> tuple[list[Batch], 
 def _foreign_rows(batch: Batch, settings: Settings) -> Iterator[tuple[str, Request]]:
     built_for = dict.fromkeys(analysis.assembly.layout.platform for analysis in batch.analyses)
     files = batch.given
-    projects = kinds.project_files(batch.request.targets)
+    projects = kinds.project_files(batch.request)
     expanded = matrix.expand(batch.request, settings.smoke)
     rows = [(name, single) for name, request in expanded.items() for single in request.each()]
     for name, row in rows:

@@ -60,7 +60,7 @@ def examine(requests: Iterable[Request], session: Session) -> list[Batch]:
 
 
 def _examine(request: Request, session: Session) -> Batch:
-    if request.deps or kinds.project_files(request.targets):
+    if request.deps or kinds.project_files(request):
         return _analysed(replace(request, deps=True), session)
     try:
         batch = _analysed(replace(request, deps=True), session)

@@ -134,7 +134,7 @@ class _Choice:
     def all_runnable(self, request: Request) -> list[Assembly]:
         """A group that cannot be solved or fetched does not stop the others."""
         attempts: list[tuple[str, Callable[[], list[Assembly]]]] = []
-        if kinds.project_files(request.targets):
+        if kinds.project_files(request):
             for pending in self.session.pending_sets(request):
                 if self._can_run(pending.target.platform, pending.target.group):
                     attempts.append((pending.target.group, functools.partial(self._of_project, pending)))

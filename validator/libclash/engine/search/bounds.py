@@ -62,7 +62,7 @@ def with_bounds(analyses: Sequence[Analysis], request: Request, session: Session
 
 
 def refuse_projects(request: Request) -> None:
-    if kinds.project_files(request.targets):
+    if kinds.project_files(request):
         raise UsageError("--bounds tests the pins of a package, and not of a project file. Give its wheel.")
 
 

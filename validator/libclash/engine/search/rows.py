@@ -59,7 +59,9 @@ class Catalogue:
         start = self._start
         if key not in self._listed:
             if key.kind is PackageKind.CONDA:
-                self._listed[key] = releases.conda_releases(key.name, start.target, start.terms.channels)
+                self._listed[key] = releases.conda_releases(
+                    key.name, start.target, start.terms.channels, start.terms.conda_rules
+                )
             else:
                 self._listed[key] = releases.pip_releases(key.name, start.target, start.terms.indexes)
         return self._listed[key]

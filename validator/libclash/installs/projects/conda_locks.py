@@ -1,19 +1,21 @@
 """The locks that list conda packages by URL: `pixi.lock`, `conda-lock.yml` and `@EXPLICIT` lists."""
 
+import copy
 import os
 import re
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 from packaging.utils import canonicalize_name
 
 from libclash.installs.projects import direct_references
 from libclash.installs.projects.document import Document, error_at
-from libclash.installs.projects.model import FROM_VCS, LOCAL_FOLDER, Lock, Locked, Unbuilt
+from libclash.installs.projects.model import Lock
 from libclash.installs.resolve import credentials
+from libclash.installs.resolve.locked import FROM_VCS, LOCAL_FOLDER, Locked, Unbuilt, is_wheel
 from libclash.model.install_set import PackageKind, PackageRef, Target
 from libclash.model.platforms import PLATFORMS, Platform
 from libclash.model.pythons import Interpreter
@@ -50,7 +52,7 @@ class _LockOfUrls(Lock):
         conda_file = _CONDA_FILE.fullmatch(ref.file_name)
         if kind is PackageKind.CONDA and conda_file:
             return _Entry(replace(ref, name=conda_file[1], version=conda_file[2], build=conda_file[3]), location)
-        if kind is PackageKind.PIP and direct_references.is_wheel(url):
+        if kind is PackageKind.PIP and is_wheel(url):
             return _Entry(replace(ref, name=canonicalize_name(name), version=ref.file_name.split("-")[1]), location)
         return Unbuilt(name, direct_references.why_unbuilt(url))
 
@@ -115,6 +117,7 @@ class _CondaLockPackage(msgspec.Struct):
     url: str
     hash: dict[str, str] = {}
     category: str = "main"
+    categories: list[str] = []
     source: dict[str, str] = {}
 
 
@@ -137,17 +140,20 @@ class CondaLock(_LockOfUrls):
             raise document.too_new(version, _NEWEST_CONDA_LOCK)
         file = document.shaped(document.yaml, _CondaLockFile)
         self.refuse_choices(extras=False, groups=False)
-        categories = [*request.extras, *request.groups]
-        self.require_known("category", categories, ["main", *(package.category for package in file.package)])
-        chosen = set(map(canonicalize_name, ["main", *categories]))
+        known = ["main", *(name for package in file.package for name in package.categories or [package.category])]
+        self.require_known("category", [*request.extras, *request.groups], known)
+        # `conda-lock install` takes `dev` too.
+        chosen = {"main", *self.chosen_extras(known), *self.chosen_groups(known, ["dev"])}
         self.name_platforms(file.metadata.platforms)
-        self.manifest_names = tuple(file.metadata.sources)
+        # Of several sources, or of a pyproject.toml, conda-lock makes its own list of conda packages.
+        sources = file.metadata.sources
+        self.manifest_names = tuple(sources) if len(sources) == 1 and sources[0].endswith((".yml", ".yaml")) else ()
         self._channels = tuple(os.path.expandvars(str(channel.get("url"))) for channel in file.metadata.channels)
         self._entries = {platform: [] for platform in file.metadata.platforms}
         starts = (number for number, line in enumerate(document.lines, 1) if re.match(r"\s*- name:", line))
         for package in file.package:
             location = document.at(next(starts, 1))
-            if canonicalize_name(package.category) in chosen:
+            if chosen.intersection(map(canonicalize_name, package.categories or [package.category])):
                 kind = PackageKind.PIP if package.manager == "pip" else PackageKind.CONDA
                 url = os.path.expandvars(package.url).partition("#")[0]
                 entry = self._entry(
@@ -176,11 +182,21 @@ class PixiLock(_LockOfUrls):
         self._channels = tuple(str(channel).rstrip("/") for channel in environment.channels())
         # Each package stands once under every environment that has it, and last with its details.
         lines = {line.partition(": ")[2].strip(): number for number, line in enumerate(document.lines, 1)}
+        self._by_subdir: dict[str, list[list[_Entry | Unbuilt]]] = {}
         for platform in sorted(environment.platforms(), key=lambda platform: str(platform.name)):
-            entries = self._entries.setdefault(str(getattr(platform, "subdir", platform.name)), [])
-            if not entries:
-                entries += [self._locked_entry(package, lines) for package in environment.packages(platform) or ()]
+            entries = [self._locked_entry(package, lines) for package in environment.packages(platform) or ()]
+            self._by_subdir.setdefault(str(platform.subdir), []).append(entries)
+        self._take_variant(0)
+
+    def _take_variant(self, number: int) -> None:
+        self._entries = {subdir: lists[number] for subdir, lists in self._by_subdir.items() if number < len(lists)}
         self.name_platforms(self._entries)
+
+    def variants(self) -> list[Self]:
+        variants = [copy.copy(self) for _ in range(max(map(len, self._by_subdir.values()), default=1))]
+        for number, variant in enumerate(variants):
+            variant._take_variant(number)
+        return variants
 
     def _parse(self) -> Any:
         import rattler  # Slow to import.

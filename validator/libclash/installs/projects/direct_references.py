@@ -1,13 +1,16 @@
 """Requirements that point at a path or a URL, and not at an index."""
 
+import copy
 import os
 import re
 import urllib.parse
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from libclash.installs.projects.model import FROM_VCS, LOCAL_FOLDER, ONLY_SDIST
+from libclash.installs.projects.model import Needs, PipNeed
+from libclash.installs.resolve.locked import FROM_VCS, LOCAL_FOLDER, ONLY_SDIST, Unbuilt, is_wheel, local_path
 from libclash.model.install_set import PackageKind, PackageRef
 from libclash.support.errors import TargetError
 
@@ -28,24 +31,26 @@ def without_extras(reference: str) -> tuple[str, list[str]]:
 
 
 def as_url(reference: str, folder: Path) -> str:
-    """A relative path starts at the folder of its file, or else, as pip has it, at the working directory."""
+    """A relative path starts at the folder of its file.
+
+    pip starts at the working directory, so requirements/dev.txt may have `-e .`. The folders above are tried for that.
+    """
     try:
         if _URL.match(reference) and not re.match(r"file:(?!/)", reference):
             urllib.parse.urlsplit(reference)
             return reference
         path = os.path.expanduser(reference.removeprefix("file:").replace("\\", "/"))
-        is_from_here = os.path.exists(path) and not os.path.exists(folder / path)
-        return Path(os.path.realpath(path if is_from_here else folder / path)).as_uri()
+        places = [start / path for start in (folder, *folder.parents)]
+        place = next(filter(_is_project if path.strip("./") == "" else os.path.exists, places), places[0])
+        return Path(os.path.realpath(place)).as_uri()
     except ValueError as error:
         raise TargetError(f"{reference!r}, in a project file in {folder}, is no URL and no path: {error}") from None
 
 
-def local_path(url: str) -> Path | None:
-    return PackageRef(PackageKind.PIP, "", url).local_path if url.startswith("file:") else None
-
-
-def is_wheel(url: str) -> bool:
-    return urllib.parse.urlsplit(url).path.endswith(".whl")
+def _is_project(folder: Path) -> bool:
+    return any(os.path.exists(folder / name) for name in ("pyproject.toml", "setup.py", ".git")) or any(
+        folder.glob("*.whl")
+    )
 
 
 def name_in(url: str) -> str | None:
@@ -62,3 +67,20 @@ def why_unbuilt(url: str) -> str:
         return FROM_VCS
     path = local_path(url)
     return LOCAL_FOLDER if path and not os.path.isfile(path) else ONLY_SDIST
+
+
+def add_requirement(needs: Needs, need: PipNeed, folder: Path) -> None:
+    """Add a requirement for uv to resolve. One that uv could only fetch with git, or only build, is listed at once."""
+    if not need.requirement.url:
+        needs.pip.append(need)
+        return
+    requirement = copy.copy(need.requirement)
+    requirement.url = url = as_url(need.requirement.url, folder)
+    path = local_path(url)
+    has_pyproject = path is not None and os.path.isfile(path / "pyproject.toml")
+    if is_wheel(url) or has_pyproject:
+        needs.pip.append(replace(need, requirement=requirement))
+    else:
+        needs.unbuilt.append(Unbuilt(need.name, why_unbuilt(url), requirement.marker))
+    if path and has_pyproject:
+        needs.local_projects.append(path)

@@ -61,6 +61,22 @@ class Document:
         except msgspec.ValidationError as error:
             raise TargetError(f"{self.path}: {explain_misfit(error).strip()}") from None
 
+    def unknown_keys(self, data: Any, shaped: Any, path: str = "") -> Iterator[str]:
+        """Yield the keys that `shaped` dropped, but for those that its types list as `harmless`."""
+        if isinstance(shaped, msgspec.Struct):
+            fields = dict(zip(shaped.__struct_encode_fields__, shaped.__struct_fields__, strict=True))
+            for key, value in data.items():
+                if key in fields:
+                    yield from self.unknown_keys(value, getattr(shaped, fields[key]), f"{path}{key}.")
+                elif key not in getattr(shaped, "harmless", ()):
+                    yield path + key
+        elif isinstance(shaped, dict):
+            for key, value in data.items():
+                yield from self.unknown_keys(value, shaped[key], f"{path}{key}.")
+        elif isinstance(shaped, list):
+            for value, item in zip(data, shaped, strict=True):
+                yield from self.unknown_keys(value, item, path)
+
     def at(self, line: int) -> Location:
         return Location(str(self.path), line)
 
@@ -72,7 +88,8 @@ class Document:
     def _line_of(self, pattern: str, start: int) -> int | None:
         expression = re.compile(pattern, re.IGNORECASE)
         for number, line in enumerate(self.lines[start - 1 :], start):
-            if not line.lstrip().startswith("#") and expression.search(line):
+            # A script's metadata stands in comments.
+            if (self.path.suffix == ".py" or not line.lstrip().startswith("#")) and expression.search(line):
                 return number
         return None
 

@@ -1,11 +1,11 @@
 """`environment.yml`, with its `pip:` list and conda-lock's `platforms` and selectors."""
 
-import os
 import re
 from typing import Any
 
 import msgspec
 
+from libclash.installs.projects import condarc
 from libclash.installs.projects.document import Document, error_at
 from libclash.installs.projects.model import Manifest, Needs, conda_need
 from libclash.installs.projects.requirements_file import RequirementLines
@@ -13,11 +13,11 @@ from libclash.model.platforms import OS, Platform
 from libclash.model.request import Request
 from libclash.model.results import Location
 from libclash.model.terms import Tool
+from libclash.support.errors import TargetError
 
 _SELECTOR = re.compile(r"#\s*\[([^\]]+)\]\s*$")
+DEFAULT_CHANNEL = "conda-forge"
 _MAMBA_SELECTOR = re.compile(r"sel\((.*)\)")
-_DEFAULTS = ["main"]
-"""What conda calls `defaults` is the channel `main`."""
 
 
 class _File(msgspec.Struct):
@@ -31,33 +31,26 @@ def _listed(value: list[Any] | str) -> list[Any]:
     return value if isinstance(value, list) else [value] * bool(value)
 
 
-def channel_locations(names: list[str], document: Document) -> tuple[str, ...]:
-    """Return the channels as the solver takes them. A folder is relative to the file."""
-    locations = []
-    for name in map(os.path.expandvars, names):
-        folder = document.folder / name
-        if name == "defaults":
-            locations += _DEFAULTS
-        elif os.path.isdir(folder / "noarch"):
-            locations.append(str(folder.resolve()))
-        elif name != "nodefaults":
-            locations.append(name)
-    return tuple(locations)
-
-
 class EnvironmentFile(Manifest):
     tool = Tool.CONDA
 
     def __init__(self, document: Document, request: Request) -> None:
         super().__init__(document, request)
         self.refuse_choices()
-        self.name_platforms(_listed(document.shaped(document.yaml, _File).platforms))
+        self._named_platforms = _listed(document.shaped(document.yaml, _File).platforms)
+        self.name_platforms(self._named_platforms)
+        self._settings = condarc.read()
 
     def needs(self, platform: Platform) -> Needs:
         document = self._selected(platform)
         file = document.shaped(document.yaml, _File)
-        needs = Needs(channels=channel_locations(_listed(file.channels), document))
-        pip_lines = RequirementLines(needs)
+        settings = self._settings
+        channels = _listed(file.channels)
+        channels = channels if "nodefaults" in channels else [*channels, *settings.channels]
+        needs = Needs(channels=settings.locations(channels or [DEFAULT_CHANNEL], document.folder))
+        needs.conda_rules = settings.rules
+        needs.conda_constraints += settings.pinned_packages
+        pip_lines = RequirementLines(needs, document, self.request)
         for entry in _listed(file.dependencies):
             table = entry if isinstance(entry, dict) else {"": entry}
             for key, value in table.items():
@@ -73,6 +66,9 @@ class EnvironmentFile(Manifest):
                         raise error_at(location, f"'{key}:' is not something that a list of dependencies can hold")
                     elif not selector or _holds(selector[1], platform, location):
                         needs.conda.append(conda_need(text, location))
+        listed = {need.name for need in needs.conda}
+        usual = (conda_need(spec, document.at(1)) for spec in settings.create_default_packages)
+        needs.conda += [need for need in usual if need.name not in listed]
         return needs
 
     def _selected(self, platform: Platform) -> Document:
@@ -80,7 +76,13 @@ class EnvironmentFile(Manifest):
         lines = []
         for number, line in enumerate(self.document.lines, 1):
             selector = None if line.lstrip().startswith("#") else _SELECTOR.search(line)
-            is_kept = selector is None or _holds(selector[1], platform, self.document.at(number))
+            try:
+                is_kept = selector is None or _holds(selector[1], platform, self.document.at(number))
+            except TargetError:
+                # For conda it is a comment. Only conda-lock, which `platforms` is for, reads selectors.
+                if self._named_platforms:
+                    raise
+                is_kept = True
             lines.append(line if is_kept else "")
         return Document(self.path, "\n".join(lines))
 

@@ -1,26 +1,26 @@
 """What the readers of project files give: a manifest's needs, or a lock's files."""
 
 import abc
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
-from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
+from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from libclash.installs.projects.document import Document, error_at
-from libclash.model.install_set import PackageRef, Target
+from libclash.installs.resolve.locked import Locked, Unbuilt
+from libclash.model.install_set import Target
 from libclash.model.platforms import PLATFORMS, Platform
 from libclash.model.pythons import Interpreter
 from libclash.model.request import Request
 from libclash.model.results import Location, Skipped
-from libclash.model.terms import Indexes, Tool
-from libclash.packages.sources.python_metadata import marker_environment
+from libclash.model.terms import CondaRules, Indexes, Tool
+from libclash.packages.systems import described
 from libclash.support.errors import TargetError, UsageError, suggestion
-
-_MOST_CONDITIONS = 16
 
 
 @dataclass(frozen=True)
@@ -44,24 +44,6 @@ class CondaNeed:
     location: Location | None = None
 
 
-@dataclass(frozen=True)
-class Unbuilt:
-    """An entry that only a build could turn into files."""
-
-    name: str
-    why: str
-    marker: Marker | None = None
-
-    @property
-    def skipped(self) -> Skipped:
-        return Skipped(f"the requirement {self.name}", f"{self.why}, and libclash builds nothing to check it")
-
-
-LOCAL_FOLDER = "it is a local or editable project"
-FROM_VCS = "it comes from version control"
-ONLY_SDIST = "it comes only as an sdist"
-
-
 @dataclass
 class Needs:
     """What a manifest asks for on one platform."""
@@ -75,29 +57,17 @@ class Needs:
     indexes: Indexes = field(default_factory=Indexes)
     channels: tuple[str, ...] = ()
     virtual_packages: dict[str, str] = field(default_factory=dict)
-    _visits: dict[tuple[Path, str | None], set[str]] = field(default_factory=dict)
-
-    def begin_visit(self, project: Path, extra: str | None, marker: Marker | None) -> bool:
-        """Note that a local project is read. Return False if that adds nothing: projects may require each other."""
-        conditions = self._visits.setdefault((project.resolve(), extra), set())
-        condition = str(marker or "")
-        if conditions & {"", condition}:
-            return False
-        conditions.add(condition)
-        # Each turn of a circle makes the marker longer, and no wider.
-        return len(conditions) <= _MOST_CONDITIONS
-
-
-@dataclass
-class Locked:
-    """What a lock holds for one platform and Python."""
-
-    files: dict[PackageRef, Location] = field(default_factory=dict)
-    unbuilt: list[Unbuilt] = field(default_factory=list)
-    unmovable: set[str] = field(default_factory=set)
-    """The packages that come from a path or a URL of their own, and so have no other releases."""
-    indexes: Indexes = field(default_factory=Indexes)
-    channels: tuple[str, ...] = ()
+    conda_rules: CondaRules = field(default_factory=CondaRules)
+    conda_files: list[str] = field(default_factory=list)
+    """The URLs of conda packages that no channel need have."""
+    unchecked: list[Skipped] = field(default_factory=list)
+    """The settings that could change what is installed, and that libclash does not model."""
+    own_name: str = ""
+    """The project itself, which no index is to supply."""
+    local_projects: list[Path] = field(default_factory=list)
+    """The folders of projects that it requires. Their files name packages too."""
+    solved_with: "Needs | None" = None
+    """The needs of all the environments that must get the same versions as this one."""
 
 
 class ProjectFile(abc.ABC):
@@ -109,6 +79,8 @@ class ProjectFile(abc.ABC):
     requires_python = SpecifierSet()
     environments: tuple[Marker, ...] = ()
     """It is only for the groups where one of these holds. Empty for any."""
+    is_frozen = False
+    """It pins what was installed on some machine, and does not say on which."""
 
     def __init__(self, document: Document, request: Request) -> None:
         self.document = document
@@ -117,6 +89,30 @@ class ProjectFile(abc.ABC):
     @property
     def path(self) -> Path:
         return self.document.path
+
+    def variants(self) -> list[Self]:
+        """Return the file once for each system that it names for one platform, such as with CUDA and without."""
+        return [self]
+
+    def system(self, target: Target) -> dict[str, str]:
+        """Return the virtual packages of the machine that the user has described."""
+        return described.virtual_packages(self.request.machine, target.platform)
+
+    def not_modelled(self, key: str) -> Skipped:
+        why = "it could change what is installed, and libclash does not model it. A lock would settle that"
+        return Skipped(f"the setting `{key}` of {self.path}", why)
+
+    def chosen_extras(self, known: Iterable[str]) -> list[str]:
+        names = list(known)
+        self.require_known("extra", self.request.extras, names)
+        return list(dict.fromkeys(map(canonicalize_name, names if self.request.all_extras else self.request.extras)))
+
+    def chosen_groups(self, known: Iterable[str], usual: Iterable[str]) -> list[str]:
+        """`usual` are those that the plain install command takes."""
+        request, names = self.request, list(known)
+        self.require_known("group", request.groups, names)
+        chosen = names if request.all_groups else [*(usual if request.default_groups else ()), *request.groups]
+        return list(dict.fromkeys(map(canonicalize_name, chosen)))
 
     def name_platforms(self, names: Iterable[str]) -> None:
         unique = list(dict.fromkeys(names))
@@ -150,6 +146,9 @@ class ProjectFile(abc.ABC):
 
 
 class Manifest(ProjectFile):
+    lock_name = ""
+    """The file beside it that its tool installs from, while that satisfies it."""
+
     @abc.abstractmethod
     def needs(self, platform: Platform) -> Needs: ...
 
@@ -157,6 +156,8 @@ class Manifest(ProjectFile):
 class Lock(ProjectFile):
     manifest_names: tuple[str, ...] = ()
     """The files beside it that it may have been made from."""
+    is_made_here = False
+    """It is no file, but what the tool would lock now."""
 
     @abc.abstractmethod
     def locked(self, target: Target) -> Locked:
@@ -177,16 +178,6 @@ def conda_need(spec: str, location: Location) -> CondaNeed:
         return CondaNeed(conda.spec_name(spec), spec, location)
     except UsageError as error:
         raise error_at(location, str(error)) from None
-
-
-def applies(marker: Marker | None, target: Target, more: Mapping[str, frozenset[str] | str] | None = None) -> bool:
-    """Whether a marker holds on a target. `more` has the extras and groups of a lock."""
-    if marker is None:
-        return True
-    try:
-        return marker.evaluate({**marker_environment(target), **(more or {})})
-    except (UndefinedComparison, UndefinedEnvironmentName, KeyError) as error:
-        raise TargetError(f"the marker `{marker}` cannot be evaluated: {error}") from None
 
 
 def both(first: Marker | None, second: Marker | None) -> Marker | None:

@@ -1,5 +1,6 @@
 """`poetry.lock`. It has each file's name and hash, and the index has its URL."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,18 +11,18 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from libclash.installs.projects import direct_references, poetry, wheel_locks
+from libclash.installs.projects import direct_references, poetry
 from libclash.installs.projects.document import Document, error_at
-from libclash.installs.projects.model import FROM_VCS, LOCAL_FOLDER, Lock, Locked, PipNeed, Unbuilt, applies
+from libclash.installs.projects.model import Lock, PipNeed
 from libclash.installs.resolve import releases
+from libclash.installs.resolve.locked import FROM_VCS, LOCAL_FOLDER, NO_BINARY, Locked, Unbuilt, applies
 from libclash.model.install_set import PackageKind, PackageRef, Target
 from libclash.model.platforms import dotted, leading_version
 from libclash.model.request import Request
 from libclash.model.results import Location
 from libclash.model.terms import Indexes, Tool
 from libclash.packages.sources.python_metadata import NEWEST_PATCH, marker_environment
-from libclash.support.errors import FetchError, TargetError
-from libclash.support.threads import map_by_size
+from libclash.support.errors import TargetError
 
 _NEWEST_FORMAT = 2
 
@@ -73,13 +74,25 @@ class PoetryLock(Lock):
         self._tables = document.shaped(document.toml, _Tables)
         self._locations = dict(zip(self._tables.package, document.package_tables("package"), strict=False))
         self.refuse_choices(extras=False, groups=False)
-        self.require_known("extra", request.extras, self._tables.extras)
         self._tells_groups = all(package.groups is not None for package in self._tables.package)
-        if self._tells_groups:
-            groups = (group for package in self._tables.package for group in package.groups or ())
-            self.require_known("group", request.groups, ["main", *groups])
-        python = poetry.need_of("python", self._tables.metadata.python_versions, document.find("^python-versions"))
+        self._manifest = self._read_manifest()
+        self._extras = self.chosen_extras(self._tables.extras)
+        if self._manifest:
+            self._groups = self._manifest.groups
+        else:
+            # Only the manifest says which groups are optional.
+            known = [poetry.MAIN, *(group for package in self._tables.package for group in package.groups or ())]
+            self._groups = [poetry.MAIN, *self.chosen_groups(known, known)]
+        location = document.find("^python-versions")
+        python = poetry.need_of("python", self._tables.metadata.python_versions, location, document)
         self.requires_python = python.requirement.specifier
+        self._from_source = poetry.built_from_source(document)
+
+    def _read_manifest(self) -> poetry.PoetryProject | None:
+        path = self.path.with_name("pyproject.toml")
+        with contextlib.suppress(TargetError):
+            return poetry.PoetryProject(Document(path), self.request)
+        return None
 
     def locked(self, target: Target) -> Locked:
         locked = Locked()
@@ -87,20 +100,26 @@ class PoetryLock(Lock):
             packages = [package for package in self._tables.package if self._is_selected(package, target)]
         else:
             packages = self._reached(target)
-        wheels = {}
-        for package in packages:
-            wheel = self._choose(package, target, locked)
-            if wheel:
-                wheels[wheel] = package
-        located = map_by_size(lambda wheel: self._with_url(wheel, wheels[wheel]), list(wheels), lambda _: 1)
-        locked.files = {ref: self._locations[package] for ref, package in zip(located, wheels.values(), strict=True)}
+        chosen = {wheel: package for package in packages if (wheel := self._choose(package, target, locked))}
+        indexes = self._manifest.needs(target.platform).indexes if self._manifest else Indexes()
+        # A package with no source of its own is from the usual index.
+        indexes = Indexes(
+            self.request.index_url, by_package=locked.indexes, names=indexes.names, folder=self.document.folder
+        )
+        listed = [wheel for wheel in chosen if wheel.name not in locked.unmovable]
+        urls = dict(zip(listed, releases.urls_of_files(listed, indexes), strict=True))
+        for wheel, package in chosen.items():
+            url = urls[wheel] if wheel in urls else direct_references.as_url(package.source.url, self.document.folder)
+            if url:
+                locked.files[replace(wheel, location=url)] = self._locations[package]
+            else:
+                locked.unbuilt.append(Unbuilt(wheel.name, f"the index does not have {wheel.file_name}", is_gone=True))
         return locked
 
     def _is_selected(self, package: _Package, target: Target) -> bool:
-        chosen = {"main", *map(canonicalize_name, self.request.groups)}
         for group in package.groups or ():
             text = package.markers if isinstance(package.markers, str) else package.markers.get(group, "")
-            if canonicalize_name(group) in chosen and self._holds(text, target, self._locations[package]):
+            if canonicalize_name(group) in self._groups and self._holds(text, target, self._locations[package]):
                 return True
         return False
 
@@ -109,18 +128,15 @@ class PoetryLock(Lock):
         from poetry.core.version.markers import parse_marker  # Slow to import.
 
         try:
-            return bool(
-                parse_marker(marker).validate({**marker_environment(target), "extra": set(self.request.extras)})
-            )
+            return bool(parse_marker(marker).validate({**marker_environment(target), "extra": set(self._extras)}))
         except Exception:  # poetry-core lets the errors of its own parser through.
             raise error_at(location, f"'{marker}' is not a marker") from None
 
     def _reached(self, target: Target) -> list[_Package]:
         """Before format 2.1 a lock does not say what is installed where. That follows from the requirements."""
-        manifest = self.path.with_name("pyproject.toml")
-        if not manifest.is_file() or "poetry" not in Document(manifest).toml.get("tool", {}):
+        if not self._manifest:
             raise TargetError(f"{self.path} is in a format before 2.1, which needs Poetry's pyproject.toml beside it")
-        needs = poetry.PoetryProject(Document(manifest), self.request).needs(target.platform)
+        needs = self._manifest.needs(target.platform)
         pending = [need for need in needs.pip if applies(need.requirement.marker, target)]
         pending += [PipNeed(Requirement(entry.name)) for entry in needs.unbuilt if entry.name in self._names]
         reached: dict[_Package, set[str]] = {}
@@ -146,10 +162,13 @@ class PoetryLock(Lock):
             and need.requirement.specifier.contains(package.version, prereleases=True)
             and python in self._pythons_of(package)
         ]
-        return max(fitting, key=self._version_of, default=None)
+        from_its_source = [package for package in fitting if need.index and _same_index(package.source.url, need.index)]
+        return max(from_its_source or fitting, key=self._version_of, default=None)
 
     def _pythons_of(self, package: _Package) -> SpecifierSet:
-        return poetry.need_of("python", package.python_versions, self._locations[package]).requirement.specifier
+        return poetry.need_of(
+            "python", package.python_versions, self._locations[package], self.document
+        ).requirement.specifier
 
     def _version_of(self, package: _Package) -> Version:
         try:
@@ -160,7 +179,7 @@ class PoetryLock(Lock):
     def _requirements(self, package: _Package, extras: set[str], target: Target) -> Iterator[PipNeed]:
         for name, constraints in package.dependencies.items():
             for constraint in poetry.alternatives(constraints):
-                need = poetry.need_of(name, constraint, self._locations[package])
+                need = poetry.need_of(name, constraint, self._locations[package], self.document)
                 if any(applies(need.requirement.marker, target, {"extra": extra}) for extra in ("", *extras)):
                     yield need
 
@@ -171,7 +190,7 @@ class PoetryLock(Lock):
             locked.unbuilt.append(Unbuilt(name, FROM_VCS if source.type == "git" else LOCAL_FOLDER))
             return None
         if source.type == "legacy":
-            locked.indexes.by_package[name] = source.url
+            locked.indexes[name] = source.url
         elif source.type:
             locked.unmovable.add(name)
         files = package.files or self._tables.metadata.files.get(name, [])
@@ -181,15 +200,11 @@ class PoetryLock(Lock):
             if file.file.endswith(".whl"):
                 wheels.append(PackageRef(PackageKind.PIP, name, file.file, package.version, sha256=sha256))
         has_sdist = len(wheels) < len(files) or not files
-        return wheel_locks.choose(name, package.version, wheels, target, locked, has_sdist=has_sdist)
+        if has_sdist and (name in self._from_source or ":all:" in self._from_source):
+            locked.unbuilt.append(Unbuilt(name, NO_BINARY))
+            return None
+        return locked.choose(name, wheels, target, self.system(target), has_sdist=has_sdist)
 
-    def _with_url(self, wheel: PackageRef, package: _Package) -> PackageRef:
-        source = package.source
-        if source.type in ("file", "url"):
-            return replace(wheel, location=direct_references.as_url(source.url, self.document.folder))
-        is_own_index = source.type == "legacy"
-        indexes = Indexes(by_package={wheel.name: source.url}) if is_own_index else Indexes(self.request.index_url)
-        url = releases.url_of_file(wheel, indexes)
-        if url is None:
-            raise FetchError(f"the index does not have {wheel.file_name}, which {self.path} locks")
-        return replace(wheel, location=url)
+
+def _same_index(first: str, second: str) -> bool:
+    return first.rstrip("/") == second.rstrip("/")

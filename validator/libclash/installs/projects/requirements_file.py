@@ -1,10 +1,11 @@
 """`requirements.txt`, and the `pip:` list of an `environment.yml`.
 
-uv is not given these files as they are: it builds an editable entry, or one under `--no-binary`, whatever it is told.
-So their lines are sorted here, and `packaging` parses each requirement.
+uv refuses or ignores several of pip's options, and must fetch or build an entry that has no name. So the lines are
+read here, as pip reads them, and uv resolves what they ask for.
 """
 
 import argparse
+import contextlib
 import os
 import re
 import shlex
@@ -17,9 +18,11 @@ from packaging.markers import InvalidMarker, Marker
 from libclash.installs.projects import direct_references
 from libclash.installs.projects.document import Document, error_at
 from libclash.installs.projects.model import Manifest, Needs, PipNeed, parse_requirement
-from libclash.installs.projects.pyproject import add_requirement, add_source_tree
-from libclash.installs.resolve import releases
+from libclash.installs.projects.pyproject import StandardTables
+from libclash.installs.resolve import releases, uv_settings
+from libclash.installs.resolve.locked import Unbuilt, is_wheel, local_path
 from libclash.model.platforms import Platform
+from libclash.model.pythons import Interpreter, parse_python
 from libclash.model.request import Request
 from libclash.model.results import Location
 from libclash.model.terms import Tool
@@ -28,6 +31,9 @@ from libclash.support.redaction import expand_variables, redact
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _FIRST_OPTION = re.compile(r"(^|\s)--?[A-Za-z]")
+_COMPILED_FOR = re.compile(r"^#.*(?:pip-compile with [Pp]ython |uv pip compile .*--python-version[ =])(3\.\d+)", re.M)
+_DEEPEST_INCLUDE = 100
+_SETTINGS_OF_PIP = ("extra-index-url", "find-links", "no-binary", "only-binary", "trusted-host", "constraint")
 
 
 class _Options(argparse.ArgumentParser):
@@ -35,17 +41,25 @@ class _Options(argparse.ArgumentParser):
 
     def __init__(self) -> None:
         super().__init__(add_help=False)
-        self.add_argument("-r", "--requirement")
-        self.add_argument("-c", "--constraint")
         self.add_argument("-e", "--editable", nargs="+")
-        self.add_argument("-i", "--index-url")
-        for repeated in (["--extra-index-url"], ["-f", "--find-links"], ["--hash"]):
-            self.add_argument(*repeated, action="append", default=[])
-        for switch in ("--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-deps"):
+        self.add_argument("-i", "--index-url", "--pypi-url")
+        self.add_argument("--uploaded-prior-to")
+        for repeated in (
+            *("-r --requirement", "-c --constraint", "-f --find-links", "--extra-index-url", "--hash"),
+            *("--trusted-host", "--no-binary", "--only-binary", "--all-releases"),
+            # These do not change which files are taken.
+            *("--only-final", "--use-feature", "-C --config-settings", "--global-option"),
+        ):
+            self.add_argument(*repeated.split(), action="append", default=[])
+        for switch in (
+            "--no-index",
+            "--pre",
+            "--prefer-binary",
+            "--require-hashes",
+            "--no-require-hashes",
+            "--no-deps",
+        ):
             self.add_argument(switch, action="store_true")
-        for ignored in ("--no-binary", "--only-binary", "--trusted-host", "--use-feature", "--config-settings"):
-            self.add_argument(ignored)
-        self.add_argument("--global-option")
 
     def error(self, message: str) -> NoReturn:
         raise ValueError(message)
@@ -58,20 +72,36 @@ class RequirementsFile(Manifest):
         super().__init__(document, request)
         self.refuse_choices()
         self._needs = Needs()
-        RequirementLines(self._needs).read(document)
+        RequirementLines(self._needs, document, request).read(document)
+        specifiers = [need.requirement.specifier for need in self._needs.pip if not need.requirement.url]
+        self.is_frozen = bool(specifiers) and all(re.fullmatch(r"===?[^*,]+", str(each)) for each in specifiers)
+
+    def python_on(self, platform: Platform) -> Interpreter | None:
+        stated = _COMPILED_FOR.search(self.document.text)
+        return parse_python(stated[1]) if stated and "--universal" not in self.document.text else None
 
     def needs(self, platform: Platform) -> Needs:
         return self._needs
 
 
 class RequirementLines:
-    """Adds what lines ask for to `needs`."""
+    """Adds what lines ask for to `needs`, after what pip's own settings say."""
 
-    def __init__(self, needs: Needs) -> None:
+    def __init__(self, needs: Needs, document: Document, request: Request) -> None:
         self._needs = needs
-        self._needs.indexes.merged = True
+        needs.indexes.merged = True
+        needs.indexes.folder = document.folder
         self._options = _Options()
         self._seen: set[tuple[str, bool]] = set()
+        self._depth = 0
+        self._configured_indexes: list[str] = []
+        # With a default index of uv's own, the user installs with uv, which reads none of pip's settings.
+        if not request.index_url and not uv_settings.has_own_default(document.folder):
+            for key in _SETTINGS_OF_PIP:
+                for value in uv_settings.pip_values(key):
+                    if key != "find-links" or "://" in value or os.path.exists(value):
+                        self.add(f"--{key} {shlex.quote(value)}", document.at(1))
+            self._configured_indexes = list(needs.indexes.extra)
 
     def read(self, document: Document, *, as_constraints: bool = False) -> None:
         identity = (os.path.realpath(document.path), as_constraints)
@@ -92,32 +122,45 @@ class RequirementLines:
             options = self._options.parse_args(shlex.split(words.replace("\\", "/")))
         except ValueError as error:
             raise error_at(location, str(error)) from None
-        self._add_options(options, location)
         if options.editable:
             self._add_reference(f"{' '.join(options.editable)} ;{marker}", location)
-        elif as_constraints and text and not direct_references.is_bare(text):
-            constraint = parse_requirement(text, location)
-            if not constraint.url:
-                self._needs.constraints.append(str(constraint))
+        elif not text:
+            self._add_options(options, location)
         elif direct_references.is_bare(text):
             self._add_reference(text, location, options.hash)
-        elif text:
+        elif as_constraints:
+            self._needs.constraints.append(str(parse_requirement(text, location)))
+        else:
             need = PipNeed(parse_requirement(text, location), location, _sha256s(options.hash))
-            add_requirement(self._needs, need, _folder_of(location))
+            direct_references.add_requirement(self._needs, need, _folder_of(location))
 
     def _add_options(self, options: argparse.Namespace, location: Location) -> None:
         indexes = self._needs.indexes
         folder = _folder_of(location)
         if options.index_url:
             indexes.default = direct_references.as_url(options.index_url, folder)
+            # For pip it takes the place of every index in its settings.
+            indexes.extra = indexes.extra[len(self._configured_indexes) :]
+            self._configured_indexes = []
         indexes.extra += [direct_references.as_url(url, folder) for url in options.extra_index_url]
         indexes.find_links += [direct_references.as_url(url, folder) for url in options.find_links]
         indexes.no_index |= options.no_index
-        indexes.prereleases |= options.pre
-        if options.requirement:
-            self._include(options.requirement, location, as_constraints=False)
-        if options.constraint:
-            self._include(options.constraint, location, as_constraints=True)
+        indexes.prereleases |= options.pre or ":all:" in options.all_releases
+        # uv takes a package's pre-releases if one of its bounds names one.
+        named = (name for names in options.all_releases for name in names.split(",") if not name.startswith(":"))
+        self._needs.constraints += [f"{name}>=0.dev0" for name in named]
+        indexes.prefers_wheels |= options.prefer_binary
+        indexes.exclude_newer = options.uploaded_prior_to or indexes.exclude_newer
+        indexes.trusted_hosts += options.trusted_host
+        for option, lists in (("--no-binary", options.no_binary), ("--only-binary", options.only_binary)):
+            indexes.binary_options += [f"{option} {name}" for names in lists for name in names.split(",") if name]
+        # pip follows only the first include of a line.
+        for name in (options.requirement or options.constraint)[:1]:
+            self._depth += 1
+            if self._depth > _DEEPEST_INCLUDE:
+                raise error_at(location, f"the includes are nested more than {_DEEPEST_INCLUDE} deep")
+            self._include(name, location, as_constraints=not options.requirement)
+            self._depth -= 1
 
     def _include(self, name: str, location: Location, *, as_constraints: bool) -> None:
         if not name.startswith(("http://", "https://")):
@@ -136,13 +179,25 @@ class RequirementLines:
             raise error_at(location, f"'{condition.strip()}' is not a marker") from None
         reference, extras = direct_references.without_extras(reference.strip())
         url = direct_references.as_url(reference, _folder_of(location))
-        name = direct_references.name_in(url)
-        if direct_references.is_wheel(url):
+        name = direct_references.name_in(url) if is_wheel(url) else _project_name(url)
+        if name:
             requirement = parse_requirement(f"{name}[{','.join(extras)}] @ {url}", location)
             requirement.marker = marker
-            self._needs.pip.append(PipNeed(requirement, location, _sha256s(hashes or [])))
+            need = PipNeed(requirement, location, _sha256s(hashes or []))
+            direct_references.add_requirement(self._needs, need, _folder_of(location))
         else:
-            add_source_tree(self._needs, name or redact(reference), url, extras, marker)
+            name = direct_references.name_in(url) or redact(reference)
+            self._needs.unbuilt.append(Unbuilt(name, direct_references.why_unbuilt(url), marker))
+
+
+def _project_name(url: str) -> str | None:
+    folder = local_path(url)
+    if folder is None or not os.path.isfile(folder / "pyproject.toml"):
+        return None
+    document = Document(folder / "pyproject.toml")
+    with contextlib.suppress(KeyError, TypeError):
+        return StandardTables(document).name or str(document.toml["tool"]["poetry"]["name"])
+    return None
 
 
 def _folder_of(location: Location) -> Path:
@@ -154,10 +209,12 @@ def _sha256s(hashes: list[str]) -> frozenset[str]:
 
 
 def _included(name: str, location: Location) -> Document:
-    path = Path(os.path.normpath(Path(location.file).parent / name.removeprefix("file:")))
+    path = local_path(name) if name.startswith("file:/") else Path(location.file).parent / name.removeprefix("file:")
+    short = Path(os.path.normpath(path or name))
     try:
-        return Document(path)
-    except TargetError as error:
+        # After a link, `..` leads elsewhere than it seems to.
+        return Document(short if os.path.realpath(short) == os.path.realpath(path or name) else path or short)
+    except (TargetError, ValueError) as error:
         raise error_at(location, str(error)) from None
 
 

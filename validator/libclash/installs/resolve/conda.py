@@ -1,32 +1,41 @@
 """Solving conda specs for any platform."""
 
+import asyncio
 import contextlib
 import functools
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import rattler
 from rattler import exceptions
 
-from libclash.installs.resolve import credentials, repodata
+from libclash.installs.resolve import credentials, download, repodata, systems
 from libclash.installs.resolve.groups import Group, what_it_is_for
 from libclash.model.install_set import PackageKind, PackageRef, Target
 from libclash.model.platforms import OS, Platform, dotted, host_platform
 from libclash.model.pythons import Interpreter
-from libclash.model.terms import Terms
+from libclash.model.terms import CondaRules, Terms
 from libclash.packages.sources.conda import interpreter_of
 from libclash.support import progress
-from libclash.support.errors import UnsolvableError, UsageError
+from libclash.support.errors import FetchError, UnsolvableError, UsageError
 
 DEFAULT_CHANNEL = "conda-forge"
 _MOST_PATCH_RELEASES = 40
-_VIRTUAL_PACKAGES = {
-    OS.MACOS: {"__osx": "26.0", "__unix": "0"},
-    OS.LINUX: {"__glibc": "2.39", "__linux": "6.1", "__unix": "0"},
-    OS.WINDOWS: {"__win": "10"},
+_PRIORITIES = {
+    "strict": rattler.ChannelPriority.Strict,
+    "flexible": rattler.ChannelPriority.Flexible,
+    "disabled": getattr(rattler.ChannelPriority, "VersionFirst", rattler.ChannelPriority.Disabled),
 }
+_OVERRIDABLE = {
+    OS.LINUX: ("glibc", "linux", "cuda", "archspec"),
+    OS.MACOS: ("osx", "archspec"),
+    OS.WINDOWS: ("win", "cuda", "archspec"),
+}
+_USUAL_RULES = CondaRules()
 
 
 class Solution(NamedTuple):
@@ -65,10 +74,14 @@ def solve_with_python(
     """
     platform = group.target.platform
     pins = python_pins(group.target.python)
+    files = [_record_of_file(url) for url in terms.conda_files]
 
     def solve_within(constraints: Sequence[str]) -> list[rattler.RepoDataRecord]:
         constraints = [*constraints, *terms.conda_constraints]
-        return solve(specs, terms.channels, platform, constraints, preferred=preferred, system=terms.virtual_packages)
+        system, rules = terms.virtual_packages, terms.conda_rules
+        return solve(
+            specs, terms.channels, platform, constraints, preferred=preferred, system=system, rules=rules, pinned=files
+        )
 
     records = None
     if group.python_is_fixed:
@@ -85,6 +98,14 @@ def solve_with_python(
         if not source.suits_python(python):
             raise UnsolvableError(f"the conda packages need Python {python}, but {what_it_is_for(source)}")
     return Solution(Target(platform, python), refs)
+
+
+def _record_of_file(url: str) -> rattler.RepoDataRecord:
+    path = download.download_one(PackageRef(PackageKind.CONDA, "", url))
+    try:
+        return asyncio.run(rattler.RepoDataRecord.from_package_archive(path))
+    except Exception as error:  # rattler's errors share no base class.
+        raise FetchError(f"cannot read the conda package {url}: {error}") from None
 
 
 def python_pins(python: Interpreter) -> list[str]:
@@ -115,7 +136,9 @@ def solve(
     constraints: Sequence[str] = (),
     *,
     preferred: Sequence[rattler.RepoDataRecord] = (),
+    pinned: Sequence[rattler.RepoDataRecord] = (),
     system: Mapping[str, str] | None = None,
+    rules: CondaRules = _USUAL_RULES,
 ) -> list[rattler.RepoDataRecord]:
     """`constraints` must hold for the packages that are in the solution, but bring none in.
 
@@ -132,27 +155,44 @@ def solve(
         [_channel_location(channel, platform) for channel in channels],
         parsed_specs,
         platforms=_subdirs(platform),
-        virtual_packages=_virtual_packages(platform, system or {}),
+        virtual_packages=_virtual_packages(platform, system or {}, rules),
+        channel_priority=_PRIORITIES[rules.priority],
+        strategy=rules.strategy,
+        exclude_newer=rules.exclude_newer,
+        add_pip_as_python_dependency=rules.adds_pip,
         locked_packages=preferred,
+        pinned_packages=pinned,
         constraints=parsed_constraints,
     )
     with progress.task(f"Solving {', '.join(specs[:4])} for {platform}"):
         try:
             return repodata.ask(channels, lambda gateway: question(gateway=gateway))
         except exceptions.SolverError as error:
+            if rules.adds_pip and re.search(r"\bpip\b.*no candidates", str(error)):
+                rules = replace(rules, adds_pip=False)
+                return solve(
+                    specs,
+                    channels,
+                    platform,
+                    constraints,
+                    preferred=preferred,
+                    pinned=pinned,
+                    system=system,
+                    rules=rules,
+                )
             wanted = ", ".join([*specs, *constraints])
-            raise UnsolvableError(
-                f"no conda packages for {platform} satisfy {wanted}:\n{str(error).strip()}"
-            ) from error
+            raise UnsolvableError(f"no conda packages satisfy {wanted}:\n{str(error).strip()}") from error
 
 
-def records_of(name: str, channels: Sequence[str], platform: Platform) -> list[rattler.RepoDataRecord]:
-    """Return a package's builds, oldest first. As in a solve, the first channel that has the package hides the rest."""
+def records_of(
+    name: str, channels: Sequence[str], platform: Platform, rules: CondaRules = _USUAL_RULES
+) -> list[rattler.RepoDataRecord]:
+    """Return a package's builds, oldest first. With strict priority, the first channel that has it hides the rest."""
+    records: list[rattler.RepoDataRecord] = []
     for channel in channels or [DEFAULT_CHANNEL]:
-        records = records_in(channel, [name], platform)
-        if records:
-            return sorted(records, key=lambda record: (record.version, record.build_number, record.file_name))
-    return []
+        if not records or rules.priority != "strict":
+            records += records_in(channel, [name], platform)
+    return sorted(records, key=lambda record: (record.version, record.build_number, record.file_name))
 
 
 def records_in(channel: str, names: Sequence[str], platform: Platform) -> list[rattler.RepoDataRecord]:
@@ -185,21 +225,28 @@ def package_names(channels: Sequence[str], platform: Platform) -> list[str]:
     return sorted({name.normalized for name in names})
 
 
-def _virtual_packages(platform: Platform, stated: Mapping[str, str]) -> list[rattler.GenericVirtualPackage]:
-    detected = []
-    versions = dict(stated)
-    if platform == host_platform():
-        detected = [package.into_generic() for package in rattler.VirtualPackage.detect()]
-    else:
-        versions = _VIRTUAL_PACKAGES[platform.os] | versions
-    build: Any = getattr(rattler, "BuildString", str)("0")  # Older releases take a plain string.
-    return [
-        *(package for package in detected if package.name.normalized not in stated),
-        *(
-            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
-            for name, version in versions.items()
-        ),
-    ]
+def _virtual_packages(
+    platform: Platform, stated: Mapping[str, str], rules: CondaRules
+) -> list[rattler.GenericVirtualPackage]:
+    versions = systems.virtual_packages(platform, {})
+    if rules.reads_this_machine:
+        if platform == host_platform():
+            for found in (package.into_generic() for package in rattler.VirtualPackage.detect()):
+                name = found.name.normalized
+                versions[name] = str(found.build_string if name == "__archspec" else found.version)
+        for name in _OVERRIDABLE[platform.os]:
+            # An empty value takes the package away.
+            versions[f"__{name}"] = os.environ.get(f"CONDA_OVERRIDE_{name.upper()}", versions.get(f"__{name}", ""))
+    return [_virtual_package(name, value) for name, value in {**versions, **stated}.items() if value]
+
+
+def _virtual_package(name: str, value: str) -> rattler.GenericVirtualPackage:
+    version, build = ("1", value) if name == "__archspec" else (value, "0")
+    build_string: Any = getattr(rattler, "BuildString", str)  # Older releases take a plain string.
+    try:
+        return rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build_string(build))
+    except Exception as error:  # rattler's errors share no base class.
+        raise UsageError(f"'{value}' cannot be the value of the virtual package {name}: {error}") from None
 
 
 def records_for(

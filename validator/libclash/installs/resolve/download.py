@@ -6,7 +6,7 @@ import hashlib
 import os
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,17 @@ if TYPE_CHECKING:
     import requests
 
 _AT_ONCE = 4
+_MOST_FAILURES = 3
+"""More than these point at the network or at a login, and not at single files."""
 _CHUNK = 256 << 10
+
+
+class MissingFilesError(FetchError):
+    """Some files could not be fetched. The others are in the cache."""
+
+    def __init__(self, message: str, reasons: Mapping[PackageRef, str] = {}) -> None:
+        super().__init__(message)
+        self.reasons = reasons
 
 
 def place_in_cache(ref: PackageRef) -> Path:
@@ -88,6 +98,8 @@ def _fetch_all(refs: list[PackageRef]) -> None:
         contextlib.closing(_Fetcher(session, downloads, Path(unfinished), advance)) as fetcher,
     ):
         threads.run_abandonable(fetcher.fetch, refs, _AT_ONCE)
+    if fetcher.failures:
+        raise MissingFilesError("\n".join(sorted(fetcher.failures.values())), fetcher.failures)
 
 
 class _Fetcher:
@@ -99,6 +111,7 @@ class _Fetcher:
         self._unfinished = unfinished
         self._advance = advance
         self._closed = threading.Event()
+        self.failures: dict[PackageRef, str] = {}
 
     def close(self) -> None:
         """Have the downloads that still run end at their next step."""
@@ -108,13 +121,23 @@ class _Fetcher:
         path = self._downloads / _entry_name(ref)
         scratch = self._unfinished / str(threading.get_ident())
         try:
-            network.retrying(f"download {ref.file_name}", lambda patience: self._attempt(ref, scratch, patience))
+            if not self._receive(ref, scratch):
+                return
             if not has_its_hash(ref, scratch):
                 raise FetchError(f"the download of {ref.file_name} does not have the hash that the index gives")
             path.parent.mkdir(exist_ok=True)
             os.replace(scratch, path)
         except OSError as error:
             raise FetchError(f"cannot save {path}: {error.strerror}. LIBCLASH_CACHE moves the cache.") from error
+
+    def _receive(self, ref: PackageRef, scratch: Path) -> bool:
+        try:
+            network.retrying(f"download {ref.file_name}", lambda patience: self._attempt(ref, scratch, patience))
+        except FetchError as error:
+            self.failures[ref] = str(error)
+            if len(self.failures) > _MOST_FAILURES:
+                raise
+        return ref not in self.failures
 
     def _attempt(self, ref: PackageRef, scratch: Path, patience: network.Patience) -> None:
         self._require_open()

@@ -9,10 +9,6 @@ from libclash.packages.sources.holders import packages_in_folder
 from libclash.packages.sources.package import Source
 from libclash.support.errors import TargetError
 
-_PROJECT_FILES = (
-    *("uv.lock", "pylock.toml", "poetry.lock", "pixi.lock", "conda-lock.yml", "pixi.toml", "pyproject.toml"),
-    *("environment.yml", "requirements.txt"),
-)
 _BUILD_FILES = ("pyproject.toml", "setup.py", "meta.yaml", "recipe.yaml", "recipe/meta.yaml", "recipe/recipe.yaml")
 
 
@@ -45,9 +41,6 @@ def _explanation(source: Source) -> str:
 
 def _suggestions(folder: Path) -> list[str]:
     sentences = []
-    project_file = next((name for name in _PROJECT_FILES if (folder / name).is_file()), None)
-    if project_file:
-        sentences.append(f"For what its {project_file} requires: `libclash check {_typed(folder / project_file)}`.")
     if (folder / "dist").is_dir() and packages_in_folder(folder / "dist"):
         sentences.append(f"For its built packages: `libclash check {_typed(folder / 'dist')}`.")
     build_file = next((name for name in _BUILD_FILES if (folder / name).is_file()), None)

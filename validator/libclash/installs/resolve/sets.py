@@ -2,23 +2,24 @@
 
 import functools
 import os
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from libclash.installs.resolve import groups, nothing
 from libclash.installs.resolve.groups import Group
+from libclash.installs.resolve.outside import outside_of
 from libclash.installs.resolve.reader import PackageReader
-from libclash.model.install_set import InstallSet, PackageKind, PackageRef, Target
+from libclash.installs.resolve.solving import Change, conda_then_pip, packages_of, with_judged
+from libclash.model.install_set import InstallSet, PackageKind, Target
 from libclash.model.platforms import host_platform
 from libclash.model.pythons import host_python
 from libclash.model.request import Request
 from libclash.model.results import Skipped
 from libclash.model.terms import Indexes, Terms
 from libclash.packages.sources import holders, python_metadata
-from libclash.packages.sources.overlay import layout_of
 from libclash.packages.sources.package import Form, Package, Source
+from libclash.packages.systems import described
 from libclash.support.errors import UnsolvableError, UsageError
 
 
@@ -29,7 +30,10 @@ def active_environment(*, building: bool) -> Path:
     for variable in ("PREFIX",) if building else ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if os.environ.get(variable):
             return Path(os.environ[variable])
-    return Path(sys.prefix)
+    raise UsageError(
+        "no environment is active, and this folder holds no project file. "
+        "Name a project, a package or an environment, or use --pip or --conda."
+    )
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class PendingSet:
 
 
 def pending_sets(request: Request, reader: PackageReader) -> list[PendingSet]:
-    if request.extras or request.groups or request.environment:
+    if request.extras or request.groups or request.environment or request.all_extras or request.all_groups:
         raise UsageError("--extra, --group and --environment need a project file among the targets")
     sources, empty = nothing.without_empty(_open_targets(request, reader), request)
     found: list[Group] = []
@@ -61,13 +65,11 @@ def pending_sets(request: Request, reader: PackageReader) -> list[PendingSet]:
     def solve(group: Group) -> InstallSet:
         refs = tuple(source.ref for source in group.sources)
         terms = Terms(conda=list(request.conda), indexes=Indexes(request.index_url), channels=request.channels)
-        install_set = InstallSet(group.target, refs, skipped=(*empty, *unused, *group.skipped), terms=terms)
-        if request.pip or request.conda or request.deps:
-            # conda's packages come first, and pip adds only what they do not provide.
-            install_set = _with_conda(install_set, request, group, reader)
-            install_set = _with_pip(install_set, request, reader)
-            terms.pip = list(python_metadata.requirements(request.pip, install_set.target))
-        return install_set
+        terms.virtual_packages = described.virtual_packages(request.machine, group.target.platform)
+        outside = (item for source in group.sources if source.is_environment for item in outside_of(source.path))
+        install_set = InstallSet(group.target, refs, skipped=(*empty, *unused, *group.skipped, *outside), terms=terms)
+        has_specs = request.pip or request.conda or request.deps
+        return _with_specs(install_set, request, group, reader) if has_specs else install_set
 
     pending = [PendingSet(group.target, functools.partial(solve, group)) for group in dict.fromkeys(found)]
     return pending + [impossible(target, str(error)) for target, error in unmatched]
@@ -101,61 +103,43 @@ def _within_conda_specs(found: list[Group], request: Request) -> list[Group]:
     return list(filter(is_possible, found)) or found
 
 
-def packages_of(install_set: InstallSet, reader: PackageReader) -> list[Package]:
-    named = reader.open_all(install_set.named)
-    dependencies = reader.open_all(install_set.dependencies)
-    layout = layout_of(install_set.target, [*named, *dependencies])
-    packages = [package for source in named for package in source.placed(layout)]
-    return packages + [package for source in dependencies for package in source.placed(layout, named=False)]
-
-
-def _extended(install_set: InstallSet, refs: list[PackageRef], named: set[str]) -> InstallSet:
-    return replace(
-        install_set,
-        named=(*install_set.named, *(ref for ref in refs if ref.name in named)),
-        dependencies=(*install_set.dependencies, *(ref for ref in refs if ref.name not in named)),
-    )
-
-
-def _with_conda(install_set: InstallSet, request: Request, group: Group, reader: PackageReader) -> InstallSet:
-    has_conda_files = any(ref.kind is PackageKind.CONDA for ref in install_set.named)
-    if not request.conda and not (request.deps and has_conda_files):
-        return install_set
-    from libclash.installs.resolve import conda
-
+def _with_specs(install_set: InstallSet, request: Request, group: Group, reader: PackageReader) -> InstallSet:
+    """Add what --conda, --pip and --deps ask for."""
     given = packages_of(install_set, reader)
-    named = {conda.spec_name(spec) for spec in request.conda}
-    present = {package.name for package in given if package.is_conda} - named
-    specs = list(request.conda)
+    files = [package for package in given if package.form in (Form.CONDA, Form.WHEEL)]
+    conda_specs, pip_specs = list(request.conda), list(request.pip)
+    named = _names_of(request)
     if request.deps:
-        required = (spec for package in given if package.form is Form.CONDA for spec in package.requires)
-        specs += [spec for spec in required if conda.spec_name(spec) not in present]
-    if request.needs_python or request.pip or any(map(needs_python, given)):
-        specs.append("python")
-    solution = conda.solve_with_python(specs, install_set.terms, group)
-    refs = [ref for ref in solution.refs if ref.name not in present]
-    return _extended(replace(install_set, target=solution.target), refs, named)
+        conda_specs += [spec for package in files if package.is_conda for spec in package.requires]
+        pip_specs += [spec for package in files if not package.is_conda for spec in package.requires]
+    has_conda = request.conda or (request.deps and any(package.is_conda for package in files))
+    if has_conda and (request.needs_python or request.pip or any(map(needs_python, given))):
+        conda_specs.append("python")
+    fixed = {package.name for package in files} - named[PackageKind.PIP]
+    change = Change(conda_specs, pip_specs, fixed, named[PackageKind.CONDA] | named[PackageKind.PIP], group)
+    result = conda_then_pip(install_set, change, reader)
+    for name in sorted(named[PackageKind.PIP] & result.terms.unbuilt):
+        why = next(item.why for item in result.skipped if item.what.endswith(f" {name}"))
+        raise UnsolvableError(f"{name} has no wheel in the release that pip takes: {why}. Name another release.")
+    result = with_judged(result, [ref for ref in result.dependencies if ref.name in named[ref.kind]])
+    pip_terms = list(python_metadata.requirements(request.pip, result.target))
+    return replace(result, terms=replace(result.terms, pip=pip_terms))
+
+
+def _names_of(request: Request) -> dict[PackageKind, set[str]]:
+    named: dict[PackageKind, set[str]] = {PackageKind.CONDA: set(), PackageKind.PIP: set()}
+    if request.conda:
+        from libclash.installs.resolve import conda  # Slow to import.
+
+        named[PackageKind.CONDA].update(map(conda.spec_name, request.conda))
+    if request.pip:
+        from libclash.installs.resolve import pip  # Slow to import.
+
+        named[PackageKind.PIP].update(map(pip.spec_name, request.pip))
+    return named
 
 
 def needs_python(package: Package) -> bool:
     if package.form is Form.WHEEL or "python" in package.requirement_names:
         return True
     return any("site-packages/" in path for path in package.files)
-
-
-def _with_pip(install_set: InstallSet, request: Request, reader: PackageReader) -> InstallSet:
-    has_wheels = any(ref.kind is PackageKind.PIP for ref in install_set.named)
-    if not request.pip and not (request.deps and has_wheels):
-        return install_set
-    packages = packages_of(install_set, reader)
-    specs = list(request.pip)
-    if request.deps:
-        specs += [spec for package in packages if package.form is Form.WHEEL for spec in package.requires]
-    if not specs:
-        return install_set
-    from libclash.installs.resolve import pip
-
-    named = {pip.spec_name(spec) for spec in request.pip}
-    present = {name for package in packages for name in package.distributions} - named
-    refs, skipped = pip.resolve(specs, present, install_set.target, install_set.terms, named=named)
-    return _extended(replace(install_set, skipped=(*install_set.skipped, *skipped)), refs, named)

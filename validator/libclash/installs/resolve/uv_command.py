@@ -1,69 +1,73 @@
-"""Running uv, with the user's settings, but never so that it builds an sdist."""
+"""Running uv, and putting its errors into our words."""
 
 import os
 import re
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 import uv
 
-from libclash.installs.resolve import credentials, inert_python, network, uv_settings
+from libclash.installs.resolve import credentials, network, uv_settings
 from libclash.support import cache
+from libclash.support.errors import FetchError, UnsolvableError
 
-_NEWEST_MACOS = "26.0"
-_ASKING_FOR_BUILDS = ("UV_NO_BINARY", "UV_NO_BINARY_PACKAGE")
+_POLL_SECONDS = 0.1
+# They would change where uv works, or which command it carries out.
+_IGNORED_VARIABLES = re.compile(r"UV_(PROJECT|WORKING_DIR\w*|FROZEN|LOCKED|ISOLATED|PYTHON|\w*MANAGED_PYTHON|DEV)")
 # uv tells of its retries only in its log.
 _LOG_FILTER = "reqwest_retry=warn,uv_client=debug"
 _LOG_LINE = re.compile(r"(DEBUG|INFO|WARN|ERROR) ")
 _FAILED_REQUEST = re.compile(r"Transient .*?(https?://[^\s`;]+)")
 _WAIT = re.compile(r"(?:Sleeping|retrying after) ([\d.]+)s")
-
-
-def ask_uv(
-    arguments: Sequence[str], index_url: str | None = None, variables: Mapping[str, str] | None = None
-) -> subprocess.CompletedProcess[str]:
-    """Run a command that only resolves. uv gets no Python that can build, and finds no git or keyring to run."""
-    with tempfile.TemporaryDirectory(dir=cache.directory("scratch")) as folder:
-        python = inert_python.write(Path(folder))
-        no_programs = {"PATH": str(Path(folder, "absent"))}
-        return run_uv([*arguments, "--python", str(python)], index_url, {**(variables or {}), **no_programs})
+_ADVICE = {
+    r"Python version|Python ABI|implementation tag": "--python chooses another Python",
+    r"platform tag": "--platform chooses the platforms to judge",
+    r"not found in the package registry": "--index-url names another index",
+    r"--prerelease": "A requirement that names a pre-release, such as `>=2.0rc1`, admits them",
+}
 
 
 def run_uv(
     arguments: Sequence[str], index_url: str | None = None, variables: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
-    defaults = {"UV_CACHE_DIR": str(cache.directory("uv")), "MACOSX_DEPLOYMENT_TARGET": _NEWEST_MACOS}
-    defaults |= network.uv_variables()
-    environment = defaults | {name: value for name, value in os.environ.items() if name not in _ASKING_FOR_BUILDS}
-    if uv_settings.asks_for_builds():
-        environment = _with_only_the_indexes(environment)
-    environment |= variables or {}
-    default_index = uv_settings.default_index(index_url)
-    if default_index:
-        credentials.remember(default_index)
+    """Run uv with the user's variables. Whatever only resolves goes through a `Sandbox`, where uv cannot build."""
+    environment = {"UV_CACHE_DIR": str(cache.directory("uv")), **network.uv_variables()}
+    environment |= {name: value for name, value in os.environ.items() if not _IGNORED_VARIABLES.fullmatch(name)}
+    for name in ("UV_CACHE_DIR", "UV_CONFIG_FILE"):
+        if environment.get(name):
+            environment[name] = os.path.abspath(environment[name])
+    if certificates := uv_settings.certificates():
+        environment["SSL_CERT_FILE"] = certificates
+    if index_url:
+        credentials.remember(index_url)
         # Other users of the machine can read a command line, but not the environment.
-        environment["UV_DEFAULT_INDEX"] = default_index
+        environment["UV_DEFAULT_INDEX"] = index_url
     command = [uv.find_uv_bin(), *arguments, "--color=never", "--no-progress", "--no-python-downloads"]
-    return _run(command, environment | {"RUST_LOG": _LOG_FILTER})
+    return _run(command, {**environment, **(variables or {}), "RUST_LOG": _LOG_FILTER})
 
 
 def _run(command: list[str], environment: dict[str, str]) -> subprocess.CompletedProcess[str]:
+    messages: list[str] = []
     with (
         tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output,
         subprocess.Popen(
             command, stdout=output, stderr=subprocess.PIPE, encoding="utf-8", errors="replace", env=environment
         ) as child,
     ):
+        follower = threading.Thread(target=lambda: messages.append(_announce_waits(child.stderr or ())), daemon=True)
         try:
-            messages = _announce_waits(child.stderr or ())
+            follower.start()
+            # An exception that another thread sends, as a time limit does, arrives only between waits.
+            while follower.is_alive():
+                follower.join(_POLL_SECONDS)
             child.wait()
         except BaseException:
             child.kill()
             raise
         output.seek(0)
-        return subprocess.CompletedProcess(command, child.returncode, output.read(), messages)
+        return subprocess.CompletedProcess(command, child.returncode, output.read(), "".join(messages))
 
 
 def _announce_waits(lines: Iterable[str]) -> str:
@@ -85,22 +89,19 @@ def _announce_waits(lines: Iterable[str]) -> str:
     return "".join(messages)
 
 
-def _with_only_the_indexes(environment: dict[str, str]) -> dict[str, str]:
-    """No option can take `no-binary` back. So uv is kept from its files, and told of the indexes in them."""
-    variables = {name: value for name, value in environment.items() if name != "UV_CONFIG_FILE"} | {"UV_NO_CONFIG": "1"}
-    others = []
-    for index in uv_settings.uv_indexes():
-        spelled = f"{index.name}={index.url}" if index.name else index.url
-        if index.is_default:
-            variables.setdefault("UV_DEFAULT_INDEX", spelled)
-        elif not index.is_explicit:
-            others.append(spelled)
-    if others:
-        variables["UV_INDEX"] = " ".join(dict.fromkeys(others))
-    return variables
+def failure_kind(done: subprocess.CompletedProcess[str]) -> type[FetchError]:
+    """Tell requirements that conflict from work that uv could not do."""
+    return UnsolvableError if done.returncode == 1 and "error: Failed to " not in done.stderr else FetchError
 
 
 def explain_failure(done: subprocess.CompletedProcess[str]) -> str:
-    """Return uv's error as one line."""
-    lines = (line.strip() for line in done.stderr.splitlines() if not line.startswith("warning:"))
-    return " ".join(filter(None, lines)).removeprefix("error: ")
+    """Return uv's error as one line. Its hints at its own options give way to ours."""
+    _, _, error = done.stderr.partition("error: ")
+    cause, *hints = (" ".join(part.split()) for part in re.split(r"^\s*hint: ", error or done.stderr, flags=re.M))
+    cause = re.sub(r"^No solution found when resolving .*?(cause|Caused by): ", "", cause)
+    cause = re.sub(r" (cause|Caused by): ", ": ", cause).rstrip(".")
+    sentences = [cause, *(hint.rstrip(".") for hint in hints if not re.search(r"`--|`tool\.uv|`uv ", hint))]
+    if unfit := re.search(r"Wheels are available for `([^`]+)`", error):
+        sentences[0] = f"{unfit[1]} has no wheel for it"
+    sentences += [advice for sign, advice in _ADVICE.items() if re.search(sign, error)]
+    return ". ".join(sentences) + "."

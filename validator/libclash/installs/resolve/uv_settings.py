@@ -1,4 +1,4 @@
-"""The few of uv's and pip's settings that libclash must know itself: the indexes, and whether sdists may be built."""
+"""The few of uv's and pip's settings that libclash must know itself, to download and choose as they do."""
 
 import configparser
 import os
@@ -26,16 +26,14 @@ class Index(NamedTuple):
     """It serves only the packages that a project pins to it."""
 
 
-def _uv_files() -> Iterator[Path]:
+def _uv_files(project: Path) -> Iterator[Path]:
     """Yield the files that uv reads, the one that wins first. See "Configuration files" in its manual."""
     if os.environ.get("UV_CONFIG_FILE"):
         yield Path(os.environ["UV_CONFIG_FILE"])
         return
     if os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true"):
         return
-    in_projects = (
-        folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in ("uv.toml", "pyproject.toml")
-    )
+    in_projects = (folder / name for folder in (project, *project.parents) for name in ("uv.toml", "pyproject.toml"))
     nearest = next((path for path in in_projects if _uv_table(path) is not None), None)
     if nearest:
         yield nearest
@@ -59,34 +57,48 @@ def _uv_table(path: Path) -> dict[str, Any] | None:
     return table if isinstance(table, dict) else None
 
 
-def _uv_tables() -> Iterator[dict[str, Any]]:
-    for table in filter(None, map(_uv_table, _uv_files())):
+def _uv_tables(project: Path) -> Iterator[tuple[dict[str, Any], Path]]:
+    """Yield each table of settings, with the folder that its paths start from."""
+    for path in _uv_files(project):
+        table = _uv_table(path) or {}
         if isinstance(table.get("pip"), dict):
-            yield table["pip"]
-        yield table
+            yield table["pip"], path.parent
+        yield table, path.parent
 
 
-def asks_for_builds() -> bool:
-    """Whether a setting prefers sdists. For a package that it names, that beats `--no-build`."""
-    return any(table.get("no-binary") or table.get("no-binary-package") for table in _uv_tables())
+def uv_values(project: Path, key: str, variable: str) -> list[Any]:
+    """Return all that a variable and the files say for one setting, as one list."""
+    values: list[Any] = os.environ.get(variable, "").split()
+    for table, _ in _uv_tables(project):
+        value = table.get(key, [])
+        values += value if isinstance(value, list) else [value]
+    return values
 
 
-def uv_indexes() -> list[Index]:
+def uv_switch(project: Path, key: str, variable: str) -> bool:
+    words = (str(value).lower() for value in uv_values(project, key, variable))
+    return next((word in ("1", "true") for word in words if word in ("0", "1", "false", "true")), False)
+
+
+def uv_indexes(project: Path) -> list[Index]:
     indexes = []
     for variable in (*_DEFAULT_INDEX_VARIABLES, *_OTHER_INDEX_VARIABLES):
         for word in os.environ.get(variable, "").split():
             named = _NAMED_URL.fullmatch(word)
             name, url = named.groups() if named else ("", word)
-            indexes.append(Index(url, name, is_default=variable in _DEFAULT_INDEX_VARIABLES))
-    for table in _uv_tables():
+            indexes.append(Index(as_url(url, Path()), name, is_default=variable in _DEFAULT_INDEX_VARIABLES))
+    for table, folder in _uv_tables(project):
         for entry in _items(table.get("index"), dict):
-            url = str(entry.get("url", ""))
-            indexes.append(
-                Index(url, str(entry.get("name", "")), bool(entry.get("default")), bool(entry.get("explicit")))
-            )
-        indexes += [Index(url, is_default=True) for url in _items([table.get("index-url")], str)]
-        indexes += [Index(url) for url in _items(table.get("extra-index-url"), str)]
+            url = as_url(str(entry.get("url", "")), folder)
+            is_explicit = bool(entry.get("explicit")) or entry.get("format") == "flat"
+            indexes.append(Index(url, str(entry.get("name", "")), bool(entry.get("default")), is_explicit))
+        indexes += [Index(as_url(url, folder), is_default=True) for url in _items([table.get("index-url")], str)]
+        indexes += [Index(as_url(url, folder)) for url in _items(table.get("extra-index-url"), str)]
     return indexes
+
+
+def as_url(place: str, folder: Path) -> str:
+    return place if "://" in place else (folder / place).absolute().as_uri()
 
 
 def _items(value: object, kind: type) -> list[Any]:
@@ -109,21 +121,33 @@ def _pip_files() -> list[Path]:
     return [*files, Path(chosen)] if chosen else files
 
 
-def _pip_index_url() -> str | None:
-    if os.environ.get("PIP_INDEX_URL"):
-        return os.environ["PIP_INDEX_URL"]
+def pip_values(key: str) -> list[str]:
+    """Return the words of one of pip's settings, such as `extra-index-url`."""
+    variable = os.environ.get("PIP_" + key.upper().replace("-", "_"))
+    if variable:
+        return variable.split()
     parser = configparser.RawConfigParser()
     for path in _pip_files():
         try:
             parser.read_string(decode_text(path.read_bytes()))
         except (OSError, configparser.Error):
             continue
-    options = ((section, key) for section in ("install", "global") for key in ("index-url", "index_url"))
-    return next((parser.get(*option) for option in options if parser.has_option(*option)), None)
+    options = ((section, name) for section in ("install", "global") for name in (key, key.replace("-", "_")))
+    return next((parser.get(*option).split() for option in options if parser.has_option(*option)), [])
 
 
-def default_index(given: str | None) -> str | None:
+def has_own_default(project: Path) -> bool:
+    return any(index.is_default for index in uv_indexes(project))
+
+
+def default_index(given: str | None, project: Path | None = None) -> str | None:
     """Return the default index to tell uv of: the one given, or else pip's if uv has none of its own."""
-    if given or any(index.is_default for index in uv_indexes()):
+    if given or has_own_default(project or Path.cwd()):
         return given
-    return _pip_index_url()
+    return next(iter(pip_values("index-url")), None)
+
+
+def certificates() -> str | None:
+    """Return the file of root certificates that the user has chosen for uv or pip."""
+    chosen = [os.environ.get("SSL_CERT_FILE"), *pip_values("cert"), os.environ.get("REQUESTS_CA_BUNDLE")]
+    return next((os.path.abspath(path) for path in chosen if path and os.path.isfile(path)), None)

@@ -1,34 +1,68 @@
 """Choosing, among the wheels of one release, the one that an installer would take."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Mapping
 
+from packaging import tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from libclash.installs.resolve import systems
 from libclash.model.install_set import PackageRef, Target
-from libclash.model.platforms import host_os_version, host_platform
-from libclash.packages.sources import wheel_tags
+from libclash.model.platforms import OS, Platform, Version
+from libclash.model.pythons import Implementation
+
+_OLDER_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+"""By glibc's minor version."""
+_OWN_ABI = "own"
+"""It stands for PyPy's or GraalPy's ABI tag, which holds a release that a Target does not know."""
 
 
-def best_wheel(wheels: Iterable[PackageRef], target: Target) -> PackageRef | None:
-    """Return the most specific wheel that fits, as an installer on the newest system would."""
-    fitting = [wheel for wheel in wheels if _fits(wheel, target)]
-    return max(fitting, key=lambda wheel: _preference(wheel, target), default=None)
+def best_wheel(wheels: Iterable[PackageRef], target: Target, system: Mapping[str, str] = {}) -> PackageRef | None:
+    """Return the wheel with the best tag, and among those the highest build tag. `system` has virtual packages."""
+    ranks = tag_ranks(target, systems.os_version(target.platform, system))
+    best = None
+    for wheel in wheels:
+        try:
+            _, _, build, own_tags = parse_wheel_filename(wheel.file_name)
+        except InvalidWheelFilename:
+            continue
+        fitting = [ranks[tag] for tag in map(_with_any_release, own_tags) if tag in ranks]
+        if fitting and (best is None or (-min(fitting), build) > best[0]):
+            best = (-min(fitting), build), wheel
+    return best[1] if best else None
 
 
-def _fits(wheel: PackageRef, target: Target) -> bool:
-    tags = wheel_tags.of_file_name(wheel.file_name)
-    if not any(tag.interpreter.startswith(("py3", "cp3", "pp3", "graalpy3")) for tag in tags):
-        return False
-    pythons = wheel_tags.pythons_of(tags)
-    if pythons and not any(admitted.admits(target.python) for admitted in pythons):
-        return False
-    return any(tag.platform == "any" for tag in tags) or target.platform in wheel_tags.promises_of(tags)
+def _with_any_release(tag: tags.Tag) -> tags.Tag:
+    return tags.Tag(tag.interpreter, _OWN_ABI, tag.platform) if tag.abi.startswith(("pypy", "graalpy")) else tag
 
 
-def _preference(wheel: PackageRef, target: Target) -> tuple[object, ...]:
-    tags = wheel_tags.of_file_name(wheel.file_name)
-    promises = wheel_tags.promises_of(tags)
-    oldest_system = promises.get(target.platform) or ()
-    this_system = host_os_version() if target.platform == host_platform() else None
-    can_run = this_system is None or oldest_system <= this_system
-    has_exact_abi = any(not tag.abi.startswith(("abi3", "none")) for tag in tags)
-    oldest_python = min((admitted.oldest.version for admitted in wheel_tags.pythons_of(tags)), default=())
-    return can_run, target.platform in promises, has_exact_abi, oldest_system, -len(promises), oldest_python
+@functools.cache
+def tag_ranks(target: Target, os_version: Version) -> dict[tags.Tag, int]:
+    """Return the tags that a target accepts, the best first."""
+    python = target.python
+    platforms = _platform_tags(target.platform, os_version)
+    digits = "".join(map(str, python.version))
+    if python.is_cpython:
+        interpreter = f"cp{digits}"
+        abi = interpreter + python.abi_flags + ("m" if python.version < (3, 8) else "")
+        own = tags.cpython_tags(python.version, [abi], platforms)
+    else:
+        interpreter = ("pp" if python.implementation is Implementation.PYPY else "graalpy") + digits
+        own = tags.generic_tags(interpreter, [_OWN_ABI], platforms)
+    accepted = dict.fromkeys([*own, *tags.compatible_tags(python.version, interpreter, platforms)])
+    return {tag: rank for rank, tag in enumerate(accepted)}
+
+
+def _platform_tags(platform: Platform, os_version: Version) -> list[str]:
+    machine = systems.wheel_machine(platform)
+    if platform.os is OS.WINDOWS:
+        return ["win32" if machine == "x86" else f"win_{machine}"]
+    major, newest_minor = os_version
+    if platform.os is OS.MACOS:
+        return list(tags.mac_platforms((major, newest_minor), machine))
+    names = []
+    for minor in range(newest_minor, -1, -1):
+        names.append(f"{'musllinux' if platform.musl else 'manylinux'}_{major}_{minor}")
+        if minor in _OLDER_NAMES and not platform.musl:
+            names.append(_OLDER_NAMES[minor])
+    return [f"{name}_{machine}" for name in (*names, "linux")]

@@ -29,6 +29,9 @@ class Settings:
     python: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
+    all_extras: bool = False
+    all_groups: bool = False
+    no_default_groups: bool = False
     environment: str | None = None
     orders: tuple[str, ...] = ()
     system: str | None = None

@@ -26,6 +26,8 @@ _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _ONLY_FOR_AN_EXTRA = re.compile(r"""[^;]*;\s*extra\s*==\s*["'][\w.-]+["']\s*""")
 _HEXADECIMAL_SHA256 = re.compile(r"[0-9a-f]{64}")
 _SYSTEM_NAMES = {OS.LINUX: ("Linux", "linux"), OS.MACOS: ("Darwin", "darwin"), OS.WINDOWS: ("Windows", "win32")}
+# Those of macOS 26, of a current Linux and of Windows 10. Left out, a marker would get this machine's.
+_SYSTEM_RELEASES = {OS.LINUX: "6.1.0", OS.MACOS: "25.0.0", OS.WINDOWS: "10"}
 _MACHINE_NAMES = {OS.LINUX: {"arm64": "aarch64", "x86": "i686"}, OS.WINDOWS: {"x86_64": "AMD64", "arm64": "ARM64"}}
 _IMPLEMENTATION_NAMES = {
     Implementation.CPYTHON: "CPython",
@@ -59,6 +61,8 @@ def marker_environment(target: Target, patch: int = NEWEST_PATCH) -> dict[str, s
         "os_name": "nt" if platform.os is OS.WINDOWS else "posix",
         "sys_platform": sys_platform,
         "platform_system": system,
+        "platform_release": _SYSTEM_RELEASES[platform.os],
+        "platform_version": "",
         "platform_machine": _MACHINE_NAMES.get(platform.os, {}).get(platform.machine, platform.machine),
         "platform_python_implementation": _IMPLEMENTATION_NAMES[target.python.implementation],
         "implementation_name": target.python.implementation.value,
