@@ -8,6 +8,7 @@ import pytest
 
 import libclash
 from helpers import command, real
+from helpers.project_files import write
 
 
 def releases(index, name, count):
@@ -63,6 +64,16 @@ def test_the_release_that_broke_the_users_own_code(empty_index, tmp_path):
     hopeless = libclash.solve(venv, run="import dep; raise ValueError('mine')", limit=4, **asked)
     assert not hopeless.passed
     assert "ValueError: mine, in --run" in hopeless.search.tried
+
+
+def test_the_code_can_import_the_project(empty_index):
+    releases(empty_index, "dep", 3)
+    write("requirements.txt", f"-i {empty_index.url}\ndep\n")
+    write("mine.py", "import dep\ndef work(): assert dep.LEVEL < 3\n")
+    report = libclash.solve("requirements.txt", smoke=True, run="import mine; mine.work()", python="3.11")
+    assert (report.snippets[0].text, report.search.proven_on) == ("dep<3", ("linux-64/py3.11",))
+    assert [item.what for item in report.skipped] == ["the runs for osx-arm64/py3.11", "the runs for win-64/py3.11"]
+    assert not Path("__pycache__").exists()
 
 
 def test_what_the_prediction_rules_out_is_not_installed(index):

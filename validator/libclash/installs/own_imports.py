@@ -15,15 +15,20 @@ _FOR_TOOLS = ("noxfile", "tasks", "fabfile", "versioneer", "build", "hatch_build
 """Files in a project's folder that its development tools import."""
 
 
+def source_roots(project_file: Path) -> list[Path]:
+    """Return the folders in which a project's modules lie, as a rule."""
+    folder = project_file.absolute().parent
+    return [folder / "src", folder]
+
+
 def own_imports(project_file: Path) -> list[tuple[str, str | None]]:
     """Return what the project imports whenever its modules run, less its own modules, in the order of the source.
 
     `import a.b` gives ("a.b", None), and `from a import b` gives ("a", "b"). A script is a project of one file.
     """
-    folder = project_file.absolute().parent
-    roots = [] if project_file.suffix == ".py" else [folder / "src", folder]
-    own_names = {entry.stem for root in {folder, *roots} for entry in _entries(root) if _is_module(entry)}
-    files = [project_file] if not roots else (file for root in roots for file in _source_files(root))
+    roots = source_roots(project_file)
+    own_names = {entry.stem for root in roots for entry in _entries(root) if _is_module(entry)}
+    files = [project_file] if project_file.suffix == ".py" else (file for root in roots for file in _source_files(root))
     found = (each for file in itertools.islice(files, _MOST_FILES) for each in _imports_in(file))
     return list(dict.fromkeys(each for each in found if each[0].partition(".")[0] not in own_names))
 

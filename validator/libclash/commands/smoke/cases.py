@@ -11,6 +11,7 @@ from libclash.commands.smoke.runner import Runner
 from libclash.commands.smoke.script import OWN_CODE, Script, ScriptStep, thread_count
 from libclash.commands.smoke.subjects import SmokeSubject
 from libclash.engine.project_order import project_order
+from libclash.installs.own_imports import source_roots
 from libclash.model.request import Imports
 from libclash.model.results import Skipped, Verdict
 from libclash.model.settings.smoke import SmokeSettings
@@ -44,7 +45,7 @@ def order_cases(subject: SmokeSubject, runner: Runner, chosen: SmokeSettings, sw
     code = chosen.run
 
     def work(imports: Imports) -> tuple[ScriptStep, ...]:
-        return workloads.for_order(imports, chosen.workloads) if code is None else (ScriptStep(OWN_CODE, code),)
+        return workloads.for_order(imports, chosen.workloads) if code is None else _own_steps(code, subject)
 
     predictions = subject.predictions()
     orders = list(predictions) if subject.orders_given else _default_orders(subject, list(predictions), code)
@@ -55,6 +56,16 @@ def order_cases(subject: SmokeSubject, runner: Runner, chosen: SmokeSettings, sw
     # A sweep starts from a top level that is known to import.
     tops = [(surface.top,) for surface in swept if surface.top and (surface.top,) not in orders]
     return planned + [RunCase(subject, runner, Script(top, (), thread_count()), _always(())) for top in tops]
+
+
+def _own_steps(code: str, subject: SmokeSubject) -> tuple[ScriptStep, ...]:
+    """A project is not installed with its packages, so its folders go on the path for the code."""
+    manifest = subject.analysis.assembly.install_set.terms.manifest
+    if manifest is None:
+        return (ScriptStep(OWN_CODE, code),)
+    folders = [str(folder) for folder in source_roots(manifest) if folder.is_dir()]
+    setup = f"import sys; sys.path += {folders!r}; sys.dont_write_bytecode = True"
+    return ScriptStep("the search for the project", setup), ScriptStep(OWN_CODE, code)
 
 
 def _default_orders(subject: SmokeSubject, predicted: list[Imports], code: str | None) -> list[Imports]:

@@ -20,6 +20,7 @@ from libclash.engine.rules.scene import Scene
 from libclash.engine.search.trials import Failure
 from libclash.installs.envs import make
 from libclash.knowledge import conda_forge, wants
+from libclash.model.install_set import InstallSet
 from libclash.model.results import Finding, Severity
 from libclash.packages.sources.package import Package
 from libclash.support import cache
@@ -40,7 +41,12 @@ class RunProver:
         self._benches: dict[str, make.Workbench] = {}
         self._watched: dict[str, dict[Script, None]] = {}
         """By group: a script for each way in which a set has failed."""
-        self.environments = 0
+        self._installed: set[InstallSet] = set()
+
+    @property
+    def environments(self) -> int:
+        """How many different sets have been installed."""
+        return len(self._installed)
 
     @classmethod
     @contextlib.contextmanager
@@ -80,7 +86,7 @@ class RunProver:
         if group not in self._benches:
             self._benches[group] = make.Workbench(Path(tempfile.mkdtemp(dir=self._folder)))
         environment = make.make(assembly.layout, (*assembly.dependencies, *assembly.named), self._benches[group])
-        self.environments += 1
+        self._installed.add(assembly.install_set)
         # Where the described machine cannot be had, the prediction speaks for it and the runs for this one.
         environment = machines.launched(environment, analysis, [], emulate=self._laboratory.chosen.emulate)
         return SmokeSubject(group, environment, analysis, only=self._only)

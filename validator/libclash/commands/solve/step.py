@@ -6,6 +6,7 @@ one does, for as long as that is cheap. A fault that only a run shows costs an e
 """
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,8 +20,8 @@ _CHEAP_SETS = 14
 """Nearer releases are tried even after an answer, up to this many sets with those of the start and the last check."""
 _DETOUR_SETS = 12
 """How many more sets go into looking for a clean move, when one that brings another finding is in hand."""
-_STRIDES_BACK = (7, 31)
-"""Positions to try before the oldest release. Most breaks are recent, and very old releases fail for other reasons."""
+_STRIDES_BACK = (7, 31, sys.maxsize)
+"""The positions to try among older releases. Most breaks are recent, and very old releases fail for other reasons."""
 
 
 class Cost(NamedTuple):
@@ -101,14 +102,20 @@ class StepSearch:
                 self._close_in(self.attempt(row, position))
 
     def search_sparingly(self, rows: Sequence[Row]) -> None:
-        """Look for one boundary in each row. A newer release is likelier to help, and leaves less to try elsewhere."""
-        for row in sorted(rows, key=lambda row: (not row.is_newer, len(row.holds))):
-            for stride in (*(() if row.is_newer else _STRIDES_BACK), len(row.holds)):
-                attempt = self._furthest(row, stride)
-                if attempt and attempt.ends_the_finding:
-                    if attempt.works or self.best is None:
-                        self._close_in(attempt)
-                    break
+        """Find a release in each row that is rid of the fault, and bisect first where the least is left to try."""
+        waiting = list(rows)
+        for stride in _STRIDES_BACK:
+            reach = {row: len(row.holds) if row.is_newer else stride for row in waiting}
+            ends = [attempt for row in waiting if (attempt := self._furthest(row, reach[row]))]
+            rid = [attempt for attempt in ends if attempt.ends_the_finding]
+            for attempt in sorted(rid, key=lambda attempt: (not attempt.works, attempt.cost)):
+                # By now another row may have an answer, which only a nearer release can beat.
+                nearer = self._furthest(attempt.row, attempt.position) if attempt is not self.best else attempt
+                if nearer and (nearer.works or self.best is None):
+                    self._close_in(nearer)
+            if self.best:
+                return
+            waiting = [row for row in waiting if not row.is_newer and row not in {attempt.row for attempt in rid}]
 
     def _holders(self, row: Row) -> list[Judged]:
         if row.holds[0].build:
