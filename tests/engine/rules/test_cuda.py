@@ -95,12 +95,29 @@ def test_windows_files_are_read_too(toolkit, tmp_path):
     assert (rules(package, gpu="sm_86"), rules(package, gpu="sm_120")) == ([], [("gpu-code", "error")])
 
 
+@pytest.mark.parametrize("compress", ["--compress=false", "--compress-all"])
+def test_a_cubin_without_code_says_nothing_of_a_file(toolkit, tmp_path, compress):
+    (tmp_path / "empty.ptx").write_text((KERNEL % "sm_52").partition(".visible")[0])
+    subprocess.run([toolkit / "bin/ptxas", "-arch=sm_52", "empty.ptx", "-o", "empty.cubin"], cwd=tmp_path, check=True)
+    create = [toolkit / "bin/fatbinary", "--create=stub", "-64", compress, "--image3=kind=elf,sm=52,file=empty.cubin"]
+    subprocess.run(create, cwd=tmp_path, check=True)
+    library = elf(tmp_path / "libk.so", EMBED % ('.nv_fatbin, \\"a\\"', tmp_path / "stub"))
+    assert rules(with_library(tmp_path, "k", library), gpu="sm_86") == []
+
+
 def test_a_library_for_special_gpus_raises_no_alarm_under_a_framework(toolkit, tmp_path):
     special = kernels(toolkit, tmp_path / "libspecial.so", "sm_90a", soname="libspecial.so")
     provider = wheel(tmp_path, "special", {"special/libspecial.so": special}, LIBRARY_WHEEL)
     core = kernels(toolkit, tmp_path / "libcore.so", "sm_75", needs=[special], rpath="$ORIGIN/../special")
     assert rules(with_library(tmp_path, "framework", core), provider, gpu="sm_75") == []
     assert rules(provider, gpu="sm_75") == [("gpu-code", "error")]
+
+
+def test_a_framework_is_not_excused_by_an_extension_that_links_to_it(toolkit, tmp_path):
+    core = kernels(toolkit, tmp_path / "_core.so", "sm_80", source=INIT, soname="_core.so")
+    extra = kernels(toolkit, tmp_path / "libextra.so", "compute_80", needs=[core], rpath="$ORIGIN/../framework")
+    found, _ = alarms(with_extension(tmp_path, "framework", core), with_library(tmp_path, "extra", extra), gpu="sm_120")
+    assert [finding.id for finding in found] == ["gpu-code:framework:sm_120"]
 
 
 def test_the_driver_must_compile_only_the_ptx_that_is_needed(toolkit, tmp_path):

@@ -1,6 +1,6 @@
 """A package has neither machine code nor PTX that the described GPU can run."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.scene import Judgement, Scene, listing
@@ -14,14 +14,28 @@ RULE = "gpu-code"
 
 def run(scene: Scene) -> Iterator[Judgement]:
     for gpu in scene.request.machine.gpus:
-        by_package = gpu_code_by_package(scene)
-        for package, uses in by_package.items():
+        for package, uses in _by_package(scene).items():
             lacking = {path: use for path, use in uses.items() if not _suits(use, gpu)}
             if lacking:
-                yield _judge(scene, package, gpu, lacking, _severity(scene, gpu, package, lacking, by_package))
+                is_grave = is_the_main_code(scene, package, lacking)
+                yield _judge(scene, package, gpu, lacking, Severity.ERROR if is_grave else Severity.NOTE)
 
 
-def gpu_code_by_package(scene: Scene) -> dict[Package, dict[str, CudaUse]]:
+def is_the_main_code(scene: Scene, package: Package, files: Collection[str]) -> bool:
+    """Whether work on a GPU cannot do without these files of a package.
+
+    Code for special GPUs is usual: a file of its own in a package, or a library that a framework links to.
+    """
+    by_package = _by_package(scene)
+    has_modules = any(binary.is_extension for _, native in package.natives() for binary in native.slices)
+    if not has_modules and not by_package.keys().isdisjoint(_linking_packages(scene, package)):
+        return False
+    sizes = {path: use.size for path, use in by_package[package].items()}
+    is_most = 2 * sum(sizes[path] for path in files) > sum(sizes.values())
+    return len(files) == len(sizes) or (is_most and impacts.of_files(scene, files).required)
+
+
+def _by_package(scene: Scene) -> dict[Package, dict[str, CudaUse]]:
     found: dict[Package, dict[str, CudaUse]] = {}
     for path, binary in scene.binaries.items():
         if binary.cuda and binary.cuda.codes:
@@ -31,24 +45,6 @@ def gpu_code_by_package(scene: Scene) -> dict[Package, dict[str, CudaUse]]:
 
 def _suits(use: CudaUse, gpu: Gpu) -> bool:
     return any(code.suits(gpu) for code in use.codes)
-
-
-def _severity(
-    scene: Scene,
-    gpu: Gpu,
-    package: Package,
-    lacking: dict[str, CudaUse],
-    by_package: dict[Package, dict[str, CudaUse]],
-) -> Severity:
-    """Code for special GPUs is usual: a file of its own in a package, or a library that a framework links to."""
-    for user in _linking_packages(scene, package):
-        if any(_suits(use, gpu) for use in by_package.get(user, {}).values()):
-            return Severity.NOTE
-    uses = by_package[package]
-    if len(lacking) == len(uses):
-        return Severity.ERROR
-    is_most = 2 * sum(use.size for use in lacking.values()) > sum(use.size for use in uses.values())
-    return Severity.WARNING if is_most and impacts.of_files(scene, lacking).required else Severity.NOTE
 
 
 def _linking_packages(scene: Scene, package: Package) -> set[Package]:

@@ -16,13 +16,14 @@ from libclash.packages.binaries.window import Window
 
 _MAGIC = b"\x50\xed\x55\xba\x01\x00"
 _HEADER = struct.Struct("<6xHQ")
-_ENTRY = struct.Struct("<H2xIQI4xHHI8xQ")
+_ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
 _PTX = 1
 _MACHINE_CODE = 2
 _ONE_ARCHITECTURE = 1 << 20
 _ONE_FAMILY = 1 << 21
 _LONGEST_PADDING = 4096
 _LARGEST_STUB = 4096
+_SMALLEST_WITH_CODE = 1792
 _MOST_ENTRIES = 200_000
 # cudaRuntimeGetVersion on x86-64: it tests its argument, stores 1000 * major + 10 * minor there, and returns 0.
 _STORES_ITS_VERSION = re.compile(rb"\x48\x85[\xff\xc9]\x74.\xc7[\x07\x01](..)\0\0[\x31\x33]\xc0\xc3", re.DOTALL)
@@ -60,21 +61,25 @@ def _entries(section: Window) -> Iterator[tuple[GpuCode, int]]:
 
 def _entries_between(section: Window, position: int, end: int) -> Iterator[tuple[GpuCode, int]]:
     while position + _ENTRY.size <= end:
-        kind, header_size, size, compressed, minor, major, arch, flags = section.unpack(_ENTRY.format, position)
+        kind, header_size, size, compressed, minor, major, arch, flags, inflated = section.unpack(
+            _ENTRY.format, position
+        )
         payload = position + header_size
         if header_size < _ENTRY.size or payload + size > end:
             return
         position = payload + size
-        if kind == _MACHINE_CODE and not compressed and size <= _LARGEST_STUB and _is_stub(section.read(payload, size)):
+        if kind == _MACHINE_CODE and _is_stub(section.part(payload, size), inflated if compressed else None):
             continue
         if kind in (_PTX, _MACHINE_CODE):
             reach = Reach.EXACT if flags & _ONE_ARCHITECTURE else Reach.FAMILY if flags & _ONE_FAMILY else Reach.USUAL
             yield GpuCode(Gpu(*divmod(arch, 10)), reach, (major, minor) if kind == _PTX else None), size
 
 
-def _is_stub(cubin: bytes) -> bool:
+def _is_stub(cubin: Window, inflated_size: int | None) -> bool:
     """Linking with nvcc adds a cubin without any code, for its default GPU if the link names none."""
-    return cubin.startswith(b"\x7fELF") and b".text." not in cubin
+    if inflated_size is not None:
+        return inflated_size < _SMALLEST_WITH_CODE
+    return cubin.size <= _LARGEST_STUB and b".text." not in cubin.read(0, cubin.size)
 
 
 def _runtime_release(window: Window, code: Ranges) -> Version | None:
