@@ -95,7 +95,7 @@ class PoetryLock(Lock):
         return None
 
     def locked(self, target: Target) -> Locked:
-        locked = Locked()
+        locked = Locked(build_tag_first=True)
         if self._tells_groups:
             packages = [package for package in self._tables.package if self._is_selected(package, target)]
         else:

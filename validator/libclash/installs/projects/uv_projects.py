@@ -104,7 +104,8 @@ class LockedByUv(Lock):
 
     def locked(self, target: Target) -> Locked:
         lock, unread = self._export(target.python)
-        locked = lock.select(target, self.system(target), None, self._built_from_source(), self._locations(lock))
+        from_source, lines, is_poetry = self._built_from_source(), self._locations(lock), self.tool is Tool.POETRY
+        locked = lock.select(target, self.system(target), None, from_source, lines, build_tag_first=is_poetry)
         locked.unbuilt += unread
         locked.unchecked += self._other_members(locked)
         return locked

@@ -28,7 +28,7 @@ _MOST_PATCH_RELEASES = 40
 _PRIORITIES = {
     "strict": rattler.ChannelPriority.Strict,
     "flexible": rattler.ChannelPriority.Flexible,
-    "disabled": getattr(rattler.ChannelPriority, "VersionFirst", rattler.ChannelPriority.Disabled),
+    "disabled": rattler.ChannelPriority.Disabled,
 }
 _OVERRIDABLE = {
     OS.LINUX: ("glibc", "linux", "cuda", "archspec"),

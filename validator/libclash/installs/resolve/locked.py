@@ -63,12 +63,14 @@ class Locked:
     """By name: the index that a package came from."""
     channels: tuple[str, ...] = ()
     unchecked: list[Skipped] = field(default_factory=list)
+    build_tag_first: bool = False
+    """How `choose` ranks wheels."""
 
     def choose(
         self, name: str, wheels: Sequence[PackageRef], target: Target, system: Mapping[str, str], *, has_sdist: bool
     ) -> PackageRef | None:
         """Return the wheel that an installer would take. Where it would build the sdist, note that."""
-        wheel = best_wheel(wheels, target, system)
+        wheel = best_wheel(wheels, target, system, build_tag_first=self.build_tag_first)
         if wheel is None and not has_sdist:
             release = f"{name} {wheels[0].version}" if wheels else name
             raise UnsolvableError(f"the lock has no wheel of {release} for {target.group}, and no sdist")
@@ -144,9 +146,11 @@ class WheelLock:
         choices: Mapping[str, frozenset[str]] | None = None,
         from_source: Collection[str] = (),
         locations: Sequence[Location] = (),
+        *,
+        build_tag_first: bool = False,
     ) -> Locked:
         """`choices` has the extras and groups. `from_source` names the packages to be built, or is `:all:`."""
-        locked = Locked()
+        locked = Locked(build_tag_first=build_tag_first)
         for entry in self._without_files:
             if applies(Marker(entry["marker"]) if "marker" in entry else None, target, choices):
                 locked.choose(str(entry.get("name")), [], target, system, has_sdist=False)

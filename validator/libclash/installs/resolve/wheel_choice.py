@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -17,19 +18,24 @@ _OWN_ABI = "own"
 """It stands for PyPy's or GraalPy's ABI tag, which holds a release that a Target does not know."""
 
 
-def best_wheel(wheels: Iterable[PackageRef], target: Target, system: Mapping[str, str] = {}) -> PackageRef | None:
-    """Return the wheel with the best tag, and among those the highest build tag. `system` has virtual packages."""
+def best_wheel(
+    wheels: Iterable[PackageRef], target: Target, system: Mapping[str, str] = {}, *, build_tag_first: bool = False
+) -> PackageRef | None:
+    """Return the wheel with the best tag, and among those the highest build tag. Poetry puts the build tag first.
+
+    `system` has the virtual packages that say which release of the system it is.
+    """
     ranks = tag_ranks(target, systems.os_version(target.platform, system))
-    best = None
+    merits: dict[PackageRef, tuple[Any, ...]] = {}
     for wheel in wheels:
         try:
             _, _, build, own_tags = parse_wheel_filename(wheel.file_name)
         except InvalidWheelFilename:
             continue
         fitting = [ranks[tag] for tag in map(_with_any_release, own_tags) if tag in ranks]
-        if fitting and (best is None or (-min(fitting), build) > best[0]):
-            best = (-min(fitting), build), wheel
-    return best[1] if best else None
+        if fitting:
+            merits[wheel] = (build, -min(fitting)) if build_tag_first else (-min(fitting), build)
+    return max(merits, key=merits.__getitem__, default=None)
 
 
 def _with_any_release(tag: tags.Tag) -> tags.Tag:
