@@ -110,6 +110,14 @@ def test_a_missing_library_fails(tmp_path):
     assert failures(report("smoke", package_wheel(tmp_path, files), exits=1)).keys() == {"demo._core", "demo.z"}
 
 
+def test_a_requirement_that_refuses_or_is_refused_fails(tmp_path):
+    dep = packages.wheel(tmp_path, "dep", {"dep.py": "raise RuntimeError('no')"}, "py3-none-any")
+    files = {"a.py": "import dep", "b.py": "raise ImportError('this requires dep>=2')"}
+    files["c.py"] = "raise ImportError('this requires other>=2')"
+    document = report("smoke", package_wheel(tmp_path, files, requires=["dep"]), dep, exits=1)
+    assert failures(document).keys() == {"dep", "demo.a", "demo.b"}
+
+
 def test_an_undeclared_project_is_a_warning_below_the_top_level_and_a_failure_at_it(tmp_path):
     wheel = package_wheel(tmp_path, {"plots.py": "import plotting", "old.py": "raise ValueError('moved')"})
     assert findings(report("smoke", wheel, exits=0)) == [

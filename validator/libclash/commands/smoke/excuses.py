@@ -120,7 +120,8 @@ def _machine_wanted(module: str, raised: Raised, library: str | None, system: OS
     if library and wants.DESKTOP_LIBRARIES.match(library):
         return "a display"
     error = raised.origin
-    texts = [module.partition(".")[2] or module]
+    # Many modules are called `display`, and few of them need one.
+    texts = [(module.partition(".")[2] or module).replace("display", "")]
     if raised.is_deliberate or error.is_a("KeyError", "RuntimeError"):
         texts.append(_PATH.sub("", raised.message))
     if error.is_a("ModuleNotFoundError"):
@@ -140,20 +141,16 @@ def _machine_wanted(module: str, raised: Raised, library: str | None, system: OS
 
 def _of_absent_project(module: str, error: Raised, package: Package, scene: Scene) -> Weighed:
     """The import may be the package's own, or that of an optional part of one of its requirements."""
-    askers = {package, *filter(None, map(scene.prefix.owners.get, error.files))}
+    askers = dict.fromkeys([package, *filter(None, map(scene.prefix.owners.get, error.files))])
     spelling = _letters(_distribution_of(error.module))
     if spelling == "pytest":
         return Weighed(Weight.SKIPPED, "pytest")
-    for asker in askers:
-        if spelling in map(_letters, asker.requirement_names):
-            is_left_out = asker.form is not Form.INSTALLED and spelling not in {
-                _letters(each.name) for each in scene.prefix.packages
-            }
-            return (
-                Weighed(Weight.SKIPPED, f"{error.module}, which could not be installed")
-                if is_left_out
-                else Weighed(Weight.FAILED)
-            )
+    declaring = [asker for asker in askers if spelling in map(_letters, asker.requirement_names)]
+    if declaring:
+        is_there = any(_letters(other.name) == spelling for other in scene.prefix.packages)
+        if is_there or declaring[0].form is Form.INSTALLED:
+            return Weighed(Weight.FAILED)
+        return Weighed(Weight.SKIPPED, f"{error.module}, which could not be installed")
     for asker in askers:
         for extra, name in _optional_requirements(asker):
             is_alike = spelling in _letters(name) or _letters(name) in _letters(error.module)
@@ -179,13 +176,28 @@ def _optional_requirements(package: Package) -> Iterator[tuple[str, str]]:
 
 def _of_refusal(error: Raised, package: Package, scene: Scene) -> Weighed:
     """Weigh an exception that somebody wrote a `raise` for."""
-    if _SPEAKS_OF_A_LIBRARY.search(error.message):
+    required = with_requirements(package, scene)[1:]
+    files_of_requirements = [file for file in error.files if scene.prefix.owners.get(file) in required]
+    entered = scene.modules.finder.name_of(files_of_requirements[0]) if files_of_requirements else None
+    is_top_level_of_requirement = entered is not None and "." not in entered
+    is_rejected_call = error.is_a("TypeError") and error.files[-1:] == tuple(files_of_requirements[-1:])
+    named_with_version = re.findall(r"([A-Za-z][\w-]*) ?(?:version )?[<>=!~]* ?\d", error.message)
+    rejects_a_version = any(
+        _letters(name) == _letters(other.name)
+        for name in named_with_version
+        for other in required
+        if other.name != "python"
+    )
+    if (
+        is_top_level_of_requirement
+        or is_rejected_call
+        or rejects_a_version
+        or _SPEAKS_OF_A_LIBRARY.search(error.message)
+    ):
         return Weighed(Weight.FAILED)
     if error.is_a("ImportError") and _ASKS_TO_INSTALL.search(error.message):
         return Weighed(Weight.SKIPPED, "an optional package")
-    raiser = scene.prefix.owners.get(error.files[-1]) if error.files else None
-    is_rejected_call = error.is_a("TypeError") and raiser in with_requirements(package, scene)[1:]
-    return Weighed(Weight.FAILED if is_rejected_call else Weight.DOUBTFUL)
+    return Weighed(Weight.DOUBTFUL)
 
 
 def _is_only_tried(extension: str, package: Package) -> bool:
