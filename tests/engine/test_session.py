@@ -58,7 +58,7 @@ def test_each_kind_of_python_has_its_own_group(tmp_path, core):
 
 def test_the_requirements_of_a_free_threaded_wheel_are_free_threaded(tmp_path):
     path = wheel(
-        tmp_path, "a", {"a/__init__.py": "import markupsafe"}, f"cp313-cp313t-{LINUX}", requires=["markupsafe"]
+        tmp_path, "a", {"a/__init__.py": "import markupsafe"}, f"cp313-cp313t-{LINUX}", requires=["markupsafe==3.0.2"]
     )
     (order,) = libclash.check(path, deps=True).orders
     assert order.loaded[-1].endswith("_speedups.cpython-313t-x86_64-linux-gnu.so")

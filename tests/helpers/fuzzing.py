@@ -25,7 +25,7 @@ from libclash.commands.audit.folder import AuditFolder, EntryOutcome
 from libclash.commands.gate import stored
 from libclash.commands.hook import hints
 from libclash.installs.projects import project_sets, uv_projects
-from libclash.installs.resolve import conda, credentials, pip, releases, uv_settings
+from libclash.installs.resolve import conda, credentials, pip, releases, sets, uv_settings
 from libclash.installs.resolve.locked import Locked
 from libclash.installs.resolve.reader import PackageReader
 from libclash.model.install_set import Target
@@ -147,7 +147,7 @@ def _read_project(random, folder, samples):
         mock.patch.object(conda, "solve_with_python", _empty_solution),
         mock.patch.object(PackageReader, "open_all", return_value=[]),
         mock.patch.object(uv_projects.LockedByUv, "locked", return_value=Locked()),
-        mock.patch.object(project_sets._Assembler, "_fetched", lambda _, install_set: install_set),
+        mock.patch.object(sets, "fetched", lambda install_set, _: install_set),
         mock.patch.object(releases, "urls_of_files", lambda wheels, _: [None] * len(wheels)),
         mock.patch.object(releases, "read_text", side_effect=FetchError("no network")),
     ):

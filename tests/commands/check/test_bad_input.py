@@ -78,7 +78,7 @@ UNREADABLE = {
     "html for a wheel": (lambda d: written(d / WHEEL, b"<html>404</html>"), "not a zip"),
     "zip for a wheel": (lambda d: zip_file(d / WHEEL, {"a": ""}), "is not a wheel"),
     "zip for a conda": (lambda d: zip_file(d / "a.conda", {"a": ""}), "is not a conda package"),
-    "text": (lambda d: written(d / "a.txt", b"hello"), "is not a wheel, a conda package"),
+    "text": (lambda d: written(d / "a.txt", b"hello, world"), "is not a wheel, a conda package"),
     "dot dot": (lambda d: zip_file(d / WHEEL, METADATA | {"a/../../x": ""}), "outside the prefix"),
     "backslashes": (lambda d: zip_file(d / WHEEL, METADATA | {"..\\x": ""}), "outside the prefix"),
     "absolute": (lambda d: tarball(d / "a.tar.gz", {"/x": ""}), "outside the prefix"),

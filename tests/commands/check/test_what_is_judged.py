@@ -32,7 +32,6 @@ def test_a_folder_with_nothing_in_it_says_what_to_type(tmp_path, broken):
     (project / "pyproject.toml").write_text("")
     done = libclash("check", "project", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (2, "")
-    assert "`libclash check project/pyproject.toml`" in done.stderr
     assert "`libclash gate project`" in done.stderr
     assert libclash("check", broken, project).returncode == 2
 

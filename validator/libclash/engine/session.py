@@ -66,7 +66,7 @@ class Session:
         ):
             for pending in work:
                 try:
-                    analyses.append(self.judge(pending.solve(), request))
+                    analyses.append(self.judge(sets.fetched(pending.solve(), self.reader), request))
                 except FetchError as error:
                     errors[pending.target.group] = error
                 advance(1)

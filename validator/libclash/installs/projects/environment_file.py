@@ -17,6 +17,7 @@ from libclash.support.errors import TargetError
 
 _SELECTOR = re.compile(r"#\s*\[([^\]]+)\]\s*$")
 DEFAULT_CHANNEL = "conda-forge"
+_EXPORTED = re.compile(r"[^\s=<>]+==?[^\s=*,]+(=\S+)?")
 _MAMBA_SELECTOR = re.compile(r"sel\((.*)\)")
 
 
@@ -40,6 +41,11 @@ class EnvironmentFile(Manifest):
         self._named_platforms = _listed(document.shaped(document.yaml, _File).platforms)
         self.name_platforms(self._named_platforms)
         self._settings = condarc.read()
+        # `conda env export` writes name=version=build, or name=version with --no-builds.
+        specs = [
+            entry for entry in _listed(document.shaped(document.yaml, _File).dependencies) if isinstance(entry, str)
+        ]
+        self.is_frozen = not self.platforms and bool(specs) and all(map(_EXPORTED.fullmatch, specs))
 
     def needs(self, platform: Platform) -> Needs:
         document = self._selected(platform)

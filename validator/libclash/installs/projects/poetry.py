@@ -14,7 +14,7 @@ from libclash.installs.projects.document import Document, error_at
 from libclash.installs.projects.model import Manifest, Needs, PipNeed, parse_requirement
 from libclash.installs.projects.pyproject import StandardTables
 from libclash.installs.projects.uv_projects import LockedByUv
-from libclash.installs.resolve import static_metadata
+from libclash.installs.resolve import releases, static_metadata
 from libclash.installs.resolve.locked import Locked, Unbuilt, WheelLock
 from libclash.installs.resolve.sandbox import Sandbox
 from libclash.model.install_set import Target
@@ -151,10 +151,13 @@ class PoetryProject(Manifest):
         replaces_usual = any(source.priority in ("primary", "default") and not source.secondary for source in primary)
         if replaces_usual and all(source.url for source in self._table.source):
             indexes.default = urls.pop()
-        elif supplemental:
-            indexes.merged = True  # uv asks its usual index last.
         indexes.extra = urls
         return indexes
+
+    @property
+    def asks_the_usual_index_first(self) -> bool:
+        sources = [source for source in self._table.source if source.priority != "explicit" and source.url]
+        return bool(sources) and all(source.priority == "supplemental" for source in sources)
 
     def _url(self, source: _Source) -> str:
         return direct_references.as_url(source.url, self.document.folder)
@@ -207,7 +210,12 @@ class LockedAsByPoetry(LockedByUv):
         return built_from_source(self.document)
 
     def _indexes(self) -> Indexes:
-        return replace(self._chosen.indexes, default=self.request.index_url or self._chosen.indexes.default)
+        indexes = replace(self._chosen.indexes, default=self.request.index_url or self._chosen.indexes.default)
+        if not self._project.asks_the_usual_index_first:
+            return indexes
+        # uv asks its default index last.
+        *first, last = releases.usual_index(indexes), *indexes.extra
+        return replace(indexes, default=last, extra=first, merged=False)
 
     def _exported(self, python: Interpreter) -> tuple[WheelLock, list[Unbuilt]]:
         try:

@@ -162,6 +162,7 @@ def _read(document: Document, request: Request) -> ProjectFile:
     tools = document.shaped(document.toml.get("tool", {}), dict[str, Any])
     if document.shaped(tools.get("pixi", {}), dict[str, Any]).keys() & {"workspace", "project"}:
         return PixiProject(document, request)
+    document.shaped(tools.get("uv", {}), dict[str, Any])
     workspace = Workspace(document.folder)
     is_uvs = "project" in document.toml and uv_projects.is_uvs(document, workspace)
     if not is_uvs and ("poetry" in tools or (document.folder / PoetryProject.lock_name).is_file()):

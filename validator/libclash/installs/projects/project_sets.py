@@ -13,7 +13,6 @@ from libclash.installs.projects.model import Lock, Needs
 from libclash.installs.projects.project import Project, read_projects
 from libclash.installs.projects.project_terms import terms_of
 from libclash.installs.resolve import credentials, groups, pip, sets
-from libclash.installs.resolve.download import MissingFilesError
 from libclash.installs.resolve.groups import Group
 from libclash.installs.resolve.locked import Locked, applies
 from libclash.installs.resolve.reader import PackageReader
@@ -21,7 +20,7 @@ from libclash.installs.resolve.solving import Change, conda_then_pip, packages_o
 from libclash.knowledge import conda_forge
 from libclash.model.install_set import InstallSet, PackageKind, PackageRef, Target
 from libclash.model.request import Request
-from libclash.model.results import Skipped, UnjudgedGroup
+from libclash.model.results import Skipped
 from libclash.model.terms import Tool
 from libclash.packages.sources import conda_specs, holders
 from libclash.packages.sources.package import Package, Source
@@ -60,7 +59,7 @@ class _Assembler:
 
         def solve(target: Target) -> InstallSet:
             install_set = self._solved(target)
-            return self._fetched(replace(install_set, skipped=(*install_set.skipped, *left_out)))
+            return replace(install_set, skipped=(*install_set.skipped, *left_out))
 
         return [sets.PendingSet(each, functools.partial(solve, each)) for each in self._targets if each not in unfit]
 
@@ -205,7 +204,7 @@ class _Assembler:
             canonicalize_name(ref.name): ref.version for ref in (*builds.values(), *locked.files)
         }
         if builds and any(need.name not in versions for need in wanted):
-            packages = packages_of(self._fetched(base), self._reader)
+            packages = packages_of(sets.fetched(base, self._reader), self._reader)
             versions.update((name, each) for package in packages for name, each in package.distributions.items())
         for name, requirement in ((need.name, need.requirement) for need in wanted):
             if name not in versions or not requirement.specifier.contains(versions[name], prereleases=True):
@@ -214,34 +213,12 @@ class _Assembler:
             if entry.is_package and entry.name not in {*excused, *versions} and applies(entry.marker, base.target):
                 yield entry.skipped(base.target)
 
-    def _fetched(self, install_set: InstallSet) -> InstallSet:
-        """Return the set without the files that cannot be fetched, so that the rest is still judged."""
-        refs = [*install_set.named, *install_set.dependencies]
-        reasons = {
-            ref: f"{ref.local_path} does not exist" for ref in refs if ref.local_path and not ref.local_path.exists()
-        }
-        try:
-            self._reader.open_all([ref for ref in refs if ref not in reasons])
-        except MissingFilesError as error:
-            reasons |= error.reasons
-        if not reasons:
-            return install_set
-        if len(reasons) == len(refs):
-            raise FetchError("\n".join(reasons.values()))
-        group = install_set.target.group
-        return replace(
-            install_set,
-            named=tuple(ref for ref in install_set.named if ref not in reasons),
-            dependencies=tuple(ref for ref in install_set.dependencies if ref not in reasons),
-            skipped=(*install_set.skipped, *(UnjudgedGroup(ref.file_name, reasons[ref], group) for ref in reasons)),
-        )
-
     def _with_named(self, install_set: InstallSet) -> InstallSet:
         """Judge every wheel, as in an installed environment. Of conda's packages, judge those that were asked for."""
         asked = set(map(conda_specs.name_in, install_set.terms.conda))
         has_conda = any(ref.kind is PackageKind.CONDA for ref in install_set.dependencies)
         if has_conda and not self._project.manifest:
-            install_set = self._fetched(install_set)
+            install_set = sets.fetched(install_set, self._reader)
             asked |= _likely_asked_for(packages_of(install_set, self._reader))
         elif has_conda and install_set.terms.tool is Tool.PIXI:
             asked |= set(map(pip.spec_name, install_set.terms.pip))

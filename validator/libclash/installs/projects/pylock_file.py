@@ -35,6 +35,7 @@ class Pylock(Lock):
             "dependency_groups": frozenset(groups),
         }
         self.environments = tuple(tables.environments or ())
+        self.is_frozen = not self.environments
         self.require_python(str(tables.requires_python or ""))
         self._python: Interpreter | None = None
         self._learn_from_the_wheels()

@@ -27,7 +27,7 @@ from libclash.model.request import Request
 from libclash.model.results import Location
 from libclash.model.terms import Tool
 from libclash.support.errors import TargetError
-from libclash.support.redaction import expand_variables, redact
+from libclash.support.redaction import expand_variables
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _FIRST_OPTION = re.compile(r"(^|\s)--?[A-Za-z]")
@@ -186,7 +186,7 @@ class RequirementLines:
             need = PipNeed(requirement, location, _sha256s(hashes or []))
             direct_references.add_requirement(self._needs, need, _folder_of(location))
         else:
-            name = direct_references.name_in(url) or redact(reference)
+            name = direct_references.name_in(url) or reference
             self._needs.unbuilt.append(Unbuilt(name, direct_references.why_unbuilt(url), marker))
 
 

@@ -255,6 +255,8 @@ def is_lock_of(lock: Document, manifest: UvManifest) -> bool:
 
 def is_uvs(document: Document, workspace: Workspace) -> bool:
     """Whether a project shows a sign of uv. Another tool's may not lock, as uv does, for all its extras at once."""
+    if document.toml.get("tool", {}).get("uv", {}).get("managed") is False:
+        return False
     has_files = any((document.folder / name).is_file() for name in ("uv.lock", "uv.toml"))
     return has_files or bool(workspace.members) or bool(re.search(r"tool\.uv\b|uv_build", document.text))
 

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import threading
 import urllib.parse
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -79,7 +80,12 @@ def pip_releases(name: str, target: Target, indexes: Indexes) -> list[Release]:
 
 def urls_of_files(wheels: Sequence[PackageRef], indexes: Indexes) -> list[str | None]:
     """Return where the indexes keep these wheels. The answers are kept apart from the facts, which may be shared."""
-    places = functools.cache(lambda: _places(indexes))
+    asking = threading.Lock()
+    ask_once = functools.cache(lambda: _places(indexes))
+
+    def places() -> tuple[list[str], list[str]]:
+        with asking:
+            return ask_once()
 
     def url_of(wheel: PackageRef) -> str | None:
         index = indexes.by_package.get(wheel.name, indexes.default)
@@ -97,6 +103,10 @@ def urls_of_files(wheels: Sequence[PackageRef], indexes: Indexes) -> list[str | 
 
     credentials.remember_settings(indexes)
     return map_by_size(url_of, wheels, lambda _: 1)
+
+
+def usual_index(indexes: Indexes) -> str:
+    return _places(indexes)[0][-1]
 
 
 def read_text(url: str) -> str:

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -23,8 +24,9 @@ from libclash.support import cache
 
 _MOST_ROUNDS = 300
 _FAILED_PACKAGE = re.compile(r"^\W*(?:error: )?Failed to [\w ]+ `([\w.-]+)(?:==([^`]+)| @ ([^`]+))`", re.MULTILINE)
+_FAILED_WHEEL = re.compile(r"Failed to fetch: \S+/([\w.]+)-([^-\s/]+)-[^\s/]+\.whl()")
 _WANTS_A_PROGRAM = re.compile(r"absent.python|Git executable not found")
-_IS_GONE = re.compile(r"\((40[134]|410) [\w ]+\)|No such file or directory")
+_IS_GONE = re.compile(r"\((40[34]|410) [\w ]+\)|No such file or directory")
 
 LeaveOut = Callable[[str, str | None], None]
 """It keeps uv from reading a package, given by its name, and by its version if it comes from an index."""
@@ -73,11 +75,11 @@ class Sandbox:
         tried: set[str] = set()
         while True:
             done = self.ask(arguments)
-            failed = _FAILED_PACKAGE.search(done.stderr) if done.returncode else None
+            failed = done.returncode and (_FAILED_PACKAGE.search(done.stderr) or _FAILED_WHEEL.search(done.stderr))
             if not failed or failed[0] in tried or len(tried) == _MOST_ROUNDS:
                 break
             tried.add(failed[0])
-            name, version, url = canonicalize_name(failed[1]), failed[2], failed[3] or ""
+            name, version, url = canonicalize_name(failed[1]), failed[2] and unquote(failed[2]), failed[3] or ""
             place = local_path(url.partition("#")[0])
             wants_a_program = _WANTS_A_PROGRAM.search(done.stderr)
             if place and place.is_dir():

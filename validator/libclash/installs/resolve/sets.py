@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from libclash.installs.resolve import groups, nothing
+from libclash.installs.resolve.download import MissingFilesError
 from libclash.installs.resolve.groups import Group
 from libclash.installs.resolve.outside import outside_of
 from libclash.installs.resolve.reader import PackageReader
@@ -15,12 +16,12 @@ from libclash.model.install_set import InstallSet, PackageKind, Target
 from libclash.model.platforms import host_platform
 from libclash.model.pythons import host_python
 from libclash.model.request import Request
-from libclash.model.results import Skipped
+from libclash.model.results import Skipped, UnjudgedGroup
 from libclash.model.terms import Indexes, Terms
 from libclash.packages.sources import holders, python_metadata
 from libclash.packages.sources.package import Form, Package, Source
 from libclash.packages.systems import described
-from libclash.support.errors import UnsolvableError, UsageError
+from libclash.support.errors import FetchError, UnsolvableError, UsageError
 
 
 def active_environment(*, building: bool) -> Path:
@@ -82,6 +83,29 @@ def impossible(target: Target, why: str) -> PendingSet:
     return PendingSet(target, refuse)
 
 
+def fetched(install_set: InstallSet, reader: PackageReader) -> InstallSet:
+    """Return the set without the files that cannot be fetched, so that the rest is still judged."""
+    refs = [*install_set.named, *install_set.dependencies]
+    reasons = {
+        ref: f"{ref.local_path} does not exist" for ref in refs if ref.local_path and not ref.local_path.exists()
+    }
+    try:
+        reader.open_all([ref for ref in refs if ref not in reasons])
+    except MissingFilesError as error:
+        reasons |= error.reasons
+    if not reasons:
+        return install_set
+    if len(reasons) == len(refs):
+        raise FetchError("\n".join(reasons.values()))
+    group = install_set.target.group
+    return replace(
+        install_set,
+        named=tuple(ref for ref in install_set.named if ref not in reasons),
+        dependencies=tuple(ref for ref in install_set.dependencies if ref not in reasons),
+        skipped=(*install_set.skipped, *(UnjudgedGroup(ref.file_name, reasons[ref], group) for ref in reasons)),
+    )
+
+
 def _open_targets(request: Request, reader: PackageReader) -> list[Source]:
     given = request.targets
     has_specs = bool(request.pip or request.conda)
@@ -119,8 +143,11 @@ def _with_specs(install_set: InstallSet, request: Request, group: Group, reader:
     change = Change(conda_specs, pip_specs, fixed, named[PackageKind.CONDA] | named[PackageKind.PIP], group)
     result = conda_then_pip(install_set, change, reader)
     for name in sorted(named[PackageKind.PIP] & result.terms.unbuilt):
-        why = next(item.why for item in result.skipped if item.what.endswith(f" {name}"))
-        raise UnsolvableError(f"{name} has no wheel in the release that pip takes: {why}. Name another release.")
+        item = next(item for item in result.skipped if item.what.endswith(f" {name}"))
+        if not isinstance(item, UnjudgedGroup):
+            raise UnsolvableError(f"{name} has no wheel in the release that pip takes: {item.why}. Name another.")
+        if not result.named and not result.dependencies:
+            raise FetchError(f"cannot fetch {name}: {item.why}")
     result = with_judged(result, [ref for ref in result.dependencies if ref.name in named[ref.kind]])
     pip_terms = list(python_metadata.requirements(request.pip, result.target))
     return replace(result, terms=replace(result.terms, pip=pip_terms))

@@ -100,6 +100,7 @@ def explain_failure(done: subprocess.CompletedProcess[str]) -> str:
     cause, *hints = (" ".join(part.split()) for part in re.split(r"^\s*hint: ", error or done.stderr, flags=re.M))
     cause = re.sub(r"^No solution found when resolving .*?(cause|Caused by): ", "", cause)
     cause = re.sub(r" (cause|Caused by): ", ": ", cause).rstrip(".")
+    cause = re.sub(r"the current Python version \((3\.\d+)\.\d+\)", r"Python \1", cause)
     sentences = [cause, *(hint.rstrip(".") for hint in hints if not re.search(r"`--|`tool\.uv|`uv ", hint))]
     if unfit := re.search(r"Wheels are available for `([^`]+)`", error):
         sentences[0] = f"{unfit[1]} has no wheel for it"

@@ -4,6 +4,7 @@ import enum
 from dataclasses import dataclass
 
 from libclash.model.results.bindings import Binding
+from libclash.support.redaction import redact
 
 
 class Severity(enum.StrEnum):
@@ -33,6 +34,11 @@ class Skipped:
 
     what: str
     why: str
+
+    def __post_init__(self) -> None:
+        # They quote what the user wrote, which may be a URL.
+        object.__setattr__(self, "what", redact(self.what))
+        object.__setattr__(self, "why", redact(self.why))
 
 
 @dataclass(frozen=True)
