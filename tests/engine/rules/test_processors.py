@@ -67,6 +67,14 @@ def test_dispatch_in_c_is_quiet(tmp_path):
     assert rules(with_library(tmp_path, "blind", blind, [kernels])) == [("cpu-level", "warning")]
 
 
+def test_a_library_of_its_own_package_may_test_the_processor_for_it(tmp_path):
+    for name, expected in (("libbase.so", []), ("libbase-0a1b2c3d.so", [("cpu-level", "warning")])):
+        base = elf(tmp_path / name, 'int fast(void) { return __builtin_cpu_supports("avx"); }', soname=name)
+        source = 'int fast(void); void work(void) { if (fast()) __asm__("vzeroupper"); }'
+        library = elf(tmp_path / "libcrc.so", source, needs=[base], rpath="$ORIGIN")
+        assert rules(with_library(tmp_path, "crc", library, [base])) == expected
+
+
 @pytest.mark.parametrize(
     "source",
     [
@@ -79,6 +87,11 @@ def test_dispatch_in_python_is_quiet(tmp_path, source):
     fast = vectorised(tmp_path / "fast", "x86-64-v4", more="void PyInit__fast(void) {}")
     files = {"a/__init__.py": source, "a/_fast.so": fast, "a/_core.so": vectorised(tmp_path / "core", more=INIT)}
     assert rules(wheel(tmp_path, "a", files, LINUX), cpu="x86-64-v2") == []
+
+
+def test_one_function_for_avx_in_baseline_code_is_quiet(tmp_path):
+    special = '__attribute__((target("avx"))) void special(void) { __asm__("vzeroupper"); }'
+    assert rules(with_library(tmp_path, "a", vectorised(tmp_path / "liba.so", more=special)), cpu="x86-64") == []
 
 
 def test_an_except_clause_is_no_dispatch(tmp_path):

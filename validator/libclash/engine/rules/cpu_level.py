@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from libclash.engine.imports.usage import is_for_users, sources_mentioning
+from libclash.engine.loaders.crossings import linked_from
+from libclash.engine.loaders.process import Image
 from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.scene import Judgement, Scene, listing
-from libclash.knowledge import processors
+from libclash.knowledge import processors, runtimes
 from libclash.model.machine import CpuLevel
 from libclash.model.results import Severity, Verdict
 from libclash.packages.binaries.model import Binary
@@ -41,19 +43,31 @@ def _is_kept_from_older_machines(package: Package) -> bool:
 
 
 def _is_guarded(scene: Scene, path: str, binary: Binary, limit: CpuLevel) -> bool:
-    """Whether a file that links to this one, or a module of its package, may test the processor for it."""
+    """Whether a file that links to this one, or another part of its package, may test the processor for it."""
     if binary.processor and binary.processor.declared.rank > limit.rank:
         return False  # The loader refuses it before any of its code could be passed over.
-    images = (image for encounter in scene.encounters.get(path, ()) for image in encounter.process.images)
-    callers = (caller for image in images if image.path == path for caller in image.ancestry() if caller.inside)
-    if any(caller.binary and caller.binary.processor and caller.binary.processor.tests_processor for caller in callers):
-        return True
     package = scene.prefix.owners[path]
+    images = (image for encounter in scene.encounters.get(path, ()) for image in encounter.process.images)
+    for image in (image for image in images if image.path == path):
+        # Bundled libraries and runtimes test the processor for their own sake.
+        helpers = [
+            helper
+            for helper in linked_from(image)
+            if scene.prefix.owners.get(helper.path) is package
+            and not (helper.runtime or runtimes.is_hashed(helper.path))
+        ]
+        if any(map(_tests_processor, (*image.ancestry(), *helpers))):
+            return True
     modules = (file for file in package.files if file.endswith((".py", ".so")) and is_for_users(file))
     if any(processors.ASKING_SYMBOL.search(paths.base_name(file)) for file in modules):
         return True
     sources = (source for word in processors.ASKING_WORDS for source in sources_mentioning(package, word))
     return any(map(is_for_users, sources))
+
+
+def _tests_processor(image: Image) -> bool:
+    use = image.binary.processor if image.inside and image.binary else None
+    return use is not None and use.tests_processor
 
 
 def _leaves_no_other_module(scene: Scene, package: Package, unguarded: dict[str, Binary]) -> bool:

@@ -77,7 +77,7 @@ def _describe(elf: Elf, sections: list[ElfSection]) -> Binary:
         python_modules=found.python_modules,
         partners=_partners(elf, sections, constants),
         cuda=fat_binaries.read(elf.window, gpu_sections, _code(elf, sections), holds_runtime=holds_runtime),
-        processor=_processor(elf, sections, constants, symbols.imports, dynamic.needed()),
+        processor=_processor(elf, sections, constants, symbols.imports, dynamic),
         opened_by_name=fat_binaries.parts_opened(elf.window, dynamic.text(Tag.SONAME), constants),
         alignment=_alignment(elf),
         executable_stack=_has_executable_stack(elf),
@@ -106,14 +106,15 @@ def _code(elf: Elf, sections: list[ElfSection]) -> partners.Ranges:
 
 
 def _processor(
-    elf: Elf, sections: list[ElfSection], constants: partners.Ranges, imports: list[str], needed: list[str]
+    elf: Elf, sections: list[ElfSection], constants: partners.Ranges, imports: list[str], dynamic: Dynamic
 ) -> ProcessorUse | None:
     code = _code(elf, sections)
     if elf.machine != "x86_64" or not code:
         return None
-    has_partners = not all(systems.GLIBC.fullmatch(name) or systems.CXX_RUNTIME.fullmatch(name) for name in needed)
+    others = (name for name in dynamic.needed() if not systems.GLIBC.fullmatch(name))
+    may_guard = dynamic.has(Tag.SONAME) or not all(map(systems.CXX_RUNTIME.fullmatch, others))
     largest = max(code, key=lambda part: part[1])
-    return instructions.read(elf, largest, constants, imports, has_partners=has_partners)
+    return instructions.read(elf, largest, constants, imports, may_guard=may_guard)
 
 
 def _role(elf: Elf, dynamic: Dynamic, *, is_extension: bool) -> Role:

@@ -48,6 +48,7 @@ _ENCODINGS = {
     # EVEX, which only AVX-512 has.
     CpuLevel.V4: [re.compile(rb"\x62[\xf1-\xf3\xe1-\xe3\xd1\xd2][\x44-\x7f\xc4-\xff][\x08\x28\x48\x49\x58\xc9]")],
 }
+_PLAIN_SSE = re.compile(rb"[\x66\xf2\xf3]\x0f[\x10-\x17\x28-\x2f\x51-\x7f\xd0-\xfe]")
 _CPUID = re.compile(rb"\x0f\xa2")
 _LIKELY_CPUID = re.compile(rb"\x0f\xa2.[^\x00\xff]", re.DOTALL)
 """Leaves out the commonest chance match: the low half of a displacement."""
@@ -57,18 +58,20 @@ _decoding = threading.Lock()
 Range = tuple[int, int]
 
 
-def read(elf: Elf, code: Range, constants: list[Range], imports: list[str], *, has_partners: bool) -> ProcessorUse:
-    """`has_partners` says that it links to more than the C and C++ runtimes, and so may guard another file."""
+def read(elf: Elf, code: Range, constants: list[Range], imports: list[str], *, may_guard: bool) -> ProcessorUse:
+    """`may_guard` says that it may test the processor for another file, which it calls or which calls it."""
     window = elf.window
     notes = _noted_levels(elf)
     declared = notes.get(_ISA_NEEDED, CpuLevel.BASELINE)
     level, example = _level(window, code, notes.get(_ISA_USED))
     if level is CpuLevel.BASELINE:
         is_large = code[1] > _SEARCHED_FOR_A_TEST
-        tests = has_partners and (is_large or any(map(_LIKELY_CPUID.search, window.chunks(*code))))
+        tests = may_guard and (is_large or any(map(_LIKELY_CPUID.search, window.chunks(*code))))
         return ProcessorUse(level, example, tests, declared)
     if _has_cpuid(window, code) or _asks_another(window, constants, imports):
         return ProcessorUse(level, example, True, declared)
+    if level is not CpuLevel.V2 and _is_mostly_sse(window, code):
+        return ProcessorUse(CpuLevel.BASELINE, "", False, declared)
     avx512 = _example(window, code, CpuLevel.V4, _WIDER_SAMPLE) if level is CpuLevel.V3 else ""
     return ProcessorUse(CpuLevel.V4 if avx512 else level, avx512 or example, False, declared)
 
@@ -103,6 +106,14 @@ def _level(window: Window, code: Range, noted: CpuLevel | None) -> tuple[CpuLeve
         if example:
             return level, example
     return CpuLevel.BASELINE, ""
+
+
+def _is_mostly_sse(window: Window, code: Range) -> bool:
+    """A compiler that may use AVX writes no plain SSE. So a few AVX functions in such a file are there to be chosen."""
+    pieces = [piece for _, piece in _sample(window, code, _FIRST_SAMPLE)]
+    encodings = _ENCODINGS[CpuLevel.V3] + _ENCODINGS[CpuLevel.V4]
+    avx = sum(len(encoding.findall(piece)) for piece in pieces for encoding in encodings)
+    return sum(len(_PLAIN_SSE.findall(piece)) for piece in pieces) > avx
 
 
 def _example(window: Window, code: Range, level: CpuLevel, sample_size: int) -> str:
