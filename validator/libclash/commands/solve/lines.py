@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from packaging.requirements import Requirement
 
@@ -14,6 +13,7 @@ from libclash.installs.projects.markers import marker_for
 from libclash.model.install_set import PackageKind, Target
 from libclash.model.results import Snippet
 from libclash.model.terms import Terms, Tool
+from libclash.support.files import decode_text
 
 _SELECTORS = {"osx-arm64": "osx and arm64", "osx-64": "osx and x86_64", "linux-64": "linux64", "win-64": "win64"}
 _EXACT = re.compile(r"==\s*[\w.!+]+\s*(;|$|\s)|^[\w.-]+[ =][\d.]+([ =]|$)")
@@ -105,8 +105,10 @@ def pins_of(groups: Sequence[Judged], bound_of: BoundOf | None = None) -> list[P
 
 
 def _is_hashed(terms: Terms) -> bool:
-    is_pips = terms.tool is Tool.PIP and terms.manifest is not None
-    return is_pips and (bool(terms.hashes) or b"--hash" in Path(str(terms.manifest)).read_bytes())
+    if terms.tool is not Tool.PIP or terms.manifest is None:
+        return False
+    # A spec on the command line takes its line's hashes out of the terms.
+    return bool(terms.hashes) or "--hash" in decode_text(terms.manifest.read_bytes())
 
 
 def _with_hashes(groups: Sequence[Judged]) -> str:
