@@ -132,7 +132,7 @@ def test_a_session_sees_what_a_swapped_package_changes(tmp_path, core):
         assert order.loaded[-1].endswith("a/_core.so") is is_fast
 
 
-def test_a_session_simulates_again_only_the_processes_that_a_swap_can_change(tmp_path, core):
+def test_a_session_that_swaps_a_package_agrees_with_a_new_one(tmp_path, core):
     """Each user depends on `b` in another way, and `b` comes with and without what they want."""
     library = elf(tmp_path / "libshape.so", "int area(void) { return 1; }", soname="libshape.so")
     source = "int area(void); int PyInit__core(void) { return area(); }"
@@ -151,15 +151,12 @@ def test_a_session_simulates_again_only_the_processes_that_a_swap_can_change(tmp
     extras["b.libs/libshape.so"] = library
     session = Session(Settings())
     reports = []
-    apart = set()
     for version, files in enumerate([extras, {}, extras]):
         request = Request((*users, wheel(tmp_path, "b", {"b.py": ""} | files, version=str(version))))
         (analysis,) = session.judge_all(request)
         reports.append(check.report([analysis], Settings()))
         assert reports[-1] == check.report(Session(Settings()).judge_all(request), Settings())
-        apart |= {process for process in analysis.scene.processes if process.imports == ("apart",)}
     assert [each.passed for each in reports] == [True, False, True]
-    assert len(apart) == 1
 
 
 def test_deep_imports_need_no_higher_recursion_limit(tmp_path, core):

@@ -7,7 +7,8 @@ import pytest
 from helpers import native, packages
 from helpers.command import libclash, report, verdicts
 from helpers.inside import modules_of
-from libclash.engine.imports.events import AddDllDirectory, Attempt, Import, OpenLibrary, SetDlopenFlags, Unresolved
+from libclash.engine.imports import events as kinds
+from libclash.engine.imports.events import USUAL, Chance, Failing
 from libclash.knowledge import load_flags
 
 TAGS = {"linux": "manylinux_2_17_x86_64", "darwin": "macosx_11_0_arm64", "win32": "win_amd64"}
@@ -20,35 +21,42 @@ def library(tmp_path_factory):
 
 @pytest.fixture
 def events(tmp_path, library):
-    def read(source, system="linux", **others):
+    def read(source, system="linux", failing=None, **others):
+        """With `failing`, return the events of a process in which that load fails."""
         files = {"pkg/__init__.py": textwrap.dedent(source), "pkg/lib/libx.so": library, "pkg/lib/liby.so": library}
         files |= {"pkg/a.py": "", "pkg/b.py": ""} | {f"pkg/{name}.py": text for name, text in others.items()}
         wheel = packages.wheel(tmp_path, "pkg", files, f"cp311-cp311-{TAGS[system]}")
         modules = modules_of(wheel)
-        return summary(modules.events(modules.finder.find("pkg")))
+        module = modules.finder.find("pkg")
+        found = modules.summary(module).events
+        if failing:
+            load = next(event for event in found if describe(event) == failing)
+            found = modules.summary(module, USUAL.with_failure(load, Failing("ImportError"))).events
+        marks = {Chance.CERTAIN: "", Chance.LIKELY: "?", Chance.UNLIKELY: "??"}
+        return [describe(event) + marks[event.chance] for event in found if describe(event) and event.chance in marks]
 
     return read
 
 
-def summary(events):
-    lines = []
-    for event in events:
-        match event:
-            case Import(module) if module.startswith("pkg."):
-                lines.append(module)
-            case OpenLibrary(name, flags):
-                global_scope = bool(flags & load_flags.LINUX.RTLD_GLOBAL)
-                lines.append(f"open {name.rpartition('site-packages/')[2]}" + " global" * global_scope)
-            case AddDllDirectory(path):
-                lines.append(f"dlls {path.rpartition('site-packages/')[2]}")
-            case SetDlopenFlags(flags):
-                global_scope = bool(flags & load_flags.LINUX.RTLD_GLOBAL)
-                lines.append(f"flags {'global' if global_scope else 'local'}")
-            case Unresolved():
-                lines.append("unresolved")
-            case Attempt(body, fallback) if summary(body):
-                lines.append({"try": summary(body), "else": summary(fallback)})
-    return lines
+def describe(event):
+    match event:
+        case kinds.Import(module) if module.startswith("pkg."):
+            return module
+        case kinds.ImportNames("pkg", (name,)):
+            return f"pkg.{name}"
+        case kinds.OpenLibrary(name, flags):
+            return f"open {name.rpartition('site-packages/')[2]}" + " global" * bool(
+                flags & load_flags.LINUX.RTLD_GLOBAL
+            )
+        case kinds.AddDllDirectory(path):
+            return f"dlls {path.rpartition('site-packages/')[2]}"
+        case kinds.SetDlopenFlags(flags):
+            return f"flags {'global' if flags & load_flags.LINUX.RTLD_GLOBAL else 'local'}"
+        case kinds.Unresolved():
+            return "unresolved"
+        case kinds.Raise(error):
+            return f"raise {error}"
+    return None
 
 
 def test_imports_come_in_order_and_functions_are_left_alone(events):
@@ -83,12 +91,59 @@ def test_platform_guards(events, system, module):
     assert found == ["pkg.flags", *filter(None, [module])]
 
 
-def test_try_keeps_its_fallback_and_an_absent_module_takes_it(events):
-    assert events("try:\n from . import a\nexcept ImportError:\n from . import b") == [
-        {"try": ["pkg.a"], "else": ["pkg.b"]}
-    ]
+def test_a_failure_takes_the_handler(events):
+    source = "try:\n from . import a\nexcept ImportError:\n from . import b"
+    assert events(source) == ["pkg.a"]
+    assert events(source, failing="pkg.a") == ["pkg.a", "pkg.b"]
     assert events("try:\n import absent\n from . import a\nexcept ImportError:\n from . import b") == ["pkg.b"]
-    assert events("try:\n from . import a\nexcept ImportError:\n raise SystemExit") == ["pkg.a"]
+    source = "try:\n from . import a\nexcept ImportError:\n raise SystemExit"
+    assert events(source, failing="pkg.a") == ["pkg.a", "raise SystemExit"]
+    assert events(source.replace("ImportError", "KeyError"), failing="pkg.a") == ["pkg.a", "raise ImportError"]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("if unknown():\n import pkg.a\nelse:\n import pkg.b", ["pkg.a?", "pkg.b??"]),
+        ("if unknown():\n pass\nelse:\n import pkg.b", ["pkg.b?"]),
+        ("if unknown():\n import pkg.a, pkg.b\nelse:\n import pkg.b", ["pkg.a?", "pkg.b"]),
+        ("if unknown():\n raise OSError\nimport pkg.a", ["raise OSError??", "pkg.a"]),
+        ("def f():\n if unknown():\n  return\n import pkg.a\nf()\nimport pkg.b", ["pkg.a?", "pkg.b"]),
+        ("n = 0\nwhile n < 3:\n n += 1\nif n == 3:\n import pkg.a", ["pkg.a"]),
+        ("n = 0\nwhile unknown():\n n += 1\nif n == 2:\n import pkg.a", ["pkg.a?"]),
+        ("class C:\n import pkg.a\n def m(self):\n  import pkg.b", ["pkg.a"]),
+        ("def wrap(f):\n import pkg.a\n return f\n@wrap\ndef g(): pass", ["pkg.a"]),
+        ("names = ['a']\nunknown(names)\nif names:\n import pkg.a", ["pkg.a?"]),
+        ("on = []\ndef note(x):\n on.append(x)\nnote(1)\nif not on:\n import pkg.a", ["pkg.a?"]),
+        ("def first():\n return N\nN = 1\nx = first()\nN = 2\nif x == 1:\n import pkg.a", ["pkg.a"]),
+        ("with unknown():\n input()\n import pkg.a", ["pkg.a?"]),
+        ("import warnings\nwith warnings.catch_warnings():\n input()\n import pkg.a", ["pkg.a"]),
+        ("import os\nif os.path.exists('/usr/lib/x'):\n import pkg.a", ["pkg.a?"]),
+        ("import sys\nif sys.version_info >= (3, 11, 0):\n import pkg.a", ["pkg.a"]),
+        ("import sys\nif sys.version_info >= (3, 11, 4):\n import pkg.a", ["pkg.a?"]),
+        ("import os\nif not os.getenv('PKG_KEY'):\n raise OSError", ["raise OSError?"]),
+    ],
+)
+def test_what_is_certain_and_what_is_possible(events, source, expected):
+    assert events(source) == expected
+
+
+def test_a_context_manager_runs_around_its_block(events):
+    source = """
+        import contextlib, os, sys
+        @contextlib.contextmanager
+        def globally():
+            old = sys.getdlopenflags()
+            sys.setdlopenflags(old | os.RTLD_GLOBAL)
+            try:
+                yield
+            finally:
+                sys.setdlopenflags(old)
+        with globally():
+            from . import a
+        from . import b
+    """
+    assert events(source) == ["flags global", "pkg.a", "flags local", "pkg.b"]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +188,8 @@ def test_a_handler_that_does_not_run_changes_nothing(events):
         if not absent:
             from . import b
     """
-    assert events(source) == [{"try": ["pkg.a"], "else": []}, "pkg.b"]
+    assert events(source) == ["pkg.a", "pkg.b"]
+    assert events(source, failing="pkg.a") == ["pkg.a"]
 
 
 def test_a_wheel_repairers_patch(events):
@@ -164,7 +220,7 @@ def test_a_lazy_import_is_optional_and_binds_its_names(events):
         from . import b
         ctypes.CDLL(os.path.join(os.path.dirname(__file__), "lib/libx.so"))
     """
-    assert events(source) == [{"try": ["pkg.a"], "else": []}, "pkg.b", "open pkg/lib/libx.so"]
+    assert events(source) == ["pkg.a?", "pkg.b", "open pkg/lib/libx.so"]
 
 
 def test_a_load_that_cannot_be_worked_out_is_unknown_and_nothing_runs(tmp_path, library):
@@ -200,6 +256,4 @@ def test_a_function_that_is_called_very_often_still_opens_each_library(events):
             announce()
         register("liby.so")
     """
-    happened = events(source)
-    assert happened[-1] == "open pkg/lib/liby.so"
-    assert 0 < happened.count("pkg.b") < 40
+    assert events(source) == ["pkg.a", "open pkg/lib/libx.so", "pkg.b", "open pkg/lib/liby.so"]

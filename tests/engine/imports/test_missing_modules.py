@@ -84,6 +84,7 @@ MISSING = [("missing-module:pkg:module", "error")]
         "from ._core import run",
         "from . import _core",
         "import pkg._core",
+        "from . import _core\nsetattr(_core, 'name', 1)",
         "import importlib\nimportlib.import_module('._core', __package__)",
         "try:\n from ._core import run\nexcept ImportError as error:\n raise ImportError('rebuild it') from error",
         "try:\n from . import _core\nexcept ImportError:\n _core = None\nif _core is None:\n raise RuntimeError",
@@ -249,7 +250,6 @@ def test_a_pure_wheel_may_get_its_library_elsewhere(tmp_path, source):
 @pytest.mark.parametrize(
     "source",
     [
-        "from . import _core\nsetattr(_core, 'name', 1)",
         "names = globals()\nfrom . import _core",
         "import pkgutil\n__path__ = pkgutil.extend_path(__path__, __name__)\nfrom ._core import run",
     ],
@@ -325,7 +325,7 @@ def test_an_import_of_a_project_that_is_not_installed(tmp_path, built, more, is_
         (tmp_path / "venv" / name).write_text(text)
     report = libclash.check(tmp_path / "venv")
     assert [finding.id for finding in report.findings] == ["missing-module:pkg:requirement"] * is_reported
-    assert [order.verdict for order in report.orders] == ["unknown" if is_reported else "ok"]
+    assert [order.verdict for order in report.orders] == ["fails" if is_reported else "ok"]
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,11 @@ from dataclasses import replace
 from libclash.engine import policy, provenance
 from libclash.engine.analysis import Analysis, require_modules
 from libclash.engine.assembly import Assembly
+from libclash.engine.imports import unreached
 from libclash.engine.imports.modules import Modules
-from libclash.engine.imports.reuse import EventMemory
+from libclash.engine.imports.summaries import Shelf
 from libclash.engine.loaders.base import Machine, SymbolMemo
 from libclash.engine.loaders.orders import Survey
-from libclash.engine.loaders.reuse import Processes, Remembered
 from libclash.engine.loaders.system import System
 from libclash.engine.project_order import project_order
 from libclash.engine.rules import RULES
@@ -25,7 +25,6 @@ from libclash.model.machine import MachineSpec
 from libclash.model.request import Imports, Request
 from libclash.model.results import Skipped, UnjudgedGroup
 from libclash.model.settings import Settings
-from libclash.packages.sources.package import Layout
 from libclash.packages.sources.prefix import Prefix
 from libclash.packages.sources.system_files import SystemFiles
 from libclash.packages.systems import described
@@ -36,8 +35,8 @@ from libclash.support.errors import FetchError, TargetError
 class Session:
     """Judges InstallSets, and remembers its work, so that a set which differs by one package costs about one package.
 
-    It remembers the packages that it has read, the load events of their modules, the symbols that binaries share, and
-    the last set's processes. So it does not see a file change: after changing one, make a new Session.
+    It remembers the packages that it has read, their summaries, and the symbols that binaries share.
+    So it does not see a file change: after changing one, make a new Session.
     """
 
     def __init__(self, settings: Settings, *, offers_solve: bool = True) -> None:
@@ -45,10 +44,9 @@ class Session:
         self.settings = settings
         self._offers_solve = offers_solve
         self.reader = PackageReader()
-        self._events = EventMemory()
+        self._shelf: Shelf = {}
         self._symbols: SymbolMemo = {}
         self._system_files: dict[object, SystemFiles | None] = {}
-        self._last_processes: dict[Layout, Remembered] = {}
 
     def judge_all(self, *requests: Request) -> list[Analysis]:
         """Judge every set that the requests name. A group that cannot be solved or fetched is listed as skipped."""
@@ -108,7 +106,7 @@ class Session:
         assembly = self.assemble(install_set)
         prefix = self.prefix(assembly, request.machine)
         with progress.task(f"Simulating {prefix.layout.group}"), _collector_paused():
-            modules = Modules(prefix, self._events, question=str(request.orders))
+            modules = Modules(prefix, self._shelf, is_whole_set=_is_whole(install_set, request))
             modules.read_ahead()
             analysis = self._analyse(assembly, request, modules)
         modules.save()
@@ -119,18 +117,18 @@ class Session:
         prefix = modules.prefix
         system = System(prefix.layout.platform, prefix.system_files, frozenset(self.settings.outside_libraries))
         machine = Machine(prefix, system, self._symbols)
-        simulated = Processes(machine, modules, self._last_processes.get(prefix.layout))
-        survey = Survey(machine, modules, simulated)
+        survey = Survey(machine, modules)
         absent = _absent_modules(request.orders, modules)
         chosen = request.orders or survey.default_orders()
         if not request.orders and (of_project := project_order(assembly.install_set.terms, modules.finder)):
             chosen = [*chosen, of_project]
         orders = [survey.simulate(order) for order in dict.fromkeys(chosen) if order not in absent]
         processes = list(dict.fromkeys([*orders, *survey.leftovers()]))
-        self._last_processes[prefix.layout] = simulated.remembered()
+        simulated = {name for process in processes for name in process.imports}
+        unimportable = unreached.unimportable(modules, simulated)
         modules.free_memory()  # The rules need the room for symbols.
         natives = {path: native for package in survey.judged for path, native in survey.natives(package).items()}
-        scene = Scene(request, prefix, system, modules, processes, natives, machine)
+        scene = Scene(request, prefix, system, modules, processes, natives, machine, unimportable)
         judgements = tuple(
             provenance.located(found, assembly, scene) for rule in RULES.values() for found in rule(scene)
         )
@@ -158,6 +156,12 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _is_whole(install_set: InstallSet, request: Request) -> bool:
+    """Whether an installer has chosen the packages, and all that it chose are here."""
+    was_solved = install_set.terms.tool or request.pip or request.conda or request.deps
+    return bool(was_solved) and not install_set.terms.unbuilt and not install_set.skipped
 
 
 def _joined(errors: dict[str, FetchError]) -> FetchError:

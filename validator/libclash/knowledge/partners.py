@@ -20,6 +20,8 @@ ARRAY_CYTHON_MARKS = (b"size changed, may indicate binary incompatibility", b"nu
 
 Before Cython 3 it need not call `import_array`, and then it does not name the capsule.
 """
+ARRAY_AUTOMATIC_IMPORT = b"auto-generated because you didn't call"
+"""Cython 3 calls `import_array` for a module that does not, and before it checks any size."""
 ARRAY_API_RELEASE = re.compile(rb"C-API version 0x%x \(NumPy (\d)\.(\d{1,2})\)")
 ARRAY_ABI_BREAK = (2, 0)
 ARRAY_API_RELEASES: dict[int, Version] = {

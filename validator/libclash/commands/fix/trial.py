@@ -5,7 +5,7 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from libclash.commands.fix import conda_writer, folder, journal, places, staging, wheel_writer
@@ -163,10 +163,8 @@ def _carry_out(analyses: Sequence[Analysis], staged: dict[Path, Staged], session
         after = before
         if any(source.ref in rebuilt for source in before.assembly.named):
             before.scene.modules.free_memory()
-            orders = tuple(process.imports for process in before.orders if process.imports)
-            request = replace(before.scene.request, orders=orders)
-            after = session.judge(before.assembly.install_set.replacing(rebuilt), request)
-            after = replace(after, absent=before.absent)
+            # A mend changes what the packages share, so the orders are chosen again.
+            after = session.judge(before.assembly.install_set.replacing(rebuilt), before.scene.request)
         trial.analyses.append(after)
     return trial
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from libclash.commands.fix import copies, keeping, python_code, routes
 from libclash.commands.fix.copies import Copy, Use
 from libclash.commands.fix.plan import DropLine, LinkTo, Plan, Problem, RefusedError, Remove, Renumber, Require, Step
-from libclash.engine.imports.usage import sources_mentioning
+from libclash.engine.imports.usage import python_sources
 from libclash.engine.rules.scene import Scene, listing
 from libclash.knowledge import runtimes
 from libclash.model.platforms import OS
@@ -239,7 +239,7 @@ def _removal(scene: Scene, copy: Copy, survivor: Copy, foreign: list[Use]) -> It
 
 def _require_not_opened(scene: Scene, package: Package, path: str) -> None:
     name = paths.base_name(path)
-    for source in sources_mentioning(package, name):
-        line = python_code.line_that_opens(package.store.python_source(package.files[source]), name)
+    for source, code in python_sources(package):
+        line = python_code.line_that_opens(code, name) if name.encode() in code else None
         if line:
             raise RefusedError(f"Python code opens {name} by path, at {scene.prefix.short(source)}:{line}")

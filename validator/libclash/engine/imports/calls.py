@@ -1,273 +1,339 @@
-"""Evaluating calls. A function of the packages runs at once if it may load something, and otherwise on demand."""
+"""Evaluating calls: of the loader, of the standard library, of built-in functions and of methods of data."""
 
 import abc
 import ast
-import contextlib
+import functools
 import posixpath
-from collections.abc import Iterable
 from pathlib import PurePosixPath
-from typing import Any, Self
+from typing import Any
 
-from libclash.engine.imports import loader_calls, plain
-from libclash.engine.imports.events import AddDllDirectory, Event, Import, OpenLibrary, RemoveDllDirectory
-from libclash.engine.imports.expressions import Expressions, OutOfStepsError, World
-from libclash.engine.imports.repeats import Repeats
-from libclash.engine.imports.setbacks import Setbacks
+from libclash.engine.imports import containers, errors, loader_calls, plain
+from libclash.engine.imports.code import Code, Instance, Scope, last_name
+from libclash.engine.imports.events import AddDllDirectory, Chance, FindLibrary, RemoveDllDirectory
+from libclash.engine.imports.flow import Way
+from libclash.engine.imports.functions import UNKNOWN_KEYWORDS, Functions
 from libclash.engine.imports.standard import slashed
 from libclash.engine.imports.values import (
+    CONTENT,
+    GAP,
+    UNBOUND,
     UNKNOWN,
-    Code,
+    Box,
+    Error,
     External,
-    Instance,
+    Maybe,
     Method,
     ModuleValue,
-    NameScope,
-    RaisedError,
-    force,
-    items,
-    truth,
+    OneOf,
+    Record,
+    boxed,
+    maybe,
+    one_of,
+    options_of,
 )
 from libclash.support import paths
 
-_DEEPEST_CALL = 16
-_DEEPEST_SEARCH = 3
 _FILE_TESTS = ("os.path.exists", "os.path.isfile", "glob.glob", "glob.iglob")
-_HELPER_STEPS = 2000
-_HELPER_COST = 20
+_EXITS = ("sys.exit", "os._exit", "builtins.exit", "builtins.quit")
+_LEAVE_ARGUMENTS_ALONE = frozenset(
+    {"builtins", "collections", "copy", "inspect", "itertools", "json", "logging", "os", "pathlib", "platform", "re"}
+    | {"sys", "textwrap", "typing", "warnings"}
+)
+_DATA_TYPES = {"builtins.str": str, "builtins.bytes": bytes, "builtins.list": list, "builtins.tuple": tuple}
 
 
-class Calls(Expressions):
-    def __init__(self, world: World, *, rehearsing_failure: bool = False) -> None:
-        """With `rehearsing_failure`, each guarded load of the package's own native code fails."""
-        super().__init__(world)
-        self.setbacks = Setbacks()
-        self.doubts = 0
-        """How many unknown tests the current statement depends on."""
-        self.has_guarded_load = False
-        self._rehearsing_failure = rehearsing_failure
-        self.events: list[Event] = []
-        self.line = 0
-        """The line of the top-level statement that is being evaluated."""
-        self.function_body: list[ast.stmt] = []
-        """That of the function which is being evaluated."""
-        self._depth = 0
-        self._repeats = Repeats()
-
+class Calls(Functions):
     @abc.abstractmethod
-    def run_body(self, body: list[ast.stmt], scope: NameScope) -> Any: ...
+    def import_by_name(self, function: str, args: list[Any], keywords: dict[str, Any]) -> Any: ...
 
-    @abc.abstractmethod
-    def import_by_name(self, name: str, package: Any, scope: NameScope) -> Any: ...
-
-    def call(self, node: ast.Call, scope: NameScope) -> Any:
+    def call(self, node: ast.Call, scope: Scope, *, for_effect: bool = False) -> Any:
         function = self.value(node.func, scope)
-        args = self.spread(node.args, scope, lazily=True)
-        keywords = {keyword.arg: self.lazy(keyword.value, scope) for keyword in node.keywords if keyword.arg}
-        if isinstance(function, Code | Method):
-            return self.apply(function, args, keywords)
-        name = _called_name(function, node)
-        if name in ("import_module", "__import__") and args and isinstance(force(args[0]), str):
-            return self.import_by_name(force(args[0]), force(keywords.get("package", args[-1])), scope)
-        if name == "close" and isinstance(node.func, ast.Attribute) and isinstance(node.func.value, ast.Name):
-            self.close(self.lazy(node.func.value, scope))
+        args = self.spread(node.args, scope)
+        keywords = {keyword.arg or UNKNOWN_KEYWORDS: self.lazy(keyword.value, scope) for keyword in node.keywords}
+        name = last_name(node.func)
+        if self._is_a_loader(function, name, len(args), scope):
+            return self._call_loader(name, args, keywords, scope)
+        if name == "resource_filename":
+            return self._call_function("pkg_resources.resource_filename", args, keywords)
+        if type(function) is External:
+            return self._call_standard(function.name, args, keywords, scope, node)
+        match node.func:
+            case ast.Attribute(ast.Call(ast.Name("super"))):
+                self.blur(self.look_up("self", scope))
+        return self.apply(function, args, keywords, for_effect=for_effect)
+
+    def _is_a_loader(self, function: Any, name: str, count: int, scope: Scope) -> bool:
+        """Whether it is another package's loader, such as cffi's `dlopen`. Those are known by their names."""
         if name not in loader_calls.OPENERS and name not in loader_calls.STEERERS:
-            return self.apply(function, args, keywords)
-        args = _forced(args)
-        keywords = _forced_keywords(keywords)
-        call = loader_calls.LoaderCall(name, args, keywords, scope.module, self.line, self.setbacks)
-        events = loader_calls.events_of(call, self.world.finder)
-        for event in events:
-            if self.catching and isinstance(event, OpenLibrary):
-                self.guarded_load(event, "OSError")
-            self.events.append(event)
-        if name == "add_dll_directory":
-            return loader_calls.AddedDirectories([event.path for event in events if isinstance(event, AddDllDirectory)])
-        return External("ctypes.library")
+            return False
+        code = function.function if type(function) is Method else function
+        if type(code) is not Code:
+            return type(code) is not External
+        packages = {each.source.module.name.partition(".")[0] for each in (code.scope, scope)}
+        return len(packages) > 1 and name in loader_calls.VAGUE_OPENERS and count > (name == "load_library")
+
+    def apply(self, function: Any, args: list[Any], keywords: dict[str, Any], *, for_effect: bool = False) -> Any:
+        match function:
+            case Code():
+                return self.call_code(function, args, keywords, for_effect=for_effect)
+            case Method(receiver, Code() as code):
+                return self.call_code(code, [receiver, *args], keywords)
+            case Method(receiver, str(name)):
+                result = self._call_method(receiver, name, args, keywords)
+                return self.unknown() if result is UNKNOWN else result
+            case External(name):
+                return self._call_standard(name, args, keywords, self.top)
+            case OneOf(options):
+                calls = [functools.partial(self.apply, option, args, keywords) for option in options]
+                return self.fork(calls, first_is_likelier=True)
+        self.pass_over(UNKNOWN, [function, *args, *keywords.values()])
+        return UNKNOWN
+
+    def _call_loader(self, name: str, args: list[Any], keywords: dict[str, Any], scope: Scope) -> Any:
+        values = [self.data(arg) for arg in args] or [self.data(keywords.get("name", UNKNOWN))]
+        named = {keyword: self.data(value) for keyword, value in keywords.items()}
+
+        def call_with(first: Any) -> Any:
+            call = loader_calls.LoaderCall(name, [first, *values[1:]], named, scope.source.module)
+            if name in loader_calls.STEERERS:
+                events = loader_calls.steering(call, self.finder)
+                self.may_raise()
+                self.steer(events)
+                return loader_calls.AddedDirectories([each.path for each in events if type(each) is AddDllDirectory])
+            opened = loader_calls.opening(call, self.finder)
+            if opened.library:
+                self.load(opened.library)
+            else:
+                self.may_raise(Error("OSError"), Chance.UNLIKELY if self.guards else Chance.REMOTE)
+            if opened.unresolved:
+                self.note(opened.unresolved)
+            for guess in opened.guesses:
+                self.fork([functools.partial(self.load, guess), lambda: None])
+            return Record()
+
+        calls = [functools.partial(call_with, option) for option in options_of(values[0])]
+        return self.fork(calls, first_is_likelier=True) if len(calls) > 1 else calls[0]()
 
     def close(self, value: Any) -> None:
-        """Take added DLL directories away, if it is certain that this happens now."""
-        if not isinstance(value, loader_calls.AddedDirectories) or self.doubts:
-            return
-        # A generator is evaluated in one go, but what follows its `yield` really comes after the caller's work.
-        if any(isinstance(node, ast.Yield) for statement in self.function_body for node in ast.walk(statement)):
-            return
-        self.events += map(RemoveDllDirectory, value.folders)
-        value.folders = []
+        """Take added DLL directories away."""
+        if type(value) is loader_calls.AddedDirectories:
+            self.steer([RemoveDllDirectory(folder) for folder in value.folders])
 
-    def guarded_load(self, load: Import | OpenLibrary, error_name: str) -> None:
-        """Note a load inside a `try`. In a rehearsal of failure, it raises."""
-        self.has_guarded_load = True
-        if self._rehearsing_failure and not self.doubts:
-            self.setbacks.failed_loads.append(load)
-            raise RaisedError(error_name, certain=True)
+    def _call_standard(
+        self, name: str, args: list[Any], keywords: dict[str, Any], scope: Scope, node: ast.Call | None = None
+    ) -> Any:
+        owner, _, last = name.rpartition(".")
+        if last in loader_calls.OPENERS or last in loader_calls.STEERERS:
+            return self._call_loader(last, args, keywords, scope)
+        if name in _EXITS:
+            self.leave(Way.RAISE, Error("SystemExit", is_deliberate=not self.calls_with_arguments))
+        if last in ("import_module", "__import__"):
+            return self.import_by_name(last, args, keywords)
+        if owner == "builtins":
+            result = self._call_builtin(last, args, keywords, scope)
+        elif owner in ("os.environ", "sys.modules", "sys.path", "sys.meta_path", "sys.path_hooks"):
+            result = self._change_or_ask_system(owner, last, args, scope, node)
+        else:
+            result = self._call_function(name, args, keywords)
+        if result is UNKNOWN and name.partition(".")[0] not in _LEAVE_ARGUMENTS_ALONE:
+            self.pass_over(UNKNOWN, [*args, *keywords.values()])
+        return self.unknown() if result is UNKNOWN else result
 
-    def note_guess(self, branch: Iterable[ast.AST]) -> None:
-        self.setbacks.guessed = True
-        self.setbacks.guessed_texts |= {text for node in branch for text in _chosen_texts(node)}
-
-    def take_first_of_none(self, error_name: str) -> None:
-        """Raise if the sequence is empty for want of a library. Otherwise it may only seem empty."""
-        if self.setbacks.fruitless_search():
-            raise RaisedError(error_name, certain=not self.doubts)
-
-    def _note_probe(self, path: Any, answer: Any) -> Any:
-        if isinstance(path, str | PurePosixPath) and answer is not UNKNOWN and paths.is_absolute(slashed(path)):
-            self.setbacks.note_probe(posixpath.normpath(slashed(path)), is_there=bool(answer))
-        return answer
-
-    def apply(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
-        match function:
-            case Method(receiver, Code() as code):
-                return self._call_code(code, [receiver, *args], keywords, eagerly=receiver.of.calls_loader)
-            case Code():
-                return self._call_code(function, args, keywords, eagerly=False)
-            case Method(PurePosixPath() as path, str(name)):
-                args = _forced(args)
-                answer = self.world.standard.path_method(path, name, args)
-                if name == "glob" and args and isinstance(args[0], str):
-                    return self._note_probe(path / args[0], answer)
-                return self._note_probe(path, answer) if name in ("exists", "is_file") else answer
-            case Method(receiver, str(name)):
-                return plain.method(receiver, name, _forced(args), _forced_keywords(keywords))
-            case External(name) if name.startswith("builtins."):
-                return self._builtin(name.removeprefix("builtins."), args, keywords)
-            case External(name) if self.world.standard.knows(name):
-                args = _forced(args)
-                answer = self.world.standard.call(name, args, _forced_keywords(keywords))
-                if name == "importlib.util.find_spec" and answer is None and args and "." in args[0]:
-                    self.setbacks.absent_modules.append(Import(args[0], self.line))
-                return self._note_probe(args[0], answer) if name in _FILE_TESTS and args else answer
-        return UNKNOWN
-
-    def _builtin(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
+    def _call_function(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
         match name, args:
+            case "typing.cast", [_, value]:
+                return value
+            case "os.getenv", [variable, *default]:
+                return self.environment_variable(
+                    self.force(variable), default[0] if default else keywords.get("default")
+                )
+            case "site.addsitedir", [folder, *_]:
+                self.change_system("sys.path", folder)
+            case "ctypes.util.find_library", [library]:
+                return plain.for_each_option(self._find_library, self.force(library))
+            case "importlib.util.find_spec", [module, *_]:
+                return plain.for_each_option(self._find_spec, self.force(module))
+        if not self.world.standard.knows(name):
+            return UNKNOWN
+        values = [self.data(arg) for arg in args]
+        answer = self.world.standard.call(name, values, {key: self.data(value) for key, value in keywords.items()})
+        if name in _FILE_TESTS and values:
+            self._note_search(values[0], answer)
+        return boxed(answer)
+
+    def _find_library(self, name: Any) -> Any:
+        if not isinstance(name, str):
+            return UNKNOWN
+        in_prefix = self.world.standard.library_in_prefix(name)
+        if in_prefix:
+            return in_prefix
+        self.guards += 1  # It never raises, but the module goes on in another way without the library.
+        event = self.note(FindLibrary(name))
+        self.guards -= 1
+        is_absent = any(key == event.key for key, _ in self.assumptions.failing)
+        return None if is_absent else loader_calls.MACHINES_LIBRARY
+
+    def _find_spec(self, name: Any) -> Any:
+        is_there = self.finder.is_there(name, self.module) if isinstance(name, str) else None
+        if is_there is False:
+            self.absent_modules.append(name)
+            return None
+        return self.world.standard.spec(name) if is_there else UNKNOWN
+
+    def _note_search(self, path: Any, answer: Any) -> None:
+        """Remember where the module has looked for a library, which may be why it raises later."""
+        if not isinstance(path, str | PurePosixPath) or not loader_calls.is_library_name(str(path)):
+            return
+        if answer is not UNKNOWN and answer:
+            self.has_found_a_library = True
+        elif answer is not UNKNOWN and paths.is_absolute(slashed(path)):
+            self.absent_libraries.append(posixpath.normpath(slashed(path)))
+
+    def _change_or_ask_system(
+        self, owner: str, method: str, args: list[Any], scope: Scope, node: ast.Call | None
+    ) -> Any:
+        match owner, method, args:
+            case "os.environ", "get", [name, *default]:
+                return self.environment_variable(self.force(name), default[0] if default else None)
+            case "os.environ", "setdefault", [name, default]:
+                value = self.environment_variable(self.force(name), default)
+                self.set_environment_variable(self.force(name), value)
+                return value
+            case "sys.modules", "get", [name, *_]:
+                module = self.force(name)
+                if self.system_contains(owner, module) is False and len(args) == 1:
+                    return None
+                return one_of([self.imported_module(module), UNKNOWN])
+            case "sys.modules", "setdefault" | "update", _:
+                self.provide_module(self.known_start(node.args[0], scope) if node and node.args else "")
+            case "sys.path", "append" | "insert", [*_, folder]:
+                self.change_system(owner, folder)
+            case _, "append" | "insert" | "extend", _:
+                self.change_system(owner, UNKNOWN, scope.source)
+        return UNKNOWN
+
+    def _call_method(self, receiver: Any, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
+        if type(receiver) is Box and name not in containers.READING_METHODS:
+            content = self.memory.read(receiver, CONTENT)
+            if name in ("extend", "update"):
+                args = [self.content(arg) for arg in args]
+            elif name != "append":
+                args = [self.force(arg) for arg in args]
+            outcome = containers.call(content, name, args, keywords)
+            if outcome.content is not content:
+                self.memory.write(receiver, CONTENT, outcome.content)
+            return outcome.result
+        if name == "close":
+            self.close(receiver)
+        values = [self.data(arg) for arg in args]
+        named = {keyword: self.data(value) for keyword, value in keywords.items()}
+        if not isinstance(receiver, PurePosixPath):
+            return boxed(plain.method(self.data(receiver), name, values, named))
+        answer = self.world.standard.path_method(receiver, name, values)
+        if name in ("exists", "is_file"):
+            self._note_search(receiver, answer)
+        elif name == "glob" and values and isinstance(values[0], str):
+            self._note_search(receiver / values[0], answer)
+        return boxed(answer)
+
+    def _call_builtin(self, name: str, args: list[Any], keywords: dict[str, Any], scope: Scope) -> Any:
+        if errors.builtin_class(name):
+            message = args[0] if args and isinstance(args[0], str) else ""
+            return Error(name, message=message)
+        if Maybe in map(type, args):
+            return UNKNOWN
+        match name, args:
+            case "getattr" | "hasattr" | "setattr", [owner, attribute, *rest]:
+                return self._reflect(name, self.force(owner), self.force(attribute), rest)
+            case "exec" | "locals" | "vars" | "globals", _:
+                self._reach_namespace(name, args, scope)
+            case "isinstance", [value, External(kind)] if kind in _DATA_TYPES:
+                content = self.content(value)
+                is_data = isinstance(content, str | bytes | int | list | dict | PurePosixPath | None)
+                return isinstance(content, _DATA_TYPES[kind]) if is_data else UNKNOWN
+            case "bool", [value]:
+                is_true = self.truth(value)
+                return UNKNOWN if is_true is None else is_true
             case "map" | "filter", [function, sequence]:
-                return self._map_or_filter(name, force(function), items(force(sequence)))
-            case "getattr", [owner, str(attribute), *default]:
-                return self._getattr(force(owner), attribute, default)
-            case "hasattr", [owner, str(attribute), *_]:
-                return self._hasattr(force(owner), attribute)
-            case "next", [sequence] if force(sequence) == []:
-                self.take_first_of_none("StopIteration")
-            case "isinstance" | "print" | "setattr" | "type" | "super", _:
-                return UNKNOWN
-        return plain.builtin(name, _forced(args), keywords)
+                return Box([result for item in self.items(sequence) for result in self._map(name, function, item)])
+            case "next", [sequence, *default]:
+                return self._next(self.force(sequence), default)
+            case "any" | "all", [sequence]:
+                return self.all_or_any(self.items(sequence), stops_at=name == "any")
+            case "list" | "iter" | "tuple" | "reversed" | "enumerate", [] | [_] if not keywords:
+                return _reshaped(name, self.items(args[0]) if args else [])
+            case "dict", [] if UNKNOWN_KEYWORDS not in keywords:
+                return Box(dict(keywords))
+            case _ if name in plain.BUILTINS:
+                named = {keyword: self.data(value) for keyword, value in keywords.items()}
+                result = plain.attempt(plain.BUILTINS[name], *map(self.data, args), **named)
+                if result is UNKNOWN and name == "sorted" and args:
+                    return Box([maybe(item) for item in self.items(args[0])])
+                return boxed(result)
+        return UNKNOWN
 
-    def _map_or_filter(self, name: str, function: Any, elements: list[Any] | None) -> Any:
-        if elements is None:
+    def _reach_namespace(self, name: str, args: list[Any], scope: Scope) -> None:
+        """Note a call through which a module's variables can be changed without being named."""
+        if name == "vars" and args:
+            owner = self.force(args[0])
+            self.blur(owner)
+            if type(owner) is ModuleValue:
+                self.provide_attribute(owner.name, "")
+        elif scope is self.top or (name == "globals" and scope.top is self.top):
+            self.is_open = True
+
+    def _reflect(self, function: str, owner: Any, name: Any, rest: list[Any]) -> Any:
+        if function == "setattr":
+            if isinstance(name, str) and rest:
+                self.set_attribute(owner, name, rest[0])
+            elif type(owner) is ModuleValue:
+                self.provide_attribute(owner.name, "")
+            else:
+                self.blur(owner)
             return UNKNOWN
-        results = elements
+        if not isinstance(name, str) or not isinstance(owner, External | ModuleValue | Instance):
+            return UNKNOWN
+        if type(owner) is External:
+            is_there = self.world.standard.has(owner.name, name)
+        else:
+            value = self.module_variable(owner.name, name) if type(owner) is ModuleValue else UNKNOWN
+            is_there = None if any(option in (UNKNOWN, UNBOUND) for option in options_of(value)) else True
+        if function == "hasattr":
+            return UNKNOWN if is_there is None else is_there
+        if is_there is False:
+            return rest[0] if rest else UNKNOWN
+        found = self.attribute(owner, name)
+        return found if is_there or not rest else one_of([found, rest[0]])
+
+    def _map(self, name: str, function: Any, item: Any) -> list[Any]:
+        """Return what `map` or `filter` makes of one item. They are lazy, so a call may never be made."""
+        if item is GAP:
+            return [GAP]
+        element = item.item if type(item) is Maybe else item
+        result = element
         if function is not None:
-            results = [force(self.apply(function, [element], {})) for element in elements]
+            result = self.possibly(lambda: self.force(self.apply(self.force(function), [element], {})), self.copy_of)
         if name == "map":
-            return results
-        return [element for element, result in zip(elements, results, strict=True) if truth(result) is not False]
+            return [maybe(result) if type(item) is Maybe else result]
+        is_kept = self.truth(result)
+        return [] if is_kept is False else [item if is_kept else maybe(item)]
 
-    def _getattr(self, owner: Any, attribute: str, default: list[Any]) -> Any:
-        if default and isinstance(owner, External) and self.world.standard.has(owner.name, attribute) is False:
-            return default[0]
-        if isinstance(owner, External | ModuleValue | Instance):
-            return self.attribute(owner, attribute)
-        return UNKNOWN
-
-    def _hasattr(self, owner: Any, attribute: str) -> Any:
-        if isinstance(owner, External):
-            is_present = self.world.standard.has(owner.name, attribute)
-            return UNKNOWN if is_present is None else is_present
-        if isinstance(owner, ModuleValue | Instance) and self.attribute(owner, attribute) is not UNKNOWN:
-            return True
-        return UNKNOWN
-
-    def _call_code(self, code: Code, args: list[Any], keywords: dict[str, Any], *, eagerly: bool) -> Any:
-        must_run_now = eagerly or (self._may_load(code, _DEEPEST_SEARCH) and not self._repeats.is_idle(code))
-        if not must_run_now:
-            return self.world.deferred(lambda: self._helper()._run_quietly(code, args, keywords))
-        events_before = len(self.events)
-        result = self._run(code, args, keywords)
-        self._repeats.note_call(code, self.events[events_before:])
-        return result
-
-    def _helper(self) -> Self:
-        """Return an evaluator whose events are dropped, and whose steps count against ours."""
-        helper = type(self)(self.world)
-        helper.setbacks = self.setbacks
-        helper._depth = self._depth + 1
-        helper.steps_left = _HELPER_STEPS
-        self.steps_left -= _HELPER_COST
-        return helper
-
-    def _run_quietly(self, code: Code, args: list[Any], keywords: dict[str, Any]) -> Any:
-        with contextlib.suppress(RaisedError, OutOfStepsError):
-            return self._run(code, args, keywords)
-        return UNKNOWN
-
-    def _may_load(self, code: Code, depth: int) -> bool:
-        """Whether a function's text, or that of the functions that it calls, shows a load or an import."""
-        if code.may_load is None:
-            code.may_load = code.calls_loader or (not code.is_class and (code.imports or code.insists_on_a_library))
-            if not code.may_load and depth and not code.is_class:
-                code.may_load = any(self._may_load(callee, depth - 1) for callee in code.callees())
-        return code.may_load
-
-    def _run(self, code: Code, args: list[Any], keywords: dict[str, Any]) -> Any:
-        if self._depth >= _DEEPEST_CALL:
-            return UNKNOWN
-        if code.is_class:
-            instance = Instance(code)
-            initialiser = code.methods.get("__init__")
-            if initialiser:
-                self._run(initialiser, [instance, *args], keywords)
-            return instance
-        node = code.node
-        if not isinstance(node, ast.FunctionDef):
-            return UNKNOWN
-        self._depth += 1
-        try:
-            return self.run_body(node.body, self._bind(node.args, code.scope, args, keywords))
-        except RaisedError as error:
-            # Other errors come too easily from a path that was guessed wrongly.
-            is_import_error = error.name in ("ImportError", "ModuleNotFoundError")
-            if (self.catching and is_import_error) or (error.certain and self.setbacks):
-                raise
-            return UNKNOWN
-        finally:
-            self._depth -= 1
-
-    def _bind(self, signature: ast.arguments, outer: NameScope, args: list[Any], keywords: dict[str, Any]) -> NameScope:
-        """Return the scope of a call, with each parameter bound to its argument or its default."""
-        positional = [argument.arg for argument in (*signature.posonlyargs, *signature.args)]
-        keyword_only = [argument.arg for argument in signature.kwonlyargs]
-        defaults = [*zip(reversed(positional), reversed(signature.defaults), strict=False)]
-        defaults += [(name, node) for name, node in zip(keyword_only, signature.kw_defaults, strict=True) if node]
-        names: dict[str, Any] = dict.fromkeys(positional + keyword_only, UNKNOWN)
-        names |= {name: self.lazy(node, outer) for name, node in defaults}
-        names |= dict(zip(positional, args, strict=False)) | keywords
-        if signature.vararg:
-            names[signature.vararg.arg] = tuple(args[len(positional) :])
-        if signature.kwarg:
-            names[signature.kwarg.arg] = UNKNOWN
-        return NameScope(outer.module, names, outer)
+    def _next(self, sequence: Any, default: list[Any]) -> Any:
+        items = self.items(sequence)
+        if not items and not default:
+            self.take_first_of_none("StopIteration")
+        if type(sequence) is Box and type(self.content(sequence)) is list and items:
+            rest = [maybe(item) for item in items] if type(items[0]) is Maybe else items[1:]
+            self.memory.write(sequence, CONTENT, rest)
+        if items and type(items[0]) is not Maybe:
+            return items[0]
+        return default[0] if default and not items else UNKNOWN
 
 
-def _called_name(function: Any, node: ast.Call) -> str:
-    """Return the last part of what is called: `CDLL` for `ctypes.CDLL(...)`, also where `ctypes` is unknown."""
-    if isinstance(function, External):
-        return function.name.rpartition(".")[2]
-    return node.func.attr if isinstance(node.func, ast.Attribute) else ""
-
-
-def _forced(args: list[Any]) -> list[Any]:
-    return [force(argument) for argument in args]
-
-
-def _forced_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
-    return {name: force(argument) for name, argument in keywords.items()}
-
-
-def _chosen_texts(node: ast.AST) -> list[str]:
-    """Return the string literals that an assignment or an expression may put into a name or a path."""
-    chosen = node.value if isinstance(node, ast.Assign | ast.AugAssign) else node
-    if not isinstance(chosen, ast.expr):
-        return []
-    literals = [inner.value for inner in ast.walk(chosen) if isinstance(inner, ast.Constant)]
-    return [literal for literal in literals if isinstance(literal, str) and len(literal) > 1]
+def _reshaped(name: str, items: list[Any]) -> Any:
+    if name == "tuple":
+        return tuple(items)
+    if name == "enumerate":
+        has_known_positions = Maybe not in map(type, items)
+        return Box(list(enumerate(items)) if has_known_positions else [GAP])
+    return Box(items[::-1] if name == "reversed" else items)

@@ -1,296 +1,326 @@
-"""Evaluating expressions. What cannot be worked out is UNKNOWN, and calls are only followed if they may load."""
+"""Evaluating expressions and assignments. What cannot be worked out is UNKNOWN."""
 
 import abc
 import ast
-import builtins
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import PurePosixPath
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from libclash.engine.imports import plain
-from libclash.engine.imports.finder import Finder
-from libclash.engine.imports.standard import Record, StandardLibrary
+from libclash.engine.imports import containers, plain
+from libclash.engine.imports.code import Code, Scope
+from libclash.engine.imports.objects import Objects
+from libclash.engine.imports.standard import Separator
 from libclash.engine.imports.values import (
+    GAP,
     LONGEST,
+    SOMETHING_FALSE,
+    SOMETHING_TRUE,
     UNKNOWN,
-    Deferred,
+    Box,
     External,
-    Instance,
+    Maybe,
     Method,
-    ModuleValue,
-    NameScope,
+    OneOf,
     Opaque,
-    RaisedError,
-    force,
-    items,
-    truth,
+    Table,
+    boxed,
+    maybe,
+    one_of,
+    options_of,
 )
 
 _LARGEST_LITERAL = 128
-_STEPS = 50_000
-_CTYPES_NAMES = ("CDLL", "cdll", "windll", "WinDLL", "RTLD_GLOBAL")
+_SINGLETONS = (type(None), bool)
 
 
-class OutOfStepsError(Exception):
-    pass
-
-
-class World(Protocol):
-    """What evaluation may ask about the rest of the prefix."""
-
-    finder: Finder
-
-    @property
-    def standard(self) -> StandardLibrary: ...
-
-    def scope_of(self, module: str) -> NameScope | None: ...
-
-    def deferred(self, compute: Callable[[], Any]) -> Deferred: ...
-
-    def may_bind(self, package: str, name: str, asking: NameScope | None = None, line: int = 0) -> bool: ...
-
-
-class Expressions(abc.ABC):
-    def __init__(self, world: World) -> None:
-        self.world = world
-        self.steps_left = _STEPS
-        self.catching = 0
-        """How many `try` blocks enclose the current statement."""
+class Expressions(Objects):
+    @abc.abstractmethod
+    def call(self, node: ast.Call, scope: Scope) -> Any: ...
 
     @abc.abstractmethod
-    def call(self, node: ast.Call, scope: NameScope) -> Any: ...
+    def give(self, values: list[Any], scope: Scope) -> None:
+        """Do what `yield` does."""
 
-    @abc.abstractmethod
-    def apply(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any: ...
+    def value(self, node: ast.expr, scope: Scope) -> Any:
+        return self.force(self.lazy(node, scope))
 
-    @abc.abstractmethod
-    def import_if_lazy(self, module: str, attribute: str) -> None: ...
-
-    @abc.abstractmethod
-    def note_guess(self, branch: Iterable[ast.AST]) -> None: ...
-
-    @abc.abstractmethod
-    def take_first_of_none(self, error_name: str) -> None: ...
-
-    def refill(self) -> None:
-        self.steps_left = _STEPS
-
-    def value(self, node: ast.expr, scope: NameScope) -> Any:
-        return force(self.lazy(node, scope))
-
-    def lazy(self, node: ast.expr, scope: NameScope) -> Any:
-        """Evaluate, but leave the result Deferred if it is."""
-        self.steps_left -= 1
-        if self.steps_left < 0:
-            raise OutOfStepsError
-        # Most nodes are these two, and a class pattern is slow.
+    def lazy(self, node: ast.expr, scope: Scope) -> Any:
+        """Evaluate, but leave the result put off if it is."""
+        self.step()
+        # Most nodes are these, and a class pattern is slow.
         if type(node) is ast.Name:
             return self.look_up(node.id, scope)
         if type(node) is ast.Constant:
             return node.value
+        if type(node) is ast.Attribute:
+            return self.attribute(self.value(node.value, scope), node.attr)
+        if type(node) is ast.Call:
+            return self.call(node, scope)
         match node:
-            case ast.Attribute(owner, name):
-                holder = self.value(owner, scope)
-                if isinstance(holder, ModuleValue):
-                    self.import_if_lazy(holder.name, name)
-                return self.attribute(holder, name)
-            case ast.Call():
-                return self.call(node, scope)
-            case ast.List(elements) | ast.Tuple(elements) | ast.Set(elements) if len(elements) <= _LARGEST_LITERAL:
-                values = self.spread(elements, scope)
-                if isinstance(node, ast.Set):
-                    return plain.attempt(set, values)
-                return tuple(values) if isinstance(node, ast.Tuple) else values
-            case ast.Dict(keys, entries) if len(keys) <= _LARGEST_LITERAL:
-                names = [key.value for key in keys if isinstance(key, ast.Constant)]
-                known = len(names) == len(keys)
-                return dict(zip(names, self.spread(entries, scope), strict=True)) if known else UNKNOWN
+            case ast.List(elements) | ast.Tuple(elements) | ast.Set(elements):
+                return self._sequence(node, elements, scope)
+            case ast.Dict(keys, entries):
+                return self._dictionary(keys, entries, scope)
             case ast.NamedExpr(target, assigned):
                 result = self.lazy(assigned, scope)
                 self.assign(target, result, scope)
                 return result
-            case ast.ListComp(element, loops) | ast.GeneratorExp(element, loops) | ast.SetComp(element, loops):
-                inner = NameScope(scope.module, {}, scope)
-                results = [self.value(element, inner) if known else UNKNOWN for known in self._iterate(loops, inner)]
-                return results[:LONGEST]
-        return self._operation(node, scope)
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
+                return self._comprehension(node, scope)
+            case ast.Lambda():
+                return Code(node, scope)
+            case ast.Yield(given):
+                self.give([self.lazy(given, scope) if given else None], scope)
+                return UNKNOWN
+            case ast.YieldFrom(given):
+                self.give(self.items(self.lazy(given, scope)), scope)
+                return UNKNOWN
+        result = self._operation(node, scope)
+        return self.unknown() if result is UNKNOWN else result
 
-    def _operation(self, node: ast.expr, scope: NameScope) -> Any:
+    def _operation(self, node: ast.expr, scope: Scope) -> Any:
         match node:
             case ast.BoolOp(operation, operands):
-                return self._short_circuit(operands, scope, decisive=isinstance(operation, ast.Or))
+                return self._short_circuit(operands, scope, stops_at=isinstance(operation, ast.Or))
             case ast.UnaryOp(ast.Not(), operand):
-                is_true = truth(self.value(operand, scope))
-                return UNKNOWN if is_true is None else not is_true
+                return self._negated(self.value(operand, scope))
             case ast.UnaryOp(operation, operand):
-                return plain.operate(operation, self.value(operand, scope))
+                return plain.operate(operation, self.data(self.lazy(operand, scope)))
             case ast.BinOp(left, operation, right):
-                return plain.operate(operation, self.value(left, scope), self.value(right, scope))
+                return self.operate(operation, self.lazy(left, scope), self.lazy(right, scope))
             case ast.Compare(left, operations, others):
                 operands = [self.value(operand, scope) for operand in (left, *others)]
-                return plain.builtin("all", [list(map(self._compare, operations, operands, operands[1:]))], {})
+                results = list(map(self.compare, operations, operands, operands[1:]))
+                return results[0] if len(results) == 1 else self.all_or_any(results, stops_at=False)
             case ast.IfExp(test, chosen, other):
-                is_true = truth(self.value(test, scope))
-                if is_true is None:
-                    self.note_guess([chosen])
-                return self.lazy(other if is_true is False else chosen, scope)
+                return self.branch(test, scope, lambda: self.lazy(chosen, scope), lambda: self.lazy(other, scope))
             case ast.JoinedStr(parts):
-                return plain.attempt(lambda *texts: "".join(map(str, texts)), *self.spread(parts, scope))
-            case ast.FormattedValue(inner, conversion, None) if conversion != ord("r"):
-                return self.value(inner, scope)
+                texts = [self.value(part, scope) for part in parts]
+                return plain.attempt(lambda *known: "".join(known), *texts)
+            case ast.FormattedValue(inner, conversion, specification):
+                shown = self.data(self.lazy(inner, scope))
+                is_plain_str = conversion in (-1, ord("s")) and specification is None
+                return plain.attempt(plain.BUILTINS["str"], shown) if is_plain_str else UNKNOWN
             case ast.Subscript(container, key):
-                return self._subscript(self.value(container, scope), key, scope)
+                return self.item(self.value(container, scope), self.lazy(key, scope))
+            case ast.Slice(lower, upper, stride):
+                bounds = [self.value(bound, scope) if bound else None for bound in (lower, upper, stride)]
+                return plain.attempt(slice, *bounds)
         return UNKNOWN
 
-    def _compare(self, operation: ast.cmpop, left: Any, right: Any) -> Any:
-        if right == External("os.environ"):
-            return isinstance(operation, ast.In if left == "PATH" else ast.NotIn)
-        # What is not installed has not been imported.
-        if right == External("sys.modules") and isinstance(left, str) and self._is_not_installed(left):
-            return isinstance(operation, ast.NotIn)
-        return plain.operate(operation, left, right)
+    def _sequence(self, node: ast.expr, elements: list[ast.expr], scope: Scope) -> Any:
+        if len(elements) > _LARGEST_LITERAL:
+            items = [element.value if isinstance(element, ast.Constant) else GAP for element in elements]
+            items = items if len(items) < LONGEST and GAP not in items else [GAP]
+        else:
+            items = self.spread(elements, scope)
+        if isinstance(node, ast.Tuple):
+            return tuple(items)
+        return Box(containers.set_of(items) if isinstance(node, ast.Set) else items)
 
-    def _is_not_installed(self, module: str) -> bool:
-        return not module.startswith("_") and not self.world.finder.is_importable(module.partition(".")[0])
+    def _dictionary(self, keys: list[ast.expr | None], entries: list[ast.expr], scope: Scope) -> Box:
+        if len(keys) > _LARGEST_LITERAL:
+            return Box({GAP: UNKNOWN})
+        content: dict[Any, Any] = {}
+        for key, entry in zip(keys, entries, strict=True):
+            # A key that is a class or a call is not worth working out.
+            known_key = self.lazy(key, scope) if key else UNKNOWN
+            content = containers.with_item(content, known_key, self.lazy(entry, scope))
+        return Box(content)
 
-    def _short_circuit(self, operands: list[ast.expr], scope: NameScope, *, decisive: bool) -> Any:
-        """Evaluate `and` or `or`. `decisive` is the truth at which it stops."""
-        result = UNKNOWN
-        certain = True
-        for operand in operands:
-            result = self.value(operand, scope)
-            if truth(result) is decisive:
-                return result
-            certain &= truth(result) is not None
-        return result if certain else UNKNOWN
-
-    def _subscript(self, container: Any, key: ast.expr, scope: NameScope) -> Any:
-        if isinstance(container, External) and container.name == "os.environ":
-            if self.catching and self.value(key, scope) != "PATH":
-                raise RaisedError("KeyError")
-            return ""
-        if isinstance(container, Opaque):
-            self.lazy(key, scope)
-            return UNKNOWN
-        if isinstance(key, ast.Slice):
-            bounds = [self.value(bound, scope) if bound else None for bound in (key.lower, key.upper, key.step)]
-            return plain.subscript(container, plain.attempt(slice, *bounds))
-        index = self.value(key, scope)
-        if self.catching and type(container) is dict and isinstance(index, str) and index not in container:
-            raise RaisedError("KeyError")
-        if container == [] and isinstance(index, int):
-            self.take_first_of_none("IndexError")
-        return plain.subscript(container, index)
-
-    def spread(self, nodes: list[ast.expr], scope: NameScope, *, lazily: bool = False) -> list[Any]:
+    def spread(self, nodes: Sequence[ast.expr], scope: Scope) -> list[Any]:
         """Evaluate a list of arguments or elements, with each `*iterable` unpacked."""
         values: list[Any] = []
         for node in nodes:
-            if isinstance(node, ast.Starred):
-                starred = items(self.value(node.value, scope))
-                values += [UNKNOWN] if starred is None else starred
+            if type(node) is ast.Starred:
+                values += self.items(self.lazy(node.value, scope))
             else:
-                values.append(self.lazy(node, scope) if lazily else self.value(node, scope))
-        return values[:LONGEST]
+                values.append(self.lazy(node, scope))
+        return values if len(values) < LONGEST else [GAP]
 
-    def _iterate(self, loops: list[ast.comprehension], scope: NameScope) -> Iterator[bool]:
-        """Bind each combination of a comprehension in turn. Yield False for the part that is unknown."""
-        if not loops:
-            yield True
-            return
-        sequence = items(self.value(loops[0].iter, scope))
-        if sequence is None:
-            yield False
-        for item in sequence or ():
-            self.assign(loops[0].target, item, scope)
-            if all(truth(self.value(test, scope)) is not False for test in loops[0].ifs):
-                yield from self._iterate(loops[1:], scope)
+    def operate(self, operation: ast.operator, left: Any, right: Any) -> Any:
+        first = self.content(left)
+        if isinstance(first, Opaque) and type(first) is not OneOf:
+            return UNKNOWN
+        if isinstance(operation, ast.Add) and type(first) in (list, tuple):
+            joined = [*first, *self.items(right)]
+            joined = joined if len(joined) < LONGEST else [GAP]
+            return tuple(joined) if type(first) is tuple else Box(joined)
+        return boxed(plain.operate(operation, self.data(left), self.data(right)))
 
-    def look_up(self, name: str, scope: NameScope) -> Any:
-        holder = scope.holder(name)
-        if holder:
-            return holder.names[name]
-        if hasattr(builtins, name):
-            return External("builtins." + name)
-        if self.catching and not scope.top.star_imports:
-            raise RaisedError("NameError")
-        return self._starred(name, scope.top, set())
+    def compare(self, operation: ast.cmpop, left: Any, right: Any) -> Any:
+        if isinstance(operation, ast.Is | ast.IsNot):
+            answer = plain.for_each_option(_is_same, left, right)
+        elif isinstance(operation, ast.In | ast.NotIn):
+            answer = plain.for_each_option(self._contains, right, self.data(left))
+        else:
+            operands = [each.spelling if type(each) is Separator else self.data(each) for each in (left, right)]
+            return plain.for_each_option(lambda *both: plain.operate(operation, *both), *operands)
+        return self._negated(answer) if isinstance(operation, ast.IsNot | ast.NotIn) else answer
 
-    def _starred(self, name: str, scope: NameScope, seen: set[str]) -> Any:
-        """Look a name up in the modules that a scope imports `*` from."""
-        for module in reversed(scope.star_imports):
-            if module == "ctypes" and name in _CTYPES_NAMES:
-                return self.attribute(External(module), name)
-            if module in seen or self.world.finder.is_standard(module):
-                continue
-            seen.add(module)
-            source = self.world.scope_of(module)
-            if source is None:
-                continue
-            found = source.names[name] if name in source.names else self._starred(name, source, seen)
-            if found is not UNKNOWN:
-                return found
-        return UNKNOWN
+    def _contains(self, container: Any, item: Any) -> Any:
+        if type(container) is External:
+            return self.system_contains(container.name, item)
+        content = self.content(container)
+        return plain.contains(content if type(content) is dict else self.data(content), item)
 
-    def attribute(self, owner: Any, name: str) -> Any:
-        match owner:
-            case External(path):
-                return self.world.standard.constants.get(f"{path}.{name}", External(f"{path}.{name}"))
-            case ModuleValue(module):
-                return self._module_attribute(module, name)
-            case Record():
-                return owner.attributes.get(name, UNKNOWN)
-            case Instance():
-                return self._instance_attribute(owner, name)
-            case Opaque() | None:
-                return UNKNOWN
-            case PurePosixPath() if name in plain.PATH_ATTRIBUTES:
-                return plain.path_attribute(owner, name)
-            case (3, int(minor), 0, "final", 0) if name in ("major", "minor"):  # sys.version_info
-                return minor if name == "minor" else 3
-        return Method(owner, name)
+    def _negated(self, value: Any) -> Any:
+        def negate(option: Any) -> Any:
+            is_true = self.truth(option)
+            return UNKNOWN if is_true is None else not is_true
 
-    def _module_attribute(self, module: str, name: str) -> Any:
-        scope = self.world.scope_of(module)
-        if scope and name in scope.names:
-            found = force(scope.names[name])
-            if found is not UNKNOWN:
-                return found
-        if self.world.finder.find(f"{module}.{name}"):
-            return ModuleValue(f"{module}.{name}")
-        if name == "TYPE_CHECKING":
-            return False
-        return self._starred(name, scope, set()) if scope and name not in scope.names else UNKNOWN
+        return plain.for_each_option(negate, value)
 
-    def _instance_attribute(self, instance: Instance, name: str) -> Any:
-        if name in instance.attributes:
-            return instance.attributes[name]
-        function = instance.of.methods.get(name)
-        if function is None:
-            fallback = instance.of.methods.get("__getattr__") if instance.of.calls_loader else None
-            return self.apply(Method(instance, fallback), [name], {}) if fallback else UNKNOWN
-        if function.has_decorator("property"):
-            return self.apply(Method(instance, function), [], {})
-        return function if function.has_decorator("staticmethod") else Method(instance, function)
+    def all_or_any(self, items: list[Any], *, stops_at: bool) -> Any:
+        """`stops_at` is the truth of which one item settles the answer."""
+        truths = [None if type(item) is Maybe else self.truth(item) for item in items]
+        if stops_at in truths:
+            return stops_at
+        return UNKNOWN if None in truths else not stops_at
 
-    def assign(self, target: ast.expr, value: Any, scope: NameScope) -> None:
+    def _short_circuit(self, operands: list[ast.expr], scope: Scope, *, stops_at: bool) -> Any:
+        """Evaluate `and` or `or`."""
+        if len(operands) == 1:
+            return self.lazy(operands[0], scope)
+        first = self.value(operands[0], scope)
+
+        def rest() -> Any:
+            return self._short_circuit(operands[1:], scope, stops_at=stops_at)
+
+        def stop() -> Any:
+            something = SOMETHING_TRUE if stops_at else SOMETHING_FALSE
+            options = [(option, self.truth(option)) for option in options_of(first)]
+            return one_of(
+                something if known is None else option for option, known in options if known in (stops_at, None)
+            )
+
+        result = self.choose(first, stop, rest) if stops_at else self.choose(first, rest, stop)
+        has_no_lean = self.lean(first) is None and self.truth(result) is None
+        return UNKNOWN if has_no_lean else result
+
+    def branch(self, test: ast.expr, scope: Scope, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        """Evaluate the branch that a test picks, or both."""
+
+        def taking(code: Callable[[], Any], *, outcome: bool) -> Callable[[], Any]:
+            def narrowed() -> Any:
+                self._narrow(test, scope, outcome=outcome)
+                return code()
+
+            return narrowed
+
+        return self.choose(self.value(test, scope), taking(if_true, outcome=True), taking(if_false, outcome=False))
+
+    def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        is_true = self.truth(condition)
+        if is_true is not None:
+            return if_true() if is_true else if_false()
+        lean = self.lean(condition)
+        branches = [if_false, if_true] if lean is False else [if_true, if_false]
+        return self.fork(branches, first_is_likelier=lean is not None)
+
+    def _narrow(self, test: ast.expr, scope: Scope, *, outcome: bool) -> None:
+        """After `if path:` or `if path is None:`, drop the options of `path` that the outcome rules out."""
+        match test:
+            case ast.UnaryOp(ast.Not(), operand):
+                self._narrow(operand, scope, outcome=not outcome)
+            case ast.Name(name) | ast.Compare(ast.Name(name), [_], [ast.Constant()]):
+                value = self.memory.read(scope.names, name)
+                if type(value) is OneOf:
+                    kept = [each for each in value.options if self._outcome_for(each, test) in (outcome, None)]
+                    self.memory.write(scope.names, name, one_of(kept or value.options))
+
+    def _outcome_for(self, option: Any, test: ast.expr) -> bool | None:
+        match test:
+            case ast.Compare(_, [operation], [ast.Constant(constant)]):
+                return self.truth(self.compare(operation, self.force(option), constant))
+        return self.truth(option)
+
+    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp, outer: Scope) -> Box:
+        scope = Scope(outer.source, Table(), outer)
+        results: list[Any] = []
+
+        def produce() -> Any:
+            if isinstance(node, ast.DictComp):
+                return self.lazy(node.key, scope), self.lazy(node.value, scope)
+            if isinstance(node, ast.GeneratorExp) and results:
+                # Whatever consumes a generator may stop early.
+                return self.possibly(lambda: self.lazy(node.elt, scope), self.copy_of)
+            return self.lazy(node.elt, scope)
+
+        def loop(clauses: Sequence[ast.comprehension | ast.expr], *, is_sure: bool) -> None:
+            if not clauses:
+                result = produce()
+                results.append(result if is_sure else maybe(self.copy_of(result)))
+            elif isinstance(clauses[0], ast.comprehension):
+                for item in self.items(self.lazy(clauses[0].iter, scope)):
+                    self.assign(clauses[0].target, item.item if type(item) is Maybe else item, scope)
+                    go_on_if(UNKNOWN if type(item) is Maybe else True, [*clauses[0].ifs, *clauses[1:]], is_sure=is_sure)
+                    if item is GAP:
+                        results.append(GAP)
+            else:
+                go_on_if(self.value(clauses[0], scope), clauses[1:], is_sure=is_sure)
+
+        def go_on_if(condition: Any, clauses: Sequence[ast.comprehension | ast.expr], *, is_sure: bool) -> None:
+            is_still_sure = is_sure and self.truth(condition) is True
+            self.choose(condition, lambda: loop(clauses, is_sure=is_still_sure), lambda: None)
+
+        loop(node.generators, is_sure=True)
+        if len(results) >= LONGEST:
+            results[:] = [GAP]
+        if not isinstance(node, ast.DictComp):
+            return Box(containers.set_of(results) if isinstance(node, ast.SetComp) else results)
+        is_known = all(type(pair) is tuple and containers.is_key(pair[0]) for pair in results)
+        return Box(dict(results) if is_known else {GAP: UNKNOWN})
+
+    def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         match target:
             case ast.Name(name):
-                scope.bind(name, value)
+                self.bind(name, value, scope)
             case ast.Tuple(targets) | ast.List(targets):
-                values = items(force(value)) or []
-                if len(values) != len(targets):
-                    values = [UNKNOWN] * len(targets)
-                for inner, inner_value in zip(targets, values, strict=True):
+                for inner, inner_value in zip(targets, self._unpacked(value, targets), strict=True):
                     self.assign(inner, inner_value, scope)
             case ast.Starred(inner):
                 self.assign(inner, UNKNOWN, scope)
             case ast.Attribute(owner, name):
-                instance = self.lazy(owner, scope)
-                if isinstance(instance, Instance) and not isinstance(instance, Record):
-                    instance.attributes[name] = value
+                self.set_attribute(self.value(owner, scope), name, value)
             case ast.Subscript(owner, key):
-                table = self.lazy(owner, scope)
-                entry = self.lazy(key, scope) if type(table) is dict else None
-                if isinstance(entry, str):
-                    table[entry] = value
+                container = self.value(owner, scope)
+                if container == External("sys.modules"):
+                    self.provide_module(self.known_start(key, scope))
+                else:
+                    self.set_item(container, self.lazy(key, scope), value)
+
+    def _unpacked(self, value: Any, targets: list[ast.expr]) -> list[Any]:
+        columns = []
+        has_star = any(isinstance(target, ast.Starred) for target in targets)
+        for option in options_of(self.force(value)):
+            items = self.items(option)
+            fits = len(items) == len(targets) and Maybe not in map(type, items) and not has_star
+            columns.append(items if fits else [self.unknown()] * len(targets))
+        return [one_of(column) for column in zip(*columns, strict=True)]
+
+    def known_start(self, node: ast.expr, scope: Scope) -> str:
+        """Return how a string certainly begins. For `f"{__name__}.{unknown}"` that is the module's name and a dot."""
+        whole = self.value(node, scope)
+        if isinstance(whole, str):
+            return whole
+        match node:
+            case ast.BinOp(left, ast.Add(), _):
+                return self.known_start(left, scope)
+            case ast.JoinedStr([first, *_]):
+                return self.known_start(first, scope)
+        return ""
+
+
+def _is_same(left: Any, right: Any) -> Any:
+    """Return `left is right`, or UNKNOWN."""
+    if isinstance(left, _SINGLETONS):
+        left, right = right, left
+    if not isinstance(right, _SINGLETONS):
+        return True if left is right and isinstance(left, Table | Code) else UNKNOWN
+    if left is SOMETHING_TRUE:
+        return UNKNOWN if right else False
+    is_an_attribute_of_anything = type(left) is Method or (type(left) is External and "." in left.name)
+    is_decorated = type(left) is Code and left.header
+    if type(left) is Opaque or is_an_attribute_of_anything or is_decorated:
+        return UNKNOWN
+    return left is right

@@ -4,20 +4,18 @@ import contextlib
 import enum
 import functools
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from libclash.knowledge import standard_library
 from libclash.model.platforms import OS
-from libclash.packages.sources.package import Layout
+from libclash.packages.sources.package import Form, Layout, Package
 from libclash.packages.sources.prefix import Prefix
 from libclash.support import paths
 
 ANY_PLACE = "*"
 """The place of a folder on sys.path itself: any package can change what it holds."""
 _OUTSIDE_PLACE = "/"
-_WINDOWS_ONLY = frozenset({"nt", "winreg", "msvcrt", "_winapi", "winsound", "_overlapped", "_wmi"})
-_UNIX_ONLY = frozenset({"posix", "fcntl", "pwd", "grp", "termios", "resource", "readline", "_posixsubprocess"})
 _USES_SYSTEM_PACKAGES = re.compile(rb"include-system-site-packages\s*=\s*true", re.IGNORECASE)
 _ADDS_MODULES = re.compile(r"editable|sys\.path|meta_path|addsitedir")
 _MOST_PTH_LINES = 100
@@ -28,6 +26,8 @@ class ModuleKind(enum.Enum):
     SOURCE = enum.auto()
     EXTENSION = enum.auto()
     NAMESPACE = enum.auto()
+    STARTUP = enum.auto()
+    """The import lines of a .pth file."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,11 @@ def _extension_suffix(layout: Layout) -> str:
         return rf"\.{python.implementation}[\w-]*?3{minor}-[\w-]+\." + ("pyd" if on_windows else "so")
     if on_windows:
         return rf"(\.cp3{minor}{python.abi_flags}-\w+)?\.pyd"
-    return rf"(\.cpython-3{minor}{python.abi_flags}[dm]*(-{_triplet(layout)})?|\.abi3t?)?\.so"
+    stable = r"\.abi3"
+    if python.version >= (3, 15):
+        # From here the stable ABI has a free-threaded form, and its suffixes may name the platform.
+        stable = rf"\.abi3{'t' if python.free_threaded else 't?'}(-{_triplet(layout)})?"
+    return rf"(\.cpython-3{minor}{python.abi_flags}[dm]*(-{_triplet(layout)})?|{stable})?\.so"
 
 
 def _triplet(layout: Layout) -> str:
@@ -67,12 +71,12 @@ class Finder:
     def __init__(self, prefix: Prefix) -> None:
         self.prefix = prefix
         self.places: set[str] = set()
-        """Each question adds the place that it is about. See `reuse`."""
-        on_windows = prefix.layout.platform.os is OS.WINDOWS
+        """Each question adds the place that it is about."""
         self._extension = re.compile(rf"(\w+){_extension_suffix(prefix.layout)}")
-        self._standard = sys.stdlib_module_names - (_UNIX_ONLY if on_windows else _WINDOWS_ONLY)
+        self._standard = standard_library.modules_of(prefix.layout.python.version, prefix.layout.platform.os)
         self._modules: dict[str, Module | None] = {}
         self._extensions_by_folder: dict[str, dict[str, str]] = {}
+        self._absent_requirements: dict[Package, tuple[str, ...]] = {}
 
     def pth_files(self) -> Iterator[tuple[str, list[str]]]:
         """Yield the path and the lines of each .pth file, in the order in which Python reads them."""
@@ -117,10 +121,15 @@ class Finder:
         return self._folder_in_pth_line(pth_line) is None
 
     @functools.cached_property
-    def required(self) -> frozenset[str]:
-        """The likely import names of all that the packages require."""
-        names = (name for package in self.prefix.packages for name in package.requirement_names)
-        return frozenset(name.replace("-", "_") for name in names)
+    def _present(self) -> frozenset[str]:
+        return frozenset(name for package in self.prefix.packages for name in (package.name, *package.distributions))
+
+    def absent_requirements(self, package: Package) -> tuple[str, ...]:
+        """Return what a package requires that is not in the set. An installed package gets nothing more."""
+        if package not in self._absent_requirements:
+            names = () if package.form is Form.INSTALLED else package.requirement_names
+            self._absent_requirements[package] = tuple(name for name in names if name not in self._present)
+        return self._absent_requirements[package]
 
     @functools.cached_property
     def _innermost_first(self) -> list[str]:
@@ -135,6 +144,16 @@ class Finder:
                 entry = path[len(root) :].lstrip("/").partition("/")[0]
                 return entry.partition(".")[0].lower()
         return _OUTSIDE_PLACE
+
+    def places_of(self, package: Package) -> set[str]:
+        """Return the places under which a package has files."""
+        site = self.prefix.layout.site_packages
+        if len(self._innermost_first[0]) > len(site) or not site:
+            return {self.place_of(path) for path in (*package.files, *package.links)}
+        # The usual case, made quick: one file of each entry of site-packages, and of each folder outside, tells all.
+        start = len(site) + 1
+        samples = {path[:start] + path[start:].partition("/")[0]: path for path in (*package.files, *package.links)}
+        return set(map(self.place_of, samples.values()))
 
     @contextlib.contextmanager
     def noting_in(self, places: set[str]) -> Iterator[None]:
@@ -154,12 +173,25 @@ class Finder:
     def is_standard(self, name: str) -> bool:
         return name.partition(".")[0] in self._standard
 
-    def is_importable(self, name: str) -> bool:
-        """Whether the import would find a module. Outside an environment, requirements count as installed."""
-        if self.is_standard(name) or self.find(name):
+    def is_there(self, name: str, asking: Module) -> bool | None:
+        """Whether an import would find a module. None if that depends on what the set does not show."""
+        if self.find(name):
             return True
-        top = name.partition(".")[0]
-        return self.prefix.layout.root is None and top.lower() in self.required and not self.find(top)
+        top, _, rest = name.partition(".")
+        layout = self.prefix.layout
+        if top in self._standard:
+            return None if rest or top in standard_library.MAY_BE_ABSENT else True
+        is_in_old_venvs = top in standard_library.IN_OLD_VENVS and layout.root is None
+        if not layout.python.is_cpython or (is_in_old_venvs and layout.python.version < standard_library.NO_SETUPTOOLS):
+            return None
+        if layout.root is not None and not self.sees_a_whole_environment and not self.find(top):
+            return None
+        owner = self.prefix.owners.get(asking.path)
+        absent = self.absent_requirements(owner) if owner and not self.find(top) else ()
+        if top.lower().replace("_", "-") in absent:
+            return None if rest else True
+        # A project's modules need not have its name.
+        return None if absent else False
 
     def extension_name(self, path: str) -> str | None:
         """Return the last part of a module's name, if this Python would import the file as an extension."""

@@ -4,10 +4,9 @@ Some are pure Python under a needlessly narrow tag, so that alone is no fault. B
 they get less benefit of the doubt.
 """
 
-import functools
 import re
 
-from libclash.engine.imports.usage import is_for_users, python_sources
+from libclash.engine.imports.usage import Usage, is_for_users
 from libclash.packages.sources.package import Form, Package
 from libclash.support import paths
 
@@ -19,7 +18,6 @@ _COMPLAINS = re.compile(rb"(?i)(not|fail\w*|unable)\b.{0,40}\b(load|find)\b.{0,6
 _SMALLEST_PROGRAM = 1 << 20
 
 
-@functools.lru_cache(maxsize=256)
 def is_hollow(package: Package) -> bool:
     """It goes by names alone, because the files may still be being read."""
     return package.form is Form.WHEEL and bool(package.promises) and not any(map(_NATIVE_NAME.search, package.files))
@@ -36,16 +34,15 @@ def holds_nothing(package: Package) -> bool:
     return lacks_extensions(package) and not package.requires and all(map(_NOTHING_TO_USE.search, package.files))
 
 
-def module_wanting_a_library(package: Package) -> str | None:
+def module_wanting_a_library(package: Package, usage: Usage) -> str | None:
     """Return the file that opens a library, if the package looks for one beside itself, and complains without it."""
     if not is_hollow(package) or _may_hold_a_program(package):
         return None
-    sources = {path: source for path, source in python_sources(package) if is_for_users(path)}
-    if not any(map(_LOOKS_BESIDE_ITSELF.search, sources.values())):
-        return None
-    if not any(map(_COMPLAINS.search, sources.values())):
-        return None
-    return next((path for path, source in sources.items() if _OPENS_A_LIBRARY.search(source)), None)
+    looking, complaining, opening = (
+        list(filter(is_for_users, usage.sources_matching(package, pattern)))
+        for pattern in (_LOOKS_BESIDE_ITSELF, _COMPLAINS, _OPENS_A_LIBRARY)
+    )
+    return opening[0] if looking and complaining and opening else None
 
 
 def _may_hold_a_program(package: Package) -> bool:

@@ -1,103 +1,198 @@
-"""Evaluating imports: the two statements, `import_module`, and packages that import their parts lazily."""
+"""Evaluating imports and other loads: the two statements, `import_module`, and what a failure does."""
 
 import ast
+import functools
 from typing import Any
 
 from libclash.engine.imports.calls import Calls
-from libclash.engine.imports.events import Attempt, Import, ImportFile
-from libclash.engine.imports.finder import ModuleKind
-from libclash.engine.imports.values import External, ModuleValue, NameScope, RaisedError
+from libclash.engine.imports.code import Scope, Source
+from libclash.engine.imports.events import (
+    Assumptions,
+    Chance,
+    Import,
+    ImportFile,
+    ImportNames,
+    Load,
+    OpenLibrary,
+    Steering,
+)
+from libclash.engine.imports.flow import Way
+from libclash.engine.imports.values import (
+    UNBOUND,
+    UNKNOWN,
+    Error,
+    External,
+    ModuleValue,
+    OneOf,
+    Opaque,
+    Reference,
+    one_of,
+    options_of,
+)
+from libclash.engine.imports.variables import World
 from libclash.support import paths
+
+_NOT_FOUND = Error("ModuleNotFoundError")
 
 
 class Importing(Calls):
-    def import_statement(self, node: ast.Import, scope: NameScope) -> None:
-        for alias in node.names:
-            self._import(Import(alias.name, self.line), scope)
-            bound_module = alias.name if alias.asname else alias.name.partition(".")[0]
-            scope.bind(alias.asname or bound_module, self._module_value(bound_module))
+    def __init__(self, world: World, source: Source, assumptions: Assumptions) -> None:
+        super().__init__(world, source, assumptions)
+        self.own_submodules: set[str] = set()
+        """The names that the package has bound by `from . import name`. They exist only if the submodule does."""
+        self._failing = dict(assumptions.failing)
 
-    def import_from(self, node: ast.ImportFrom, scope: NameScope) -> None:
-        name = _absolute(node.module or "", node.level, scope.top.names.get("__package__"))
-        self._import(Import(name, self.line), scope)
-        module = self._module_value(name)
-        for alias in node.names:
-            if alias.name == "*":
-                scope.top.star_imports.append(name)
-                continue
-            submodule = f"{name}.{alias.name}"
-            if self.world.finder.find(submodule):
-                self._import(Import(submodule, self.line), scope)
-            elif _is_own(name, scope) and not self.world.may_bind(name, alias.name, scope.top, self.line):
-                self._import(Import(submodule, self.line, maybe_attribute=True), scope)
-            scope.bind(alias.asname or alias.name, self._imported_value(module, alias.name))
+    def load(self, event: Load, *, is_standard: bool = False) -> None:
+        """Note a load, and go on as the assumptions say. The usual one is that it works."""
+        worked = f"worked {event.subject}"
+        if self.memory.read(self.done, worked) is True:
+            return
+        noted = self.note(event)
+        self.loads_noted += not is_standard
+        failing = self._failing.get(noted.key) if self._failing else None
+        if failing and failing.is_certain:
+            self.leave(Way.RAISE, Error(failing.error))
+        if failing:
+            self.may_raise(Error(failing.error), failing.chance)
+            if failing.chance.is_followed:
+                self.chance = min(self.chance, Chance.UNLIKELY)
+        elif type(event) is Import and event.taken_as_absent:
+            self.absent_modules.append(event.module)
+            self.leave(Way.RAISE, _NOT_FOUND)
+        self.memory.write(self.done, worked, True)
+        self.turn += type(event) is OpenLibrary
 
-    def import_by_name(self, name: str, package: Any, scope: NameScope) -> Any:
-        relative = name.lstrip(".")
-        name = _absolute(relative, len(name) - len(relative), package)
-        finder = self.world.finder
-        if name == scope.module.name and scope.module.folders:
-            # A package that imports its own name has put a folder with its extension in front of sys.path.
-            inside = finder.prefix.walk(paths.parent(scope.module.path))
-            own = [path for path in inside if finder.extension_name(path) == name.rpartition(".")[2]]
-            self.events += [ImportFile(path, self.line) for path in own[:1]]
-        self._import(Import(name, self.line, by_name=True), scope)
+    def steer(self, events: list[Steering]) -> None:
+        for event in events:
+            self.note(event)
+            self.turn += 1
+
+    def import_statement(self, node: ast.Import, scope: Scope) -> None:
+        for alias in node.names:
+            module = self._import(alias.name)
+            if alias.asname:
+                self.bind(alias.asname, module, scope)
+            else:
+                top = alias.name.partition(".")[0]
+                self.bind(top, self._module_value(top), scope)
+
+    def import_from(self, node: ast.ImportFrom, scope: Scope) -> None:
+        name = absolute_name(node, scope.source)
+        module = self._import(name)
+        if node.names[0].name == "*":
+            self._import_star(name)
+        elif type(module) is External:
+            for alias in node.names:
+                if self.guards and not self.world.standard.has(name, alias.name):
+                    self.may_raise(Error("ImportError"), Chance.UNLIKELY)
+                self.bind(alias.asname or alias.name, self.world.standard.attribute(name, alias.name), scope)
+            if self.finder.find(name):
+                self.load(ImportNames(name, tuple(alias.name for alias in node.names)), is_standard=True)
+        elif name == self.module.name:
+            self._import_from_itself(node, scope)
+        else:
+            if self._may_lack_names(name):
+                self.load(ImportNames(name, tuple(alias.name for alias in node.names)))
+            for alias in node.names:
+                # Every package that defines this name means typing's.
+                value = False if alias.name == "TYPE_CHECKING" else Reference(name, alias.name)
+                self.bind(alias.asname or alias.name, value, scope)
+
+    def _may_lack_names(self, name: str) -> bool:
+        """The plain modules of one package are released together, so their names are taken to fit."""
+        if name.partition(".")[0] != self.module.name.partition(".")[0]:
+            return True
+        module = self.finder.find(name)
+        is_package = module is not None and bool(module.folders)
+        if not is_package:
+            self.may_raise()
+        return is_package
+
+    def _import_from_itself(self, node: ast.ImportFrom, scope: Scope) -> None:
+        for alias in node.names:
+            value = self.memory.read(self.top.names, alias.name)
+            if value is UNBOUND or alias.name in self.own_submodules:
+                self.load(ImportNames(self.module.name, (alias.name,)))
+                self.own_submodules.add(alias.name)
+                value = ModuleValue(f"{self.module.name}.{alias.name}")
+                value = value if self.finder.find(value.name) else UNKNOWN
+            self.bind(alias.asname or alias.name, value, scope)
+
+    def _import_star(self, module: str) -> None:
+        self.stars[module] = max(self.chance, self.stars.get(module, Chance.REMOTE))
+        if self.finder.is_standard(module):
+            return
+        # It may replace a constant that the module has set as a default.
+        for name, value in list(self.memory.entries(self.top.names).items()):
+            if not name.startswith("_") and (not isinstance(value, Opaque) or type(value) is OneOf):
+                replaced = self.defer(functools.partial(self._replaced_by_star, module, name, value))
+                self.memory.write(self.top.names, name, replaced)
+
+    def _replaced_by_star(self, module: str, name: str, value: Any) -> Any:
+        starred = self.module_variable(module, name)
+        return value if starred is UNBOUND else one_of([starred, value])
+
+    def import_by_name(self, function: str, args: list[Any], keywords: dict[str, Any]) -> Any:
+        """Evaluate `importlib.import_module` or `__import__`."""
+
+        def import_one(name: Any) -> Any:
+            if not isinstance(name, str):
+                self.may_raise(_NOT_FOUND, Chance.UNLIKELY if self.guards else Chance.REMOTE)
+                return UNKNOWN
+            if function == "__import__":
+                return self._dunder_import(name, args, keywords)
+            relative = name.lstrip(".")
+            package = self.force(keywords.get("package", args[-1] if args else UNKNOWN))
+            if relative != name and not isinstance(package, str):
+                return self.unknown()
+            full_name = _joined(package, len(name) - len(relative), relative)
+            self._import_own_extension(full_name)
+            return self._import(full_name)
+
+        names = options_of(self.force(args[0] if args else keywords.get("name", UNKNOWN)))
+        return self.fork([functools.partial(import_one, name) for name in names], first_is_likelier=True)
+
+    def _dunder_import(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
+        level = self.force(args[4] if len(args) > 4 else keywords.get("level", 0))
+        if level != 0:
+            return self.unknown()
+        module = self._import(name)
+        wants_the_last = self.truth(args[3] if len(args) > 3 else keywords.get("fromlist"))
+        if wants_the_last is None:
+            return UNKNOWN
+        return module if wants_the_last else self._module_value(name.partition(".")[0])
+
+    def _import_own_extension(self, name: str) -> None:
+        """A package that imports its own name has put a folder with its extension in front of sys.path."""
+        if name == self.module.name and self.module.folders:
+            inside = self.finder.prefix.walk(paths.parent(self.module.path))
+            own = (path for path in inside if self.finder.extension_name(path) == name.rpartition(".")[2])
+            path = next(own, None)
+            if path:
+                self.load(ImportFile(path))
+
+    def _import(self, name: str) -> Any:
+        """Only a guard asks whether the module is there. Otherwise that is left to whoever follows the events."""
+        is_standard = self.finder.is_standard(name)
+        is_there = self.finder.is_there(name.partition(".")[0], self.module) if self.guards else True
+        if is_there is None or (is_standard and self.guards and not self.world.standard.has_submodule(name)):
+            self.may_raise(_NOT_FOUND, Chance.UNLIKELY)
+        self.load(Import(name, taken_as_absent=is_there is False), is_standard=is_standard)
         return self._module_value(name)
 
-    def import_if_lazy(self, module: str, attribute: str) -> None:
-        """A package with a module-level __getattr__ imports a submodule when it is first named."""
-        submodule = f"{module}.{attribute}"
-        if self.world.finder.find(submodule):
-            scope = self.world.scope_of(module)
-            if scope and "__getattr__" in scope.names and attribute not in scope.names:
-                self.events.append(Attempt([Import(submodule, self.line)]))
-
-    def _import(self, event: Import, scope: NameScope) -> None:
-        if self.catching:
-            self._raise_if_absent(event, scope)
-            if self._is_a_back_end(event, scope):
-                self.guarded_load(event, "ImportError")
-        self.events.append(event)
-
-    def _raise_if_absent(self, event: Import, scope: NameScope) -> None:
-        finder = self.world.finder
-        if finder.is_importable(event.module):
-            return
-        package = event.module.rpartition(".")[0]
-        if finder.find(package):
-            self.events.append(Import(package, self.line))
-        # Only a module that could be the package's own says anything about the package.
-        if _is_own(event.module, scope) or event.module.startswith("_"):
-            self.setbacks.absent_modules.append(event)
-        raise RaisedError("ImportError" if event.maybe_attribute else "ModuleNotFoundError", certain=not self.doubts)
-
-    def _is_a_back_end(self, event: Import, scope: NameScope) -> bool:
-        """Whether an import is of the package's own native code, or of a part that it picks by name."""
-        module = self.world.finder.find(event.module)
-        owners = self.world.finder.prefix.owners
-        if module is None or owners.get(module.path) is not owners.get(scope.module.path):
-            return False
-        return module.kind is ModuleKind.EXTENSION or event.by_name
-
     def _module_value(self, name: str) -> Any:
-        finder = self.world.finder
-        if finder.is_standard(name) or not finder.find(name):
-            return External(name)
-        return ModuleValue(name)
-
-    def _imported_value(self, module: Any, name: str) -> Any:
-        if isinstance(module, External):
-            return self.attribute(module, name)
-        return self.world.deferred(lambda: self.attribute(module, name))
+        return External(name) if self.finder.is_standard(name) else ModuleValue(name)
 
 
-def _is_own(name: str, scope: NameScope) -> bool:
-    return name.partition(".")[0] == scope.module.name.partition(".")[0]
+def absolute_name(node: ast.ImportFrom, source: Source) -> str:
+    module = source.module
+    package = module.name if module.folders else module.name.rpartition(".")[0]
+    return _joined(package, node.level, node.module or "")
 
 
-def _absolute(name: str, level: int, package: Any) -> str:
-    """Return the full name of a relative import, where `level` counts its dots."""
-    if not level or not isinstance(package, str):
+def _joined(package: Any, dots: int, name: str) -> str:
+    """Return the full name of an import that starts with so many dots."""
+    if not dots:
         return name
-    base = package.rsplit(".", level - 1)[0]
+    base = package.rsplit(".", dots - 1)[0]
     return ".".join(filter(None, [base, name]))

@@ -1,17 +1,24 @@
 """Calls that load native code or steer the loader -> events."""
 
 import posixpath
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
-from libclash.engine.imports.events import AddDllDirectory, Event, ExtendPath, OpenLibrary, SetDlopenFlags, Unresolved
+from libclash.engine.imports.events import (
+    AddDllDirectory,
+    ExtendPath,
+    OpenLibrary,
+    SetDlopenFlags,
+    Steering,
+    Unresolved,
+)
 from libclash.engine.imports.finder import Finder, Module
-from libclash.engine.imports.setbacks import Setbacks, is_library_name
 from libclash.engine.imports.standard import slashed
-from libclash.engine.imports.values import Opaque
+from libclash.engine.imports.values import Opaque, Record, options_of
 from libclash.knowledge import load_flags
-from libclash.knowledge.runtimes import stem
 from libclash.model.platforms import OS
 from libclash.support import paths
 
@@ -21,8 +28,12 @@ OPENERS = frozenset(
 STEERERS = frozenset({"add_dll_directory", "AddDllDirectory", "SetDllDirectoryW", "chdir", "setdlopenflags"})
 _SUFFIXES = ("", ".so", ".dylib", ".dll", ".pyd")
 _USUAL_SUFFIX = {OS.LINUX: ".so", OS.MACOS: ".dylib", OS.WINDOWS: ".dll"}
-_VAGUE_OPENERS = ("load_library", "dlopen")
+VAGUE_OPENERS = ("load_library", "dlopen")
 """Anything could be called so. They count only where they clearly name a library."""
+_LIBRARY_NAME = re.compile(r"\.(so|dylib|dll|pyd)(\.\d+)*\*?$")
+_MOST_GUESSES = 8
+MACHINES_LIBRARY = Record()
+"""What `find_library` returns when the machine has the library."""
 
 
 @dataclass(eq=False)
@@ -39,32 +50,38 @@ class LoaderCall:
     keywords: dict[str, Any]
     module: Module
     """The module whose source makes the call."""
-    line: int
-    setbacks: Setbacks
-    """Those of the module before the call."""
 
     @property
     def first_argument(self) -> Any:
-        return self.args[0] if self.args else self.keywords.get("name")
+        return self.args[0]
 
     def number(self, keyword: str, position: int) -> int | None:
         """Return an argument, if it is given and is known to be a number."""
-        value = self.args[position] if position < len(self.args) else self.keywords.get(keyword)
+        given = self.args[position] if position < len(self.args) else self.keywords.get(keyword)
+        value = options_of(given)[0]
         return value if isinstance(value, int) and 0 <= value < 1 << 32 else None
 
 
-def events_of(call: LoaderCall, finder: Finder) -> list[Event]:
-    if call.function == "setdlopenflags":
-        flags = call.number("flags", 0)
-        return [] if flags is None else [SetDlopenFlags(flags)]
-    if call.function in STEERERS:
-        return _steering(call, finder)
-    if call.first_argument is None:
-        return []  # CDLL(None) is the program itself.
-    return _opening(call, finder)
+class Opened(NamedTuple):
+    """What a call opens. With all three empty, it opens nothing of the prefix."""
+
+    library: OpenLibrary | None = None
+    guesses: tuple[OpenLibrary, ...] = ()
+    """Where the path is not known: the libraries of the package that it may be."""
+    unresolved: Unresolved | None = None
 
 
-def path_events(value: Any, module: Module, finder: Finder) -> list[Event]:
+def is_library_name(path: str) -> bool:
+    return bool(_LIBRARY_NAME.search(path))
+
+
+def folder_in_prefix(path: Any, finder: Finder) -> str:
+    """Return a folder as the prefix spells it, or "" if it is not known to be in there."""
+    inside = finder.prefix.inside(posixpath.normpath(slashed(path))) if isinstance(path, str | PurePosixPath) else ""
+    return inside if inside in finder.prefix.folders and finder.look_at(inside) else ""
+
+
+def path_events(value: Any, module: Module, finder: Finder) -> list[Steering]:
     """Return what giving PATH a new value means to the loader. An unknown one names the package's folders."""
     if finder.prefix.layout.platform.os is not OS.WINDOWS:
         return []
@@ -73,13 +90,16 @@ def path_events(value: Any, module: Module, finder: Finder) -> list[Event]:
         folders = [finder.prefix.inside(posixpath.normpath(entry)) for entry in entries if paths.is_absolute(entry)]
     else:
         folders = _own_folders(finder, module)
-    return [ExtendPath(folders)] if folders else []
+    return [ExtendPath(tuple(folders))] if folders else []
 
 
-def _steering(call: LoaderCall, finder: Finder) -> list[Event]:
-    events: list[Event] = []
+def steering(call: LoaderCall, finder: Finder) -> list[Steering]:
+    if call.function == "setdlopenflags":
+        flags = call.number("flags", 0)
+        return [] if flags is None else [SetDlopenFlags(flags)]
+    events: list[Steering] = []
     if call.function in ("SetDllDirectoryW", "chdir") and finder.prefix.layout.platform.os is OS.WINDOWS:
-        events.append(ExtendPath(_dll_directories(call, finder)))
+        events.append(ExtendPath(tuple(_dll_directories(call, finder))))
     if call.function != "chdir":
         events += map(AddDllDirectory, _dll_directories(call, finder))
     return events
@@ -120,41 +140,30 @@ def _flags(call: LoaderCall, system: OS) -> int:
     return load_flags.of_ctypes(system, call.number("mode", 1), call.number("winmode", 5))
 
 
-def _opening(call: LoaderCall, finder: Finder) -> list[Event]:
+def opening(call: LoaderCall, finder: Finder) -> Opened:
+    if call.first_argument is None or call.first_argument is MACHINES_LIBRARY:
+        return Opened()  # CDLL(None) is the program itself.
     flags = _flags(call, finder.prefix.layout.platform.os)
     library = _library(call, finder)
     if library:
-        if call.function in _VAGUE_OPENERS and not _is_meant_as_a_library(library, call.module, finder):
-            return []
-        if _is_a_wrong_guess(library, call, finder):
-            return [_instead_of(library, flags, call, finder)]
-        return [OpenLibrary(library, flags, call.line, call.setbacks.guessed)]
+        is_meant = call.function not in VAGUE_OPENERS or _is_meant_as_a_library(library, call.module, finder)
+        return Opened(OpenLibrary(library, flags) if is_meant else None)
     unclaimed = _unclaimed_libraries(finder, call.module)
-    if len(unclaimed) == 1:
-        return [OpenLibrary(unclaimed[0], flags, call.line)]
-    if unclaimed:
-        return [_chosen_at_run_time(call)]
-    return []
+    if len(unclaimed) > 1:
+        return Opened(unresolved=Unresolved(f"the library that {call.function}() opens is chosen at run time"))
+    # A package may also open a library that its extensions link to, so that the loader need not search for it.
+    candidates = unclaimed or _own_libraries(finder, call.module)
+    if len(candidates) > _MOST_GUESSES:
+        return Opened()
+    return Opened(guesses=tuple(OpenLibrary(path, flags) for path in sorted(candidates, key=_needs_of(finder))))
 
 
-def _is_a_wrong_guess(path: str, call: LoaderCall, finder: Finder) -> bool:
-    """Whether a part of the path comes from a guessed branch and leads nowhere, in a package that has libraries."""
-    if finder.place_of(path) != finder.place_of(call.module.path) or finder.prefix.file(finder.look_at(path)):
-        return False
-    own_part = path.removeprefix(finder.prefix.layout.site_packages)
-    rests_on_a_guess = any(text in own_part for text in call.setbacks.guessed_texts)
-    return rests_on_a_guess and bool(_own_libraries(finder, call.module))
+def _needs_of(finder: Finder) -> Callable[[str], int]:
+    def count(path: str) -> int:
+        binary = finder.prefix.binary(path)
+        return len(binary.dependencies) if binary else 0
 
-
-def _instead_of(path: str, flags: int, call: LoaderCall, finder: Finder) -> Event:
-    namesakes = [library for library in _own_libraries(finder, call.module) if stem(library) == stem(path)]
-    if len(namesakes) == 1:
-        return OpenLibrary(namesakes[0], flags, call.line)
-    return _chosen_at_run_time(call)
-
-
-def _chosen_at_run_time(call: LoaderCall) -> Event:
-    return Unresolved(f"the library that {call.function}() opens is chosen at run time", call.line)
+    return count
 
 
 def _is_meant_as_a_library(path: str, module: Module, finder: Finder) -> bool:
@@ -183,7 +192,7 @@ def _library(call: LoaderCall, finder: Finder) -> str | None:
 def _own_libraries(finder: Finder, module: Module) -> list[str]:
     """Return the libraries, extension modules aside, of the package that a module is in."""
     prefix = finder.prefix
-    owner = prefix.owners.get(module.path)
+    owner = prefix.owners.get(finder.look_at(module.path))
     if owner is None or finder.is_standard(module.name):
         return []
     libraries = []

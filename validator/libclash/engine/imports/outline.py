@@ -35,14 +35,18 @@ class Definition:
     name: str
     is_class: bool
     text: str
+    """With its decorators."""
     lineno: int
+    header: int = 0
+    """Where in the text the decorators end."""
 
 
 @dataclass(frozen=True)
 class Unreadable:
-    """Source that could hold a load but is not parsed."""
+    """Source that is not parsed."""
 
     lineno: int
+    can_load: bool = True
     why: str = "its source does not parse"
 
 
@@ -77,18 +81,22 @@ def outline(text: str) -> Sequence[Statement]:
     definitions: list[Statement] = []
     others: list[_Piece] = []
     skeleton: list[str] = []
+    decorators = ""
     line = 1
     for piece in _STATEMENT.findall(text):
         line_count = piece.count("\n")
         definition = _DEFINITION.match(piece)
         is_decorator = piece.startswith("@")
         if definition:
-            definitions.append(Definition(definition[2], definition[1] == "class", piece, line))
+            first_line = line - decorators.count("\n")
+            is_class = definition[1] == "class"
+            definitions.append(Definition(definition[2], is_class, decorators + piece, first_line, len(decorators)))
         elif others and _CONTINUES.match(piece):
             others[-1] = _Piece(others[-1].line, others[-1].text + piece)
         elif not is_decorator:
             others.append(_Piece(line, piece))
         skeleton.append("\n" * line_count if definition or is_decorator else piece)
+        decorators = decorators + piece if is_decorator else ""
         line += line_count
     statements = parse("".join(skeleton))
     if statements is not None:
@@ -105,21 +113,56 @@ def _parse_each(pieces: list[_Piece]) -> Iterator[Statement]:
     Statements that can load have an allowance of their own, so that generated ones cannot crowd them out.
     """
     allowances = {True: MOST_PARSED // 4, False: MOST_PARSED}
-    has_left_out_a_load = False
+    has_left_out = set()
     for line, text in pieces:
         can_load = _CAN_LOAD.search(text) is not None
         if _size(text) > allowances[can_load]:
-            if can_load and not has_left_out_a_load:
-                has_left_out_a_load = True
-                yield Unreadable(line, "it has too much code at its top level to follow")
+            if can_load not in has_left_out:
+                has_left_out.add(can_load)
+                yield Unreadable(line, can_load, "it has too much code at its top level to follow")
             continue
         allowances[can_load] -= _size(text)
         statements = parse(text)
         if statements is not None:
             yield from (ast.increment_lineno(statement, line - 1) for statement in statements)
-        elif can_load:
-            yield Unreadable(line)
+        else:
+            yield Unreadable(line, can_load)
 
 
 def _in_order(statements: list[Statement]) -> list[Statement]:
     return sorted(statements, key=lambda statement: statement.lineno)
+
+
+def bound_names(statement: Statement) -> Iterator[str]:
+    """Yield the names that a statement may bind or delete in its own scope. `*` stands for a star import."""
+    if isinstance(statement, Definition | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        yield statement.name
+    elif isinstance(statement, ast.Import | ast.ImportFrom):
+        yield from (alias.asname or alias.name.partition(".")[0] for alias in statement.names)
+    elif isinstance(statement, ast.Assign):
+        for target in statement.targets:
+            yield from _target_names(target)
+    elif not isinstance(statement, Unreadable | ast.Expr):
+        yield from _names_bound_inside(statement)
+
+
+def _names_bound_inside(node: ast.AST) -> Iterator[str]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.stmt):
+            yield from bound_names(child)
+        elif isinstance(child, ast.expr):
+            yield from _target_names(child)
+        else:
+            # An `except` clause, a `case` and its patterns, or the item of a `with`.
+            yield from filter(None, [getattr(child, "name", None), getattr(child, "rest", None)])
+            yield from _names_bound_inside(child)
+
+
+def _target_names(node: ast.expr) -> Iterator[str]:
+    if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+        yield node.id
+    elif isinstance(node, ast.Tuple | ast.List) and not isinstance(node.ctx, ast.Load):
+        for element in node.elts:
+            yield from _target_names(element)
+    elif isinstance(node, ast.Starred):
+        yield from _target_names(node.value)

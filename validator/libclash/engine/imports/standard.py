@@ -1,6 +1,6 @@
 """What the standard library would answer on the target platform, with the prefix as its file system.
 
-No environment variable is set, so packages take their default paths. Only PATH is, and it names no folder.
+Nothing is known of paths outside the prefix, or of Python's patch number.
 """
 
 import fnmatch
@@ -11,8 +11,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from libclash.engine.imports import plain
-from libclash.engine.imports.finder import Finder
-from libclash.engine.imports.values import LONGEST, UNKNOWN, Instance, ModuleValue
+from libclash.engine.imports.finder import Finder, Module, ModuleKind
+from libclash.engine.imports.values import LONGEST, SOMETHING_TRUE, UNKNOWN, Box, External, ModuleValue, Record, one_of
 from libclash.knowledge import load_flags
 from libclash.model.platforms import OS
 from libclash.model.pythons import Implementation
@@ -23,13 +23,19 @@ _WINDOWS_ONLY = frozenset({"os.add_dll_directory", "sys.getwindowsversion", "cty
 _UNIX_ONLY = frozenset({"sys.getdlopenflags", "sys.setdlopenflags", "os.fork", "os.RTLD_GLOBAL"})
 _NEVER = frozenset({"sys.frozen", "sys._MEIPASS", "sys.gettotalrefcount", "sys.getandroidapilevel"})
 _SAME_PATH = frozenset({"resolve", "absolute", "expanduser", "__enter__"})
+_CTYPES_NAMES = frozenset({"CDLL", "PyDLL", "WinDLL", "cdll", "pydll", "windll", "RTLD_GLOBAL", "RTLD_LOCAL"})
+_IN_EVERY_PYTHON = frozenset({"os.path", "os.environ", "sys.modules", "sys.path", "ctypes.util", "importlib.util"})
+VERSION_FIELDS = ("major", "minor", "micro", "releaselevel", "serial")
 
 
-class Record(Instance):
-    """A standard-library object with a few known attributes."""
+class Separator(str):
+    """`os.sep` on Windows. Paths are kept with forward slashes, but a comparison needs the real character."""
 
-    def __init__(self, **attributes: Any) -> None:
-        self.attributes = attributes
+    spelling = "\\"
+
+
+class _OutsideThePrefixError(LookupError):
+    """Makes the answer to a question about a path UNKNOWN."""
 
 
 def slashed(path: Any) -> str:
@@ -45,8 +51,9 @@ def _join(*parts: Any) -> str:
     return joined
 
 
-def _variable(name: Any, default: Any = None) -> Any:
-    return "" if name == "PATH" else default
+def _normal(path: str) -> Any:
+    """The working directory and the home folder are not known."""
+    return posixpath.normpath(path) if paths.is_absolute(path) else UNKNOWN
 
 
 def _on_path(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,32 +68,31 @@ class StandardLibrary:
         self._markers = marker_environment(layout.target)
         self._windows = layout.platform.os is OS.WINDOWS
         self._site = self._prefix.absolute(layout.site_packages)
+        self.version_info = (*layout.python.version, UNKNOWN, UNKNOWN, UNKNOWN)
         self.constants = self._constants()
         self.functions = self._path_functions() | self._system_functions()
 
     def _constants(self) -> dict[str, Any]:
         layout = self._prefix.layout
         root = self._prefix.root
+        hexversion = 3 << 24 | layout.python.version[1] << 16
         constants: dict[str, Any] = {
             "sys.platform": self._markers["sys_platform"],
-            "sys.version_info": (*layout.python.version, 0, "final", 0),
-            "sys.version_info.major": 3,
-            "sys.version_info.minor": layout.python.version[1],
-            "sys.hexversion": 3 << 24 | layout.python.version[1] << 16,
+            "sys.version_info": self.version_info,
+            "sys.hexversion": one_of([hexversion | 0xFFF0, hexversion]),
             "sys.maxsize": 2**31 - 1 if layout.platform.machine in ("x86", "armv7l") else 2**63 - 1,
             "sys.implementation.name": self._markers["implementation_name"],
             "sys.executable": root + ("/python.exe" if self._windows else "/bin/python"),
-            "sys.path": tuple(map(self._prefix.absolute, self._finder.search_path)),
             "os.name": self._markers["os_name"],
             "typing.TYPE_CHECKING": False,
-            "typing_extensions.TYPE_CHECKING": False,
             "site.ENABLE_USER_SITE": False,
         }
         constants |= {f"sys.{base}{name}": root for base in ("", "base_") for name in ("prefix", "exec_prefix")}
         flags = load_flags.DLOPEN[self._prefix.layout.platform.os]
         named_flags = flags._asdict() | {"DEFAULT_MODE": flags.RTLD_LOCAL}
         constants |= {f"{module}.{name}": flag for module in ("os", "ctypes") for name, flag in named_flags.items()}
-        spellings = {"sep": "/", "pardir": "..", "curdir": ".", "pathsep": ";" if self._windows else ":"}
+        separator = Separator("/") if self._windows else "/"
+        spellings = {"sep": separator, "pardir": "..", "curdir": ".", "pathsep": ";" if self._windows else ":"}
         return constants | {
             f"{module}.{name}": text for module in ("os", "os.path") for name, text in spellings.items()
         }
@@ -105,7 +111,7 @@ class StandardLibrary:
         for name in ("dirname", "basename", "split", "splitext", "normpath", "isabs"):
             functions[f"os.path.{name}"] = _on_path(getattr(posixpath, name))
         for name in ("abspath", "realpath", "expanduser", "normcase"):
-            functions[f"os.path.{name}"] = _on_path(posixpath.normpath)
+            functions[f"os.path.{name}"] = _on_path(_normal)
         for name in ("Path", "PurePath"):
             functions[f"pathlib.{name}"] = lambda *parts: PurePosixPath(_join(*parts))
         return functions
@@ -116,22 +122,44 @@ class StandardLibrary:
             "platform.system": lambda: self._markers["platform_system"],
             "platform.machine": lambda: self._markers["platform_machine"],
             "platform.python_implementation": lambda: self._markers["platform_python_implementation"],
-            "os.getenv": _variable,
-            "os.environ.get": _variable,
             "sys.getdlopenflags": lambda: load_flags.of_import(self._prefix.layout.platform.os),
             "sysconfig.get_path": lambda name, *_: folders[name],
             "sysconfig.get_paths": lambda *_: dict(folders),
             "site.getsitepackages": lambda: [self._site],
-            "importlib.util.find_spec": self._spec,
             "importlib.resources.files": self._package_folder,
             "importlib.resources.as_file": lambda path: path,
             "importlib.resources.path": lambda package, name: self._package_folder(package) / name,
             "pkg_resources.resource_filename": lambda package, name: str(self._package_folder(package) / name),
-            "ctypes.util.find_library": self._find_library,
         }
 
     def knows(self, function: str) -> bool:
-        return function in self.functions or function in ("typing.cast", "sys.modules.get")
+        return function in self.functions
+
+    def module_variables(self, module: Module) -> dict[str, Any]:
+        """Return the names that Python gives a module before it runs."""
+        absolute = self._prefix.absolute
+        package = module.name if module.folders else module.name.rpartition(".")[0]
+        names = dict.fromkeys(("__doc__", "__loader__", "__builtins__", "__cached__", "__annotations__"), UNKNOWN)
+        names["__spec__"] = Record({"name": module.name, "parent": package, "origin": absolute(module.path)})
+        known: dict[str, Any] = {"__name__": module.name, "__file__": absolute(module.path), "__package__": package}
+        if module.folders:
+            known["__path__"] = Box([absolute(folder) for folder in module.folders])
+        return names | known
+
+    def attribute(self, owner: str, name: str) -> Any:
+        dotted = f"{owner}.{name}"
+        return self.constants[dotted] if dotted in self.constants else External(dotted)
+
+    def exports(self, module: str, name: str) -> bool:
+        """Whether `from module import *` is known to bring a name."""
+        return (module == "ctypes" and name in _CTYPES_NAMES) or bool(self.has(module, name))
+
+    def has_submodule(self, name: str) -> bool:
+        """Whether a dotted name is known to be there. The table holds only top-level modules."""
+        return "." not in name or name in _IN_EVERY_PYTHON
+
+    def search_path(self) -> list[str]:
+        return [self._prefix.absolute(folder) for folder in self._finder.search_path]
 
     def has(self, module: str, attribute: str) -> bool | None:
         """Answer the `hasattr` tests that tell platforms and frozen programs apart."""
@@ -142,39 +170,48 @@ class StandardLibrary:
             return (name in _WINDOWS_ONLY) is self._windows
         if name in _NEVER:
             return False
-        return True if name in self.constants or name in self.functions else None
+        is_known = name in self.constants or name in self.functions or name in _IN_EVERY_PYTHON
+        return True if is_known or (module == "ctypes" and attribute in _CTYPES_NAMES) else None
 
     def call(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
-        if name == "typing.cast" and len(args) == 2:
-            return args[1]
-        if name == "sys.modules.get" and args and isinstance(args[0], str):
-            return ModuleValue(args[0]) if self._finder.find(args[0]) else UNKNOWN
-        function = self.functions.get(name)
         named = (arg.name if isinstance(arg, ModuleValue) else arg for arg in args)
-        return plain.attempt(function, *named, **keywords) if function else UNKNOWN
+        return plain.attempt(self.functions[name], *named, **keywords)
 
     def path_method(self, path: PurePosixPath, name: str, args: list[Any]) -> Any:
         checks = {"exists": "exists", "is_file": "isfile", "is_dir": "isdir"}
         if name in checks:
-            return self.functions["os.path." + checks[name]](path)
+            return plain.attempt(self.functions["os.path." + checks[name]], path)
         if name in ("glob", "iterdir"):
             found = plain.attempt(lambda pattern="*": self._glob(_join(path, pattern)), *args)
             return [PurePosixPath(match) for match in found] if isinstance(found, list) else UNKNOWN
-        return PurePosixPath(posixpath.normpath(path)) if name in _SAME_PATH else plain.method(path, name, args, {})
+        if name in _SAME_PATH and paths.is_absolute(str(path)):
+            return PurePosixPath(posixpath.normpath(path))
+        return plain.method(path, name, args, {})
 
     def _real(self, path: Any) -> str | None:
         """Return where a path leads. Only the prefix is visible, so that the events do not depend on the host."""
+        if path == "":
+            return None
+        inside = self._finder.look_at(self._inside(path))
+        real = self._prefix.real_in_any_case(inside)
+        if real and paths.is_absolute(real):
+            raise _OutsideThePrefixError
+        return real
+
+    def _inside(self, path: Any) -> str:
         absolute = slashed(path)
         inside = self._prefix.inside(posixpath.normpath(absolute))
         if not paths.is_absolute(absolute) or paths.is_absolute(inside):
-            return None
-        return self._prefix.real_in_any_case(self._finder.look_at(inside))
+            raise _OutsideThePrefixError
+        return inside
 
     def _listdir(self, path: Any) -> list[str]:
         return sorted(self._prefix.folders[self._real(path) or "/"])
 
     def _glob(self, pattern: Any, **_: Any) -> list[str]:
-        relative = self._prefix.inside(posixpath.normpath(slashed(pattern)))
+        relative = self._inside(pattern)
+        if "**" in relative:
+            raise ValueError(pattern)
         found = [""]
         self._finder.look_at(paths.parent(re.split(r"[*?[]", relative)[0]))
         for part in relative.split("/"):
@@ -182,12 +219,14 @@ class StandardLibrary:
             found = [paths.join(folder, name) for folder, names in listed for name in fnmatch.filter(names, part)]
         return [self._prefix.absolute(path) for path in found]
 
-    def _spec(self, name: str, *_: Any) -> Any:
+    def spec(self, name: str) -> Any:
+        """Return what `importlib.util.find_spec` gives for a module that is there."""
         module = self._finder.find(name)
-        if module:
-            folders = [self._prefix.absolute(folder) for folder in module.folders]
-            return Record(origin=self._prefix.absolute(module.path), submodule_search_locations=folders, name=name)
-        return UNKNOWN if self._finder.is_importable(name) else None
+        if module is None:
+            return SOMETHING_TRUE
+        folders = Box([self._prefix.absolute(folder) for folder in module.folders]) if module.folders else None
+        origin = UNKNOWN if module.kind is ModuleKind.NAMESPACE else self._prefix.absolute(module.path)
+        return Record({"origin": origin, "submodule_search_locations": folders, "name": name})
 
     def _package_folder(self, name: str) -> PurePosixPath:
         module = self._finder.find(name)
@@ -195,13 +234,13 @@ class StandardLibrary:
             raise LookupError(name)
         return PurePosixPath(self._prefix.absolute(module.folders[0] if module.folders else paths.parent(module.path)))
 
-    def _find_library(self, name: str) -> Any:
-        """conda patches this to look in the prefix. Elsewhere the answer is the machine's."""
+    def library_in_prefix(self, name: str) -> str | None:
+        """conda patches `ctypes.util.find_library` to look in the prefix. Elsewhere the answer is the machine's."""
         layout = self._prefix.layout
         if not layout.conda:
-            return UNKNOWN
+            return None
         for file_name in (f"lib{name}.so", f"lib{name}.dylib", f"{name}.dll"):
             path = self._finder.look_at(f"{layout.library_folder}/{file_name}")
             if self._prefix.file(path):
                 return self._prefix.absolute(path)
-        return UNKNOWN
+        return None

@@ -7,25 +7,21 @@ lazily. Evaluating every module would be slow, so a search of the text picks tho
 import re
 from collections.abc import Collection, Iterator
 
-from libclash.engine.imports import hollow, reuse
-from libclash.engine.imports.absence import Lack, Missing
+from libclash.engine.imports import hollow
+from libclash.engine.imports.events import ImportNames
 from libclash.engine.imports.finder import Finder, Module, ModuleKind
+from libclash.engine.imports.linking import Lack, Missing
 from libclash.engine.imports.modules import Modules
-from libclash.engine.imports.usage import is_for_users, search_sources
+from libclash.engine.imports.usage import is_for_users
 from libclash.engine.imports.walk import ImportWalk, Opening
 from libclash.packages.sources.package import Form, Package
 from libclash.packages.sources.prefix import Prefix
-from libclash.support import cache, paths
+from libclash.support import paths
 
 # At a module's top level: `from .a._b import c`, `from pkg import _b` and `import pkg._b`.
 _PRIVATE_IMPORT = re.compile(rb"\n(?:from ([\w.]*\b_\w+) import|from ([\w.]+) import (_\w+)|import ([\w.]+\._\w+))")
 _MOST_WALKS = 40
 _NOT_PUBLIC = ("_", "test", "setup", "conftest", "example", "doc")
-_STORED = cache.Table(
-    "unimportable",
-    list[tuple[Module, Missing]],
-    made_by=("packages/archives", "packages/binaries", "engine/imports", "knowledge", "packages/sources"),
-)
 
 
 class _EveryLoadWorks:
@@ -36,8 +32,13 @@ class _EveryLoadWorks:
         self._prefix = prefix
 
     def open(self, opening: Opening) -> bool:
-        if "/" in opening.path and not opening.optional and self._prefix.real_in_any_case(opening.path) is None:
+        is_inside = "/" in opening.path and not paths.is_absolute(opening.path) and not opening.path.startswith("@")
+        is_absent = is_inside and self._prefix.real_in_any_case(opening.path) is None
+        if is_absent and not opening.optional:
             self.in_vain.append(opening)
+        return not is_absent
+
+    def has_library(self, name: str) -> bool:
         return True
 
     def add_dll_directory(self, path: str) -> None:
@@ -52,18 +53,8 @@ class _EveryLoadWorks:
 
 def unimportable(modules: Modules, simulated: Collection[str]) -> list[tuple[Module, Missing]]:
     """Return each public module of the judged packages that cannot be imported, with what it lacks."""
-    packages = modules.prefix.packages
-    # Only a package file's hash covers its binaries too.
-    is_kept = all(package.form in (Form.WHEEL, Form.CONDA) for package in packages)
-    claims = [(package.judged, package.promises, package.pythons, package.requires) for package in packages]
-    key = reuse.cache_key(modules.finder, ascii((sorted(simulated), claims)))
-    found = _STORED.load(key) if is_kept else None
-    if found is None:
-        judged = (package for package in packages if package.judged)
-        found = [each for package in judged for each in _missing_in(package, modules, simulated)]
-        if is_kept:
-            _STORED.store(key, found)
-    return found
+    judged = (package for package in modules.prefix.packages if package.judged)
+    return [each for package in judged for each in _missing_in(package, modules, simulated)]
 
 
 def _missing_in(package: Package, modules: Modules, simulated: Collection[str]) -> Iterator[tuple[Module, Missing]]:
@@ -83,16 +74,22 @@ def _missing_in(package: Package, modules: Modules, simulated: Collection[str]) 
         # Where an order imports the package, the loader has already met what is absent.
         is_loader_asked = name.partition(".")[0] in simulated
         for missing in walk.missing if is_loader_asked else [*walk.missing, *_absent_libraries(loads, modules)]:
-            # An optional part may import what it likes.
-            is_excused = "." in name and (missing.lack is Lack.REQUIREMENT or missing.name in done_without)
-            if modules.prefix.owners[missing.needed_by] is package and not is_excused:
+            if "." not in name or (
+                _is_about_its_own_files(missing, package, modules) and missing.name not in done_without
+            ):
                 yield module, missing
+
+
+def _is_about_its_own_files(missing: Missing, package: Package, modules: Modules) -> bool:
+    """An optional part may import what it likes of other projects."""
+    is_own_kind = missing.lack in (Lack.MODULE, Lack.INIT_FUNCTION, Lack.LIBRARY)
+    return is_own_kind and modules.prefix.owners[missing.needed_by] is package
 
 
 def _absent_libraries(loads: _EveryLoadWorks, modules: Modules) -> Iterator[Missing]:
     for opening in loads.in_vain:
         if opening.location:
-            missing = modules.absence.of_opening(opening.path, opening.location, guessed=opening.guessed)
+            missing = modules.linker.missing_library([opening.path], opening.location)
             if missing:
                 yield missing
 
@@ -110,7 +107,7 @@ def _worth_following(package: Package, modules: Modules) -> Iterator[str]:
         for top in top_level:
             yield from _public_submodules(top, modules.finder)
     if package.promises:
-        for path, statements in search_sources(package, "private imports", _private_imports).items():
+        for path, statements in modules.usage.search(package, "private imports", _private_imports).items():
             name = modules.finder.name_of(path) if _imports_something_absent(path, statements, modules) else None
             if name and is_for_users(path):
                 yield _public_part(name)
@@ -156,10 +153,8 @@ def _imports_something_absent(path: str, statements: list[str], modules: Modules
             if _is_absent_from_a_folder(name, modules.finder):
                 return True
             continue
-        # A package's own text holds the name anyway, in the very statement that asks.
-        asks_itself = path.endswith("/__init__.py") and name == ".".join(own_package)
-        is_bound = not asks_itself and modules.may_bind(name, private_name)
-        if not is_bound and _is_absent_from_a_folder(f"{name}.{private_name}", modules.finder):
+        is_no_file = _is_absent_from_a_folder(f"{name}.{private_name}", modules.finder)
+        if is_no_file and modules.linker.link(ImportNames(name, (private_name,))).lacking:
             return True
     return False
 

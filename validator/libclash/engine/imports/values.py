@@ -1,27 +1,14 @@
-"""The values that source is evaluated over: plain Python constants and containers, and these stand-ins."""
+"""The values that source is evaluated over: Python's own constants, and these stand-ins for everything else."""
 
-import ast
-import functools
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from libclash.engine.imports import outline
-from libclash.engine.imports.finder import Module
-
 LONGEST = 4096
 """No string or container grows past this, so that no source can exhaust memory."""
-
-_LOADER_CALL = re.compile(
-    r"\b(?:CDLL|PyDLL|WinDLL|LoadLibrary\w*|load_library|dlopen|add_dll_directory|setdlopenflags|import_module"
-    r"|__import__|ExtensionFileLoader|SetDllDirectoryW)\(|environ\[.PATH.\] *\+?="
-)
-_IMPORT = re.compile(r"\n[ \t]+(?:import \w|from [\w.]+ import )")
-_FILE_TEST = re.compile(r"\b(?:exists|isfile|is_file|glob)\b")
-_LIBRARY_WORD = re.compile(r"lib|\.so\b|\.dll", re.IGNORECASE)
-_CALLED = re.compile(r"\b(\w+)\(")
+MOST_OPTIONS = 6
+CONTENT = "content"
 
 
 class Opaque:
@@ -29,11 +16,15 @@ class Opaque:
 
 
 UNKNOWN = Opaque()
+UNBOUND = Opaque()
+"""The value of a name that nothing has been assigned to."""
+SOMETHING_TRUE = Opaque()
+SOMETHING_FALSE = Opaque()
 
 
 @dataclass(frozen=True)
 class External(Opaque):
-    """A name in the standard library, or in a package that is not in the prefix."""
+    """A name in the standard library, such as `os.path.join`."""
 
     name: str
 
@@ -43,115 +34,76 @@ class ModuleValue(Opaque):
     name: str
 
 
+@dataclass(frozen=True)
+class Reference(Opaque):
+    """What `from module import name` gave. It is looked up only if something needs it."""
+
+    module: str
+    name: str
+
+
 @dataclass(eq=False)
 class Deferred(Opaque):
-    """A value that is only worked out if something needs it."""
+    """The result of a call that loads nothing. It is worked out only if something needs it."""
 
-    compute: Callable[[], Any]
+    compute: Callable[[], Any] | None
+    maker: object
     value: Any = UNKNOWN
-    started: bool = False
+    places: frozenset[str] = frozenset()
+    flags_read: frozenset[str] = frozenset()
+    """What the value depends on, as in ModuleSummary."""
 
 
-def force(value: Any) -> Any:
-    """Return the value, worked out if it was Deferred. One that depends on itself is UNKNOWN."""
-    if type(value) is not Deferred:
-        return value
-    if not value.started:
-        value.started = True
-        value.value = force(value.compute())
-    return value.value
+@dataclass(frozen=True, eq=False)
+class OneOf(Opaque):
+    """What a name holds after branches that gave it different values. The likeliest comes first."""
+
+    options: tuple[Any, ...]
 
 
-@dataclass(eq=False)
-class NameScope:
-    module: Module
-    names: dict[str, Any]
-    parent: "NameScope | None" = None
-    star_imports: list[str] = field(default_factory=list)
-    global_names: set[str] = field(default_factory=set)
-    source: str = ""
+@dataclass(frozen=True)
+class Maybe(Opaque):
+    """An item that a container may or may not hold."""
 
-    @functools.cached_property
-    def lines(self) -> list[str]:
-        return self.source.split("\n")
-
-    @property
-    def top(self) -> "NameScope":
-        return self.parent.top if self.parent else self
-
-    def copy(self) -> "NameScope":
-        return NameScope(self.module, dict(self.names), self.parent, list(self.star_imports), source=self.source)
-
-    def unshare(self) -> None:
-        """Give a copy containers of its own, so that changing them leaves the original alone."""
-        self.names |= {name: value.copy() for name, value in self.names.items() if type(value) in (list, dict, set)}
-
-    def bind(self, name: str, value: Any) -> None:
-        holder = self.top if name in self.global_names else self
-        holder.names[name] = value
-
-    def holder(self, name: str) -> "NameScope | None":
-        """Return the innermost scope that binds a name."""
-        scope: NameScope | None = self
-        while scope and name not in scope.names:
-            scope = scope.parent
-        return scope
+    item: Any
 
 
-class Code(Opaque):
-    """A function or class of the packages, parsed on first use."""
+GAP = Maybe(UNKNOWN)
+"""Any number of unknown items. In a dictionary, it is the key that stands for all unknown keys."""
 
-    def __init__(self, source: outline.Definition | ast.FunctionDef | ast.ClassDef, scope: NameScope) -> None:
-        self.source = source
-        self.scope = scope
-        self.is_class = source.is_class if isinstance(source, outline.Definition) else isinstance(source, ast.ClassDef)
-        self.may_load: bool | None = None
 
-    @functools.cached_property
-    def text(self) -> str:
-        if isinstance(self.source, outline.Definition):
-            return self.source.text
-        return "\n".join(self.scope.top.lines[self.source.lineno - 1 : self.source.end_lineno])
+@dataclass(eq=False, slots=True)
+class Table(Opaque):
+    """Anything that changes: a namespace, a container, an object. `Memory` holds the changes since `initial`."""
 
-    @functools.cached_property
-    def node(self) -> ast.stmt | None:
-        if isinstance(self.source, outline.Definition):
-            return next(iter(outline.parse("\n" * (self.source.lineno - 1) + self.text) or ()), None)
-        return self.source
+    initial: dict[str, Any] = field(default_factory=dict)
 
-    @functools.cached_property
-    def calls_loader(self) -> bool:
-        return bool(_LOADER_CALL.search(self.text))
 
-    @property
-    def insists_on_a_library(self) -> bool:
-        """Whether it seems to look for a library's file, and to raise if there is none."""
-        return "raise " in self.text and bool(_FILE_TEST.search(self.text) and _LIBRARY_WORD.search(self.text))
+class Box(Table):
+    """A list, dictionary or set. Its content is never changed in place, but replaced."""
 
-    @property
-    def imports(self) -> bool:
-        return bool(_IMPORT.search(self.text))
-
-    def callees(self) -> Iterator["Code"]:
-        """Yield the functions and classes in its scope that its text seems to call."""
-        for name in sorted(set(_CALLED.findall(self.text))):
-            holder = self.scope.holder(name)
-            if holder and isinstance(holder.names[name], Code):
-                yield holder.names[name]
-
-    @functools.cached_property
-    def methods(self) -> dict[str, "Code"]:
-        body = self.node.body if isinstance(self.node, ast.ClassDef) else []
-        return {node.name: Code(node, self.scope) for node in body if isinstance(node, ast.FunctionDef)}
-
-    def has_decorator(self, name: str) -> bool:
-        return any(last_name(decorator).endswith(name) for decorator in getattr(self.node, "decorator_list", ()))
+    def __init__(self, content: list[Any] | dict[Any, Any] | set[Any]) -> None:
+        self.initial = {CONTENT: content}
 
 
 @dataclass(eq=False)
-class Instance(Opaque):
-    of: Code
+class Record(Opaque):
+    """An object of the standard library that is true, with the few attributes that are known."""
+
     attributes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Error(Opaque):
+    """An exception."""
+
+    base: str = ""
+    """Its nearest built-in class. Empty if that is not known."""
+    own_class: str = ""
+    """Its class, if a package defines that."""
+    message: str = field(default="", compare=False)
+    is_deliberate: bool = field(default=False, compare=False)
+    """The module raises it itself, or through functions without arguments: it is a check, and no mishap of a helper."""
 
 
 @dataclass(eq=False)
@@ -159,21 +111,79 @@ class Method(Opaque):
     """A function of the packages with its first argument, or the name of a method of plain data."""
 
     receiver: Any
-    function: Code | str
+    function: Any
 
 
-class RaisedError(Exception):
-    """The source raises the exception of this name."""
+def one_of(values: Iterable[Any]) -> Any:
+    """Return the value that stands for any of these."""
+    options: list[Any] = []
+    for value in values:
+        for option in options_of(value):
+            if not any(_is_same(option, known) for known in options):
+                options.append(option)
+    if len(options) > MOST_OPTIONS:
+        options = [options[0], UNKNOWN]
+    if len(options) == 1 or options[0] is UNKNOWN:
+        return options[0]
+    return OneOf(tuple(options))
 
-    def __init__(self, name: str, *, certain: bool = False) -> None:
-        self.name = name
-        self.certain = certain
-        """It does not rest on a guess: neither on an unknown test, nor on a name or key that only seems absent."""
+
+def options_of(value: Any) -> tuple[Any, ...]:
+    return value.options if type(value) is OneOf else (value,)
 
 
-def last_name(node: ast.expr | None) -> str:
-    """`c` for `a.b.c`. A bare `except` or `raise` has no node, and stands for any exception."""
-    return str(getattr(node, "attr", None) or getattr(node, "id", "Exception"))
+def _is_same(first: Any, second: Any) -> bool:
+    """1 and True are equal, but they are not the same value."""
+    return first is second or (type(first) is type(second) and first == second)
+
+
+def maybe(item: Any) -> Maybe:
+    return item if type(item) is Maybe else Maybe(item)
+
+
+def boxed(data: Any) -> Any:
+    """Return plain data with each list, dictionary and set in a Box."""
+    if type(data) is list:
+        return Box([boxed(item) for item in data])
+    if type(data) is dict:
+        return Box({key: boxed(item) for key, item in data.items()})
+    if type(data) is set:
+        return Box(data)
+    return tuple(map(boxed, data)) if type(data) is tuple else data
+
+
+def with_gap(content: Any) -> Any:
+    """Return a Box's content after code that was not followed may have added to it."""
+    if type(content) is dict:
+        return content | {GAP: UNKNOWN}
+    if type(content) is set:
+        return content | {GAP}
+    return content if content and content[-1] is GAP else [*content, GAP]
+
+
+def blurred(content: Any) -> Any:
+    """Return a Box's content after code that was not followed may have changed it in any way."""
+    if type(content) is list:
+        return with_gap([maybe(item) for item in content])
+    return with_gap(type(content)())
+
+
+def joined_contents(first: Any, second: Any) -> Any:
+    """Return the content of a Box that two branches have left different."""
+    if type(first) is dict:
+        keys = first | second
+        only_in_one = first.keys() ^ second.keys()
+        return {key: maybe(keys[key]) if key in only_in_one else _joined_item(first[key], second[key]) for key in keys}
+    if type(first) is set:
+        return first if first == second else with_gap(first & second)
+    shared = 0
+    while shared < min(len(first), len(second)) and _is_same(first[shared], second[shared]):
+        shared += 1
+    return [*first[:shared], *map(maybe, first[shared:]), *map(maybe, second[shared:])][:LONGEST]
+
+
+def _joined_item(first: Any, second: Any) -> Any:
+    return GAP if Maybe in (type(first), type(second)) else one_of([first, second])
 
 
 def is_plain(value: Any) -> bool:
@@ -185,24 +195,10 @@ def is_plain(value: Any) -> bool:
         item = pending.pop()
         if isinstance(item, Opaque) or (isinstance(item, str | bytes) and len(item) > LONGEST):
             return False
-        if isinstance(item, int) and item.bit_length() > 64:
+        if isinstance(item, int) and item.bit_length() > 128:
             return False
         if isinstance(item, list | tuple | set | frozenset | dict):
             pending += item.items() if isinstance(item, dict) else item
         elif isinstance(item, PurePosixPath):
             pending.append(str(item))
     return False
-
-
-def truth(value: Any) -> bool | None:
-    """Return what `if value` would decide, or None if that is unknown."""
-    if isinstance(value, Code | Instance | ModuleValue):
-        return True
-    return None if isinstance(value, Opaque) else bool(value)
-
-
-def items(value: Any) -> list[Any] | None:
-    """What iterating gives, or None if that is unknown."""
-    if isinstance(value, set | frozenset):
-        return sorted(value, key=repr) if is_plain(value) else None
-    return list(value) if isinstance(value, list | tuple | dict | str) else None

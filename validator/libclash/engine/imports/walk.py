@@ -1,22 +1,31 @@
-"""Following an import order through the modules' events, as one Python process would.
+"""Following an import order through the modules' summaries, as one Python process would.
 
 The walk decides which files are opened, in which order, and what a failure does to the imports under way. It hands each
-of these to a NativeSide, and knows nothing of how loaders work.
+load to a NativeSide, and knows nothing of how loaders work.
+
+A summary is made as if every load works. When one fails here, the walk asks for the module's summary with that
+failure, and goes on in there. So `try`, flags and fallbacks need no rules of their own.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import enum
+from collections.abc import Generator
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from libclash.engine.imports import events
-from libclash.engine.imports.absence import Lack, Missing
-from libclash.engine.imports.events import Event
+from libclash.engine.imports import compiled, events
+from libclash.engine.imports.events import USUAL, Assumptions, Chance, Event, Failing, ModuleSummary
 from libclash.engine.imports.finder import Module, ModuleKind
+from libclash.engine.imports.linking import Lack, Missing, Provided
 from libclash.engine.imports.modules import Modules
 from libclash.knowledge import load_flags
 from libclash.model.results import Location, Skipped
+from libclash.support import paths
 
 _DEEPEST_IMPORT = 400
+_MOST_FAILURES = 64
+"""Of one module, each of which has it evaluated again."""
+_NOT_FOUND = Failing("ModuleNotFoundError")
+_IMPORT_ERROR = Failing("ImportError")
 
 
 class Opening(NamedTuple):
@@ -29,14 +38,15 @@ class Opening(NamedTuple):
     """The imports under way, outermost first."""
     location: Location | None
     optional: bool
-    """Python code would go on without it."""
-    guessed: bool = False
-    """The path may come from the wrong branch of an unknown test."""
+    """It is not certain that the order fails without it."""
 
 
 class NativeSide(Protocol):
     def open(self, opening: Opening) -> bool:
         """Load a file, and return whether that worked."""
+
+    def has_library(self, name: str) -> bool | None:
+        """Whether `find_library(name)` finds something. None if the machine is not known."""
 
     def add_dll_directory(self, path: str) -> None: ...
 
@@ -45,180 +55,365 @@ class NativeSide(Protocol):
     def extend_path(self, folders: list[str]) -> None: ...
 
 
+class Fate(enum.Enum):
+    """What a failure does to the order."""
+
+    SURVIVED = enum.auto()
+    MAY_STOP = enum.auto()
+    STOPS = enum.auto()
+
+
 @dataclass(slots=True)
 class _Frame:
-    """Events that are being played: those of a module, or those of an Attempt."""
+    """A module that is running."""
 
-    remaining: Iterator[Event]
-    module: Module | None = None
-    attempt: events.Attempt | None = None
+    module: Module
+    summary: ModuleSummary
+    assumptions: Assumptions = USUAL
+    event: Event | None = None
+    """The one that is being played."""
+    setbacks: list[Opening | Missing] = field(default_factory=list)
+    """The failures of its own files that it has survived so far. If it raises in the end, one of them is the cause."""
+
+
+_Task = Generator["_Task", Failing | None, Failing | None]
+"""An import under way. It yields each nested one, and gives its failure. Packages nest deeper than Python's stack."""
 
 
 class ImportWalk:
-    """It keeps its own stack, since real packages nest imports deeper than Python's recursion limit would let it."""
-
     def __init__(self, modules: Modules, native_side: NativeSide) -> None:
         self.unresolved: list[Skipped] = []
+        """What may stop the order, or load something, and is not known."""
         self.missing: list[Missing] = []
         """What the imports lack and cannot do without."""
         self.done_without: set[str] = set()
         """The names of what they lack and can do without."""
-        self.begun: list[Module] = []
-        """The modules that have begun to run, in order."""
         self._modules = modules
         self._finder = modules.finder
+        self._linker = modules.linker
         self._native_side = native_side
         self._imported: set[str] = set()
+        self._provided = Provided()
+        self._flags: dict[str, events.Flag] = {}
+        """By name: the variables that differ from those in the usual process."""
         self._frames: list[_Frame] = []
-        self._under_way: list[Module] = []
-        self._attempts = 0
+        self._is_optional = False
         self._import_flags = load_flags.of_import(modules.prefix.layout.platform.os)
+
+    @property
+    def begun(self) -> list[Module]:
+        return self._provided.begun
 
     def start_python(self) -> None:
         """Run what .pth files and sitecustomize do. Python survives their failures."""
-        for module, sequence in self._modules.startup:
-            self._under_way = [module]
-            self._play(events.Attempt(sequence))
-        self._under_way = []
+        for module in self._modules.startup:
+            self._drive(self._run(module), optional=True)
 
     def import_module(self, name: str, *, optional: bool = False) -> None:
-        statement = events.Import(name, 0)
-        self._play(events.Attempt([statement]) if optional else statement)
+        self._drive(self._import(name), optional=optional)
 
-    def _play(self, first: Event) -> None:
-        self._frames.append(_Frame(iter([first])))
-        while self._frames:
-            frame = self._frames[-1]
-            for event in frame.remaining:
-                # Nearly every event is an import that has already happened.
-                if type(event) is not events.Import:
-                    self._act(event)
-                    break
-                if event.module not in self._imported:
-                    self._import(event)
-                    break
+    def _drive(self, task: _Task, *, optional: bool) -> None:
+        self._is_optional = optional
+        tasks = [task]
+        result = None
+        while tasks:
+            try:
+                tasks.append(tasks[-1].send(result))
+                result = None
+            except StopIteration as ended:
+                tasks.pop()
+                result = ended.value
+
+    def _import(self, name: str) -> _Task:
+        """Import a module after its packages."""
+        doubt = None
+        package = name.rpartition(".")[0]
+        if package and package not in self._imported:
+            doubt = yield self._import(package)
+            if (doubt and doubt.is_certain) or name in self._imported:
+                return doubt
+        module = self._finder.find(name)
+        if module is None:
+            return self._miss(name) or doubt
+        self._imported.add(name)
+        if len(self._frames) > _DEEPEST_IMPORT:
+            self.unresolved.append(Skipped(f"the import of {name}", "imports nest too deeply to follow"))
+            return None
+        failing = yield self._run(module)
+        if failing and failing.is_certain:
+            self._imported.discard(name)
+        return failing or doubt
+
+    def _miss(self, name: str) -> Failing | None:
+        if self._finder.is_standard(name) or not self._frames:
+            self._imported.add(name)
+            return None
+        frame = self._frames[-1]
+        assert frame.event
+        missing = self._linker.missing_module(name, frame.event.line, frame.module, self._provided)
+        if missing and missing.lack is Lack.NAME and frame.module.kind is ModuleKind.EXTENSION:
+            return None
+        if missing:
+            return self._fail(_NOT_FOUND, missing)
+        package = self._finder.find(name.rpartition(".")[0]) if "." in name else None
+        if package is None or not frame.event.guarded:
+            return None  # The summary has allowed for a doubt about the first part of the name.
+        # A folder's modules are nearly always files, and a file's submodules never are.
+        return _NOT_FOUND._replace(chance=Chance.LIKELY if package.folders else Chance.UNLIKELY)
+
+    def _run(self, module: Module) -> _Task:
+        """Play a module's events. Return its failure, which may be only possible."""
+        self._provided.begun.append(module)
+        if module.kind is ModuleKind.EXTENSION:
+            failing = self._start_extension(module)
+            if failing:
+                return failing
+        frame = _Frame(module, self._modules.summary(module))
+        self._assume(frame, USUAL)
+        self._frames.append(frame)
+        try:
+            return (yield from self._play(frame))
+        finally:
+            self._frames.pop()
+
+    def _play(self, frame: _Frame) -> _Task:
+        played: set[str] = set()
+        doubt = None
+        position = 0
+        while position < len(frame.summary.events):
+            summary = frame.summary
+            event = summary.events[position]
+            position += 1
+            # Nearly every event is an import that has already happened.
+            if type(event) is events.Import and event.module in self._imported and not event.taken_as_absent:
+                continue
+            if not self._is_followed(event, frame) or (played and event.key in played and _is_done_once(event)):
+                continue
+            frame.event = event
+            if type(event) is events.Import and not event.taken_as_absent:
+                failing = yield self._import(event.module)
+            elif type(event) is events.ImportNames:
+                failing = yield from self._import_names(event, frame)
             else:
-                self._leave()
+                failing = self._act(event, frame)
+            is_caught_here = event.guarded or event.chance is not Chance.CERTAIN
+            if failing is None:
+                pass
+            elif type(event) is events.Raise or not is_caught_here:
+                if failing.is_certain:
+                    return failing
+                doubt = doubt or failing
+            elif len(frame.assumptions.failing) < _MOST_FAILURES and (failing.is_certain or event.guarded):
+                self._assume(frame, frame.assumptions.with_failure(event, failing))
+            if summary.flags_read and self._flags:
+                self._assume(frame, frame.assumptions)
+            if frame.summary is not summary:
+                done = (each for each in summary.events[:position] if each.chance.is_followed or each is event)
+                played.update(each.key for each in done if _is_done_once(each))
+                position = 0
+        return doubt
 
-    def _leave(self) -> _Frame:
-        frame = self._frames.pop()
-        if frame.module:
-            self._under_way.pop()
-        if frame.attempt:
-            self._attempts -= 1
-        return frame
+    def _assume(self, frame: _Frame, assumptions: Assumptions) -> None:
+        """Go on in the module's summary for these assumptions, and for the flags as this process has them."""
+        if not assumptions.failing and not self._flags:
+            return
+        read = frame.summary.flags_read.union(flag.name for flag in assumptions.flags)
+        assumptions = assumptions._replace(flags=frozenset(self._flags[name] for name in read if name in self._flags))
+        if assumptions != frame.assumptions:
+            frame.assumptions = assumptions
+            frame.summary = self._modules.summary(frame.module, assumptions)
+            self._flags |= {flag.name: flag for flag in frame.summary.flags_changed}
 
-    def _fail(self) -> None:
-        """Unwind to the nearest Attempt, and play its fallback. With none, go on, so as to find what else is wrong."""
-        while self._attempts:
-            frame = self._leave()
-            if frame.module:
-                self._imported.discard(frame.module.name)
-            if frame.attempt:
-                self._frames.append(_Frame(iter(frame.attempt.fallback)))
-                return
+    def _is_followed(self, event: Event, frame: _Frame) -> bool:
+        """One process takes one path. Off that path, only what can make a failure less than certain counts."""
+        if event.chance.is_followed or isinstance(event, events.Provide | events.AddDllDirectory | events.ExtendPath):
+            return True
+        if event.chance is Chance.REMOTE:
+            return False
+        if type(event) is events.OpenLibrary:
+            return self._is_absent_from_the_prefix(event.name)
+        return type(event) is events.Raise
 
-    def _act(self, event: Event) -> None:
+    def _is_absent_from_the_prefix(self, path: str) -> bool:
+        is_inside = "/" in path and not paths.is_absolute(path) and not path.startswith("@")
+        return is_inside and self._modules.prefix.real_in_any_case(path) is None
+
+    def _import_names(self, event: events.ImportNames, frame: _Frame) -> _Task:
+        linked = self._linker.link(event)
+        doubt = None
+        for name in linked.submodules:
+            if name not in self._imported:
+                failing = yield self._import(name)
+                if failing and failing.is_certain:
+                    return failing
+                doubt = doubt or failing
+        for name in linked.lacking if not self._finder.is_standard(event.module) else ():
+            missing = self._linker.missing_name(event, name, frame.module, self._provided)
+            failing = self._fail(_IMPORT_ERROR, missing) if missing else None
+            if failing:
+                return failing
+            if event.guarded and missing is None:
+                doubt = _IMPORT_ERROR._replace(chance=Chance.LIKELY)
+        is_of_another_package = event.module.partition(".")[0] != frame.module.name.partition(".")[0]
+        if event.guarded and not linked.is_sure and is_of_another_package and self._finder.find(event.module):
+            return doubt or _IMPORT_ERROR._replace(chance=Chance.UNLIKELY)
+        return doubt
+
+    def _act(self, event: Event, frame: _Frame) -> Failing | None:
         match event:
-            case events.Attempt(body):
-                self._attempts += 1
-                self._frames.append(_Frame(iter(body), attempt=event))
-            case events.OpenLibrary(name, flags, line, guessed):
-                # The walk goes on after a module has raised for want of a library. That is one fault, not two.
-                if not any(name in missing.files for missing in self.missing):
-                    self._open(name, flags, self._here(line), guessed=guessed)
-            case events.ImportFile(path, line):
-                self._open(path, self._import_flags, self._here(line))
+            case events.Import(module):
+                # The summary took it to be absent. The process may have been given it, and then both can happen.
+                if module in self._imported or self._linker.is_provided(module, frame.module, self._provided):
+                    return _NOT_FOUND._replace(chance=Chance.UNLIKELY)
+                self.done_without.add(module)
+            case events.OpenLibrary(name, flags):
+                return self._open_library(name, flags, frame)
+            case events.FindLibrary(name):
+                is_there = self._native_side.has_library(name)
+                if not is_there:
+                    return self._lack_system_library(f"lib{name}", frame, is_certain=is_there is False)
+            case events.ImportFile(path):
+                return self._open(path, self._import_flags, _IMPORT_ERROR)
             case events.AddDllDirectory(path):
                 self._native_side.add_dll_directory(path)
-            case events.RemoveDllDirectory(path):
+            case events.RemoveDllDirectory(path) if event.chance is Chance.CERTAIN:
                 self._native_side.remove_dll_directory(path)
             case events.ExtendPath(folders):
-                self._native_side.extend_path(folders)
+                self._native_side.extend_path(list(folders))
             case events.SetDlopenFlags(flags):
                 self._import_flags = flags
+            case events.Provide():
+                self._provided.add(event, frame.module)
             case events.Raise():
-                self._note_missing(self._modules.absence.of_raise(event, self._under_way[-1], self.begun))
-                self._fail()
-            case events.Unresolved(why, line):
-                self._note_unresolved(why, line)
+                return self._raise(event, frame)
+            case events.Unresolved(why) if self._fate(_IMPORT_ERROR, only_if_certain=True) is Fate.STOPS:
+                self._note_unresolved("a load", why)
+        return None
 
-    def _import(self, statement: events.Import) -> None:
-        """Import the outermost of a name's packages that is not imported yet, and then come back for the rest."""
-        name = self._first_step(statement.module)
-        if name != statement.module:
-            self._frames.append(_Frame(iter([statement])))
-        self._imported.add(name)
-        if len(self._under_way) > _DEEPEST_IMPORT:
-            self.unresolved.append(Skipped(f"the import of {name}", "imports nest too deeply to follow"))
-            return
-        module = self._finder.find(name)
-        if module is not None:
-            self._enter(module, statement.line)
-        elif not self._finder.is_importable(name):
-            self._miss(name, statement)
+    def _raise(self, event: events.Raise, frame: _Frame) -> Failing | None:
+        failing = Failing(event.error, event.chance)
+        if not failing.is_certain:
+            return failing
+        usual = self._modules.summary(frame.module).certain_raise
+        if frame.assumptions.failing and (usual is None or usual.line != event.line):
+            return failing  # A failure has led here, and its fate was judged then.
+        cause = self._linker.cause_of(event, frame.module, self._provided)
+        return self._fail(failing, cause) if cause else failing._replace(chance=Chance.LIKELY)
 
-    def _first_step(self, name: str) -> str:
-        while True:
-            package = name.rpartition(".")[0]
-            if not package or package in self._imported:
-                return name
-            name = package
+    def _start_extension(self, module: Module) -> Failing | None:
+        refusal = compiled.refusal(module, self._finder)
+        failing = self._open(module.path, self._import_flags, refusal or _IMPORT_ERROR, module)
+        if failing:
+            return failing
+        if refusal:
+            # The rule on the array library reports it. All that is left is to take the path that the error takes.
+            return None if self._fate(refusal) is Fate.STOPS else self._fail(refusal, None, module.name)
+        if self._linker.lacks_init_function(module):
+            importer = self._frames[-1].module if self._frames else module
+            missing = Missing(Lack.INIT_FUNCTION, module.name, importer.path, self._line(), (module.path,))
+            return self._fail(_IMPORT_ERROR, missing)
+        return None
 
-    def _miss(self, name: str, statement: events.Import) -> None:
-        """No file answers. A submodule may still be made at run time, so it fails only if surely missing."""
-        missing = None
-        if self._under_way:
-            missing = self._modules.absence.of_import(statement, self._under_way[-1], self.begun)
-        if missing is None and "." in name:
-            return
-        self._note_missing(missing)
-        self._imported.discard(name)
-        if name != statement.module:
-            self._leave()  # The rest of the name cannot be imported either.
-        self._fail()
-
-    def _note_missing(self, missing: Missing | None) -> None:
-        if missing and self._attempts:
-            self.done_without.add(missing.name)
-        elif missing:
-            self.missing.append(missing)
-
-    def _enter(self, module: Module, line: int) -> None:
-        if module.kind is ModuleKind.EXTENSION:
-            self._enter_extension(module, line)
-        else:
-            self._begin(module)
-
-    def _begin(self, module: Module) -> None:
-        self._under_way.append(module)
-        self.begun.append(module)
-        self._frames.append(_Frame(iter(self._modules.events(module)), module))
-
-    def _enter_extension(self, module: Module, line: int) -> None:
-        location = self._here(line)
-        importer = self._under_way[-1] if self._under_way else module
-        self._begin(module)
-        if not self._open(module.path, self._import_flags, location):
-            return
-        if self._modules.absence.lacks_init_function(module):
-            self._note_missing(Missing(Lack.INIT_FUNCTION, module.name, importer.path, line, (module.path,)))
-            self._fail()
-
-    def _open(self, path: str, flags: int, location: Location | None, *, guessed: bool = False) -> bool:
-        under_way = tuple([module.name for module in self._under_way])
-        is_loaded = self._native_side.open(Opening(path, flags, under_way, location, self._attempts > 0, guessed))
-        if not is_loaded:
-            self._fail()
-        return is_loaded
-
-    def _here(self, line: int) -> Location | None:
-        if not line or not self._under_way:
+    def _open_library(self, name: str, flags: int, frame: _Frame) -> Failing | None:
+        if any(name in missing.files for missing in self.missing):
+            return None  # The module has already raised for want of this library. That is one fault, not two.
+        is_the_machines = not self._modules.prefix.file(name) and not self._is_absent_from_the_prefix(name)
+        assert frame.event
+        if not (is_the_machines and frame.event.guarded):
+            return self._open(name, flags, Failing("OSError"))
+        # Python code often tries a few of the machine's names in turn.
+        if self._native_side.open(self._opening(name, flags, optional=True)):
             return None
-        return Location(self._under_way[-1].path, line)
+        return self._lack_system_library(
+            paths.base_name(name), frame, is_certain=self._modules.prefix.system_files is not None
+        )
 
-    def _note_unresolved(self, why: str, line: int) -> None:
+    def _lack_system_library(self, name: str, frame: _Frame, *, is_certain: bool) -> Failing | None:
+        missing = Missing(Lack.SYSTEM_LIBRARY, name, frame.module.path, self._line(), is_certain=is_certain)
+        return self._fail(Failing("OSError"), missing)
+
+    def _opening(self, path: str, flags: int, *, optional: bool, extension: Module | None = None) -> Opening:
+        under_way = [frame.module.name for frame in self._frames] + ([extension.name] if extension else [])
+        location = Location(self._frames[-1].module.path, self._line()) if self._line() else None
+        return Opening(path, flags, tuple(under_way), location, optional)
+
+    def _open(self, path: str, flags: int, failing: Failing, extension: Module | None = None) -> Failing | None:
+        """Open a file. The rules can refuse one that the loader takes, so each must know whether it is needed."""
+        is_needed = self._fate(failing, only_if_certain=True) is Fate.STOPS
+        is_absent = self._is_absent_from_the_prefix(path)
+        if is_needed and is_absent and self._blame_an_earlier_setback():
+            return None
+        opening = self._opening(path, flags, optional=not is_needed, extension=extension)
+        if self._native_side.open(opening) or is_needed:
+            return None
+        if self._frames and not is_absent:
+            self._frames[-1].setbacks.append(opening)
+        return self._fail(failing, None, self._modules.prefix.short(path))
+
+    def _fail(self, failing: Failing, missing: Missing | None, what: str = "") -> Failing | None:
+        """Meet a failure, and return it for the imports under way to handle.
+
+        One that stops the order is reported instead, and the walk goes on, so as to find what else is wrong.
+        """
+        fate = self._fate(failing)
+        if fate is Fate.STOPS:
+            is_own_fault = missing is not None and missing.lack in (Lack.INIT_FUNCTION, Lack.NAME)
+            if (is_own_fault or not self._blame_an_earlier_setback(missing)) and missing:
+                self.missing.append(missing)
+            return None
+        if missing:
+            self.done_without.add(missing.name)
+            if missing.files and missing.lack is not Lack.NAME:
+                self._frames[-1].setbacks.append(missing)
+        # What another project may lack is usually behind a test for just that.
+        is_about_own_files = missing is None or missing.lack in (Lack.MODULE, Lack.LIBRARY, Lack.INIT_FUNCTION)
+        if fate is Fate.MAY_STOP and is_about_own_files:
+            subject = missing.name if missing else what
+            self._note_unresolved("a load", f"{subject} cannot be loaded, and it is not known whether it is needed")
+        return failing
+
+    def _blame_an_earlier_setback(self, missing: Missing | None = None) -> bool:
+        """Report a file that the module ships and could not use. What it tried after that was only a fallback."""
+        setbacks = self._frames[-1].setbacks if self._frames else []
+        if not setbacks or (missing and missing.files):
+            return False
+        first = setbacks[0]
+        if isinstance(first, Missing):
+            self.missing.append(first)
+            return True
+        return not self._native_side.open(first._replace(optional=False))
+
+    def _fate(self, failing: Failing, *, only_if_certain: bool = False) -> Fate:
+        """Return what it does to the order if the current event fails.
+
+        With `only_if_certain`, any answer but STOPS may be given as MAY_STOP, which is quicker to find.
+        """
+        if self._is_optional:
+            return Fate.SURVIVED
+        current = [(frame, frame.event) for frame in reversed(self._frames) if frame.event]
+        if only_if_certain and any(event.chance is not Chance.CERTAIN for _, event in current):
+            return Fate.MAY_STOP
+        for frame, event in current:
+            if type(event) is events.Raise or (event.chance is Chance.CERTAIN and not event.guarded):
+                continue
+            variant = self._modules.summary(frame.module, frame.assumptions.with_failure(event, failing))
+            known = {(each.line, each.error, each.chance) for each in frame.summary.raises}
+            new = [each for each in variant.raises if (each.line, each.error, each.chance) not in known]
+            if not new:
+                return Fate.SURVIVED
+            worst = max(new, key=lambda each: each.chance)
+            failing = Failing(worst.error, worst.chance)
+        return Fate.STOPS if failing.is_certain else Fate.MAY_STOP
+
+    def _line(self) -> int:
+        return self._frames[-1].event.line if self._frames and self._frames[-1].event else 0
+
+    def _note_unresolved(self, what: str, why: str) -> None:
         prefix = self._modules.prefix
-        path = self._under_way[-1].path
-        if not self._attempts and path in prefix.owners:
-            self.unresolved.append(Skipped(f"a load at {prefix.short(path)}:{line}", why))
+        path = self._frames[-1].module.path
+        if path in prefix.owners:
+            self.unresolved.append(Skipped(f"{what} at {prefix.short(path)}:{self._line()}", why))
+
+
+def _is_done_once(event: Event) -> bool:
+    return not isinstance(event, events.Provide | events.Raise | events.Unresolved)

@@ -114,8 +114,6 @@ class Loader(abc.ABC):
         self.process = process
         self.by_name: dict[str, Image] = {}
         """Each name that a loaded image answers to."""
-        self.requested: set[str] = set()
-        """Each name that has been asked for, also in loads that were undone."""
         self._by_file: dict[object, Image] = {}
         self._inherited: dict[Image, Folders] = {}
         self.dll_directories: list[str] = []
@@ -261,7 +259,6 @@ class Loader(abc.ABC):
         """Record a request, as yet unanswered."""
         link = Link(requester, dependency, self.cause)
         self.process.links.append(link)
-        self.requested.add(dependency.name)
         return link
 
     def reuse(self, link: Link, image: Image, route: Route, otherwise: Found | None = None) -> Link:

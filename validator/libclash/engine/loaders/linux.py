@@ -81,7 +81,6 @@ class Glibc(Loader):
         return link
 
     def _look_for_parts(self, image: Image, names: tuple[str, ...]) -> None:
-        self.requested.update(names)
         image.unreachable_parts = tuple(name for name in names if not self._find(name, image).real)
 
     def undo(self, mark: Mark, *, forget: bool = False) -> None:

@@ -7,7 +7,6 @@ from libclash.engine.loaders.base import Machine
 from libclash.engine.loaders.inventory import Inventory
 from libclash.engine.loaders.pairs import Pairing
 from libclash.engine.loaders.process import Process
-from libclash.engine.loaders.reuse import Processes
 from libclash.engine.loaders.simulation import Simulation
 from libclash.engine.loaders.standard_pairs import standard_pairs
 from libclash.model.request import Imports
@@ -17,11 +16,10 @@ from libclash.packages.sources.package import Form, Package
 
 
 class Survey:
-    def __init__(self, machine: Machine, modules: Modules, source: Processes) -> None:
+    def __init__(self, machine: Machine, modules: Modules) -> None:
         self.skipped: list[Skipped] = []
         self._machine = machine
         self._modules = modules
-        self._source = source
         self._inventory = Inventory(modules)
         self._processes: dict[Imports, Process] = {}
         self._only_imported: set[str] = set()
@@ -39,7 +37,9 @@ class Survey:
         if imports not in self._processes:
             used = [name for name in imports if name not in self._only_imported]
             on_demand = [path for name in used for path in self._inventory.loaded_on_demand(name)]
-            self._processes[imports] = self._source.of(imports, on_demand)
+            simulation = Simulation(self._machine, self._modules, imports)
+            simulation.load_on_demand(on_demand)
+            self._processes[imports] = simulation.process
         return self._processes[imports]
 
     def default_orders(self) -> list[Imports]:

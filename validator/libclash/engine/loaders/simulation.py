@@ -2,10 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
-from libclash.engine.imports.events import Event
-from libclash.engine.imports.finder import Module
 from libclash.engine.imports.modules import Modules
 from libclash.engine.imports.walk import ImportWalk, Opening
 from libclash.engine.loaders.base import Loader, Machine
@@ -50,6 +47,9 @@ class _ImportLoads:
         self._loader = loader
         self._failed_optional: dict[str, Opening] = {}
 
+    def has_library(self, name: str) -> bool | None:
+        return self._loader.system.finds_library(name)
+
     def add_dll_directory(self, path: str) -> None:
         self._loader.dll_directories.insert(0, path)
 
@@ -93,26 +93,12 @@ class _ImportLoads:
         return None
 
 
-@dataclass(frozen=True)
-class Trace:
-    """What a simulation has looked at. See `reuse`."""
-
-    places: set[str]
-    """Where it looked for modules."""
-    libraries: set[str]
-    """The names that it asked the loader for, and the files that answered."""
-    modules: list[tuple[Module, list[Event]]]
-    loaders: dict[str, str | None]
-    """For a file that did not load alone, the module of its package that loads it."""
-
-
 class Simulation:
     def __init__(self, machine: Machine, modules: Modules, imports: Imports = (), program: str | None = None) -> None:
         """Start Python and import the modules; or, with `program`, start that."""
         self.process = Process(imports)
         self._prefix = machine.prefix
         self._modules = modules
-        self._loaders: dict[str, str | None] = {}
         loader_type = _loader_for(self._prefix.layout.platform)
         self._loader = loader_type(machine, self.process, program or self._prefix.interpreter)
         self._loads = _ImportLoads(self._loader)
@@ -138,12 +124,6 @@ class Simulation:
         self._loads.phase = Phase.PROBE
         for path in files:
             self._load_extra(path, keep=keep)
-
-    def trace(self, places: set[str]) -> Trace:
-        """`places` are those that the finder has noted."""
-        files = {image.path for image in (*self.process.images, *self.process.dropped)}
-        modules = [(module, self._modules.events(module)) for module in self._walk.begun]
-        return Trace(places, self._loader.requested | files, modules, self._loaders)
 
     def _load_extra(self, path: str, *, keep: bool) -> None:
         if path in self._loads.tried or self._loader.has_loaded(path):
@@ -190,7 +170,7 @@ class Simulation:
 
     def _preparer(self, path: str, module_name: str | None) -> str | None:
         """Return the module that loads a file, or else the package that it is in."""
-        loader = self._loaders[path] = self._modules.usage.loader_of(path)
+        loader = self._modules.usage.loader_of(path)
         if loader or not module_name:
             return loader
         return module_name.rpartition(".")[0]

@@ -54,6 +54,20 @@ class System:
         """Return where the machine's loader looks last: its cache, then its default folders."""
         return linux.candidates(self.files, self.platform, name) if self.files else []
 
+    def finds_library(self, name: str) -> bool | None:
+        """Whether `ctypes.util.find_library(name)` finds something. None where that depends on the machine."""
+        if self.platform.os is OS.WINDOWS:
+            return self.promises(name.removesuffix(".dll") + ".dll") or None
+        if self.platform.os is OS.MACOS:
+            # A framework has a capital, and `find_library` looks among the system's.
+            return name[:1].isupper() or self.promises(f"/usr/lib/lib{name}.dylib") or None
+        start = f"lib{name}.so"
+        if any(self.promises(f"{start}.{major}") for major in range(8)):
+            return True
+        if self.files is None or self.platform.musl:
+            return None
+        return linux.has_library(self.files, self.platform, start, self.library_path())
+
     def library_path(self) -> list[str]:
         """Return the folders of LD_LIBRARY_PATH or DYLD_LIBRARY_PATH, if a real machine is judged."""
         return self._folders_in("DYLD_LIBRARY_PATH" if self.platform.os is OS.MACOS else "LD_LIBRARY_PATH")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from libclash.engine.imports.usage import is_for_users, sources_mentioning
+from libclash.engine.imports.usage import is_for_users
 from libclash.engine.loaders.crossings import linked_from
 from libclash.engine.loaders.process import Image
 from libclash.engine.rules import impact as impacts
@@ -61,7 +61,9 @@ def _is_guarded(scene: Scene, path: str, binary: Binary, limit: CpuLevel) -> boo
     modules = (file for file in package.files if file.endswith((".py", ".so")) and is_for_users(file))
     if any(processors.ASKING_SYMBOL.search(paths.base_name(file)) for file in modules):
         return True
-    sources = (source for word in processors.ASKING_WORDS for source in sources_mentioning(package, word))
+    sources = (
+        source for word in processors.ASKING_WORDS for source in scene.modules.usage.sources_mentioning(package, word)
+    )
     return any(map(is_for_users, sources))
 
 
@@ -79,7 +81,7 @@ def _leaves_no_other_module(scene: Scene, package: Package, unguarded: dict[str,
     extensions = {path for path, binary in scene.binaries.items() if binary.is_extension and owners[path] is package}
     if not extensions or not extensions <= unguarded.keys():
         return False
-    return not any(sources_mentioning(package, word) for word in processors.FEATURE_WORDS)
+    return not any(scene.modules.usage.sources_mentioning(package, word) for word in processors.FEATURE_WORDS)
 
 
 def _judge(scene: Scene, package: Package, binaries: dict[str, Binary], limit: CpuLevel) -> Judgement:

@@ -62,8 +62,8 @@ def _redirection(scene: Scene, package: Package, host: PluginHost) -> _Redirecti
         return None
     for variable in host.variables:
         assignment = re.compile(rf"""["']{variable}["']\s*\]\s*=[^=]|(setdefault|putenv)\(\s*["']{variable}""".encode())
-        for source in usage.sources_mentioning(package, variable):
-            if usage.is_for_users(source) and assignment.search(scene.prefix.python_source(source)):
+        for source in scene.modules.usage.sources_matching(package, assignment, variable):
+            if usage.is_for_users(source):
                 return _Redirection(variable, source)
     return None
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from libclash.engine.loaders.process import Failure, Fault, Link, Phase
 from libclash.engine.loaders.simulation import is_expected_outside
-from libclash.engine.rules import culprits, image_packages, library_wheels, wrong_tag
+from libclash.engine.rules import culprits, image_packages, library_wheels, machine_libraries, wrong_tag
 from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.impact import Impact
 from libclash.engine.rules.scene import Judgement, Scene, finding_id, listing
@@ -66,6 +66,7 @@ class _Lack:
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
+    yield from machine_libraries.judge(scene, RULE)
     shared: dict[Package, dict[_Reason, list[_Lack]]] = {}
     not_in_the_image = []
     wrong_links = wrong_tag.wrong_links(scene)

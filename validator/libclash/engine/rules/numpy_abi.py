@@ -1,57 +1,41 @@
 """An extension was built for another NumPy than the one that is there."""
 
-import re
 from collections.abc import Iterator
 
+from libclash.engine.imports import compiled
 from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.scene import Judgement, Scene, listing
 from libclash.knowledge import partners
 from libclash.model.platforms import Version, dotted
 from libclash.model.results import Severity, Verdict
-from libclash.packages.binaries.model import ArrayApi, Binary
+from libclash.packages.binaries.model import Binary
 from libclash.packages.sources.package import Package
 
 RULE = "numpy-abi"
-_RELEASE = re.compile(r"(\d+)\.(\d+)")
 
 
 def run(scene: Scene) -> Iterator[Judgement]:
-    for provider, release in _providers(scene):
-        for package, binaries in scene.by_owner(scene.binaries):
-            unfit = {path: binary for path, binary in binaries.items() if _is_unfit(binary.partners.array_api, release)}
-            if unfit and package is not provider:
-                others_fit = any(binary.partners.array_api for path, binary in binaries.items() if path not in unfit)
-                yield from _judge(scene, package, provider, release, unfit, others_fit=others_fit)
-
-
-def _providers(scene: Scene) -> Iterator[tuple[Package, Version]]:
-    """Yield the package whose files are imported as NumPy, with its release."""
-    module = scene.modules.finder.find(partners.ARRAY_PACKAGE)
-    provider = scene.prefix.owners.get(module.path) if module else None
-    release = _RELEASE.match(provider.version) if provider else None
-    if provider and release and provider.name.startswith(partners.ARRAY_PACKAGE):
-        yield provider, tuple(map(int, release.groups()))
-
-
-def _is_unfit(api: ArrayApi | None, release: Version) -> bool:
-    return api is not None and (_is_of_the_old_abi(api, release) or (api.oldest_release or ()) > release)
-
-
-def _is_of_the_old_abi(api: ArrayApi, release: Version) -> bool:
-    return release >= partners.ARRAY_ABI_BREAK and not api.knows_second_abi
+    found = compiled.array_provider(scene.modules.finder)
+    if found is None:
+        return
+    provider, release = found
+    for package, binaries in scene.by_owner(scene.binaries):
+        unfit = {path: each for path, each in binaries.items() if compiled.is_unfit(each.partners.array_api, release)}
+        if unfit and package is not provider:
+            others_fit = any(binary.partners.array_api for path, binary in binaries.items() if path not in unfit)
+            yield from _judge(scene, package, provider, release, unfit, others_fit=others_fit)
 
 
 def _judge(
     scene: Scene, package: Package, provider: Package, release: Version, unfit: dict[str, Binary], *, others_fit: bool
 ) -> Iterator[Judgement]:
     apis = {path: binary.partners.array_api for path, binary in unfit.items() if binary.partners.array_api}
-    # A library that is no extension can survive the refusal, and so can code that asks only at the first array.
-    refused = [path for path, api in apis.items() if api.is_checked and unfit[path].is_extension]
+    refused = [path for path in apis if compiled.checks_as_it_starts(unfit[path])]
     impact = impacts.of_files(scene, refused or apis)
     if not package.judged and not provider.judged and not impact.orders:
         return
     title = partners.ARRAY_TITLE
-    is_too_old = any(_is_of_the_old_abi(api, release) for api in apis.values())
+    is_too_old = any(compiled.is_of_the_old_abi(api, release) for api in apis.values())
     if is_too_old:
         major = partners.ARRAY_ABI_BREAK[0]
         problem = f"was built for {title} {major - 1}, whose ABI {provider} no longer has"

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from libclash.engine.imports.finder import Module
+from libclash.engine.imports.linking import Missing
 from libclash.engine.imports.modules import Modules
 from libclash.engine.loaders.base import Machine
 from libclash.engine.loaders.process import Cause, Failure, Image, Phase, Process
@@ -53,6 +55,8 @@ class Scene:
     natives: dict[str, Native]
     """The native files of the judged packages."""
     machine: Machine
+    unimportable: list[tuple[Module, Missing]]
+    """The public modules that no order imports and that fail, with what each lacks."""
 
     @functools.cached_property
     def binaries(self) -> dict[str, Binary]:

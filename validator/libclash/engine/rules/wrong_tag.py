@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from libclash.engine.imports.usage import is_for_users, sources_mentioning
+from libclash.engine.imports.usage import is_for_users
 from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.scene import Judgement, Scene, listing
 from libclash.knowledge import python_api
@@ -203,7 +203,11 @@ def _is_for_users_alone(scene: Scene, package: Package, path: str) -> bool:
         return False
     parts = [*filter(None, paths.parent(path).removeprefix(site).split("/")), stem]
     is_public = all(part.isidentifier() and not part.startswith("_") for part in parts)
-    return is_public and not scene.modules.finder.find(".".join(parts)) and not sources_mentioning(package, stem)
+    return (
+        is_public
+        and not scene.modules.finder.find(".".join(parts))
+        and not scene.modules.usage.sources_mentioning(package, stem)
+    )
 
 
 def _is_only_build(package: Package, path: str) -> bool:

@@ -115,6 +115,8 @@ class ArrayApi:
     """It refuses a NumPy that does not fit, by `import_array` or by Cython's check of sizes."""
     oldest_release: Version | None
     """The first NumPy with the C API that it needs, where that can be read."""
+    checks_sizes_first: bool = False
+    """Cython's check comes before `import_array`, so it refuses with a ValueError and not an ImportError."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from libclash.knowledge import partners
@@ -57,6 +58,9 @@ def read(window: Window, machine: str, sections: Sections) -> Partners:
     is_checked = array_api is not None and array_api.is_checked
     if not is_checked and partners.ARRAY_CYTHON_TYPE in markers and _has_the_first_dtype(window, sections.strings):
         array_api = ArrayApi(knows_second_abi=False, is_checked=True, oldest_release=None)
+    if array_api and not array_api.knows_second_abi and partners.ARRAY_CYTHON_TYPE in markers:
+        calls_import_first = _holds(window, sections.strings, partners.ARRAY_AUTOMATIC_IMPORT)
+        array_api = replace(array_api, checks_sizes_first=not calls_import_first)
     registry = None
     if partners.TYPE_REGISTRY_PREFIX in markers:
         registry = _type_registry(window, sections)

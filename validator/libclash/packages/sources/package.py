@@ -133,9 +133,6 @@ class Package:
     judged: bool = True
     """False for what is only context: a fetched dependency, or the host environment of a build."""
 
-    mentions: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
-    """Its Python files by a word that they hold, for the words that have been searched for."""
-
     def __str__(self) -> str:
         title = f"{self.name} {self.version}".strip()
         return f"{title} ({self.installer})" if self.installer else title
@@ -143,6 +140,11 @@ class Package:
     @property
     def origin(self) -> Path:
         return self.store.path
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever its files do."""
+        return f"{self.store.fingerprint} {self.name} {self.version}"
 
     @property
     def is_conda(self) -> bool:

@@ -42,6 +42,13 @@ def candidates(files: SystemFiles, platform: Platform, name: str) -> list[str]:
     return [*_loader_cache(files, platform.machine).get(name, ()), *(f"{folder}/{name}" for folder in folders)]
 
 
+def has_library(files: SystemFiles, platform: Platform, start: str, more_folders: list[str]) -> bool:
+    """Whether the loader's cache has a name with this start, or the linker would find a file of just this name."""
+    if any(name.startswith(start) for name in _loader_cache(files, platform.machine)):
+        return True
+    return any(map(files.file, [*candidates(files, platform, start), *(f"{each}/{start}" for each in more_folders)]))
+
+
 @functools.lru_cache(maxsize=16)
 def c_library(files: SystemFiles) -> CLibrary:
     """Return the platform of a root folder or an image. Debian can have musl beside glibc, which then counts."""

@@ -1,0 +1,428 @@
+"""Python's names link as symbols do. This tells whether a module or a name that is asked for is really missing."""
+
+import enum
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from libclash.engine.imports import hollow
+from libclash.engine.imports.events import ImportNames, Means, ModuleSummary, Provide, Raise
+from libclash.engine.imports.finder import Finder, Module, ModuleKind
+from libclash.engine.imports.usage import Usage
+from libclash.knowledge import python_api
+from libclash.knowledge.runtimes import stem
+from libclash.model.results import Location
+from libclash.packages.binaries import c_api
+from libclash.packages.binaries.model import Binary
+from libclash.packages.sources.package import Package
+from libclash.support import paths
+
+_MAKES_A_FILE = ("download", "urlretrieve", "urlopen", "subprocess", "os.system", "extractall", "shutil.", "build_ext")
+
+
+class Lack(enum.Enum):
+    MODULE = enum.auto()
+    """A module of the package's own."""
+    INIT_FUNCTION = enum.auto()
+    """The extension module is there, but Python finds no function to start it."""
+    LIBRARY = enum.auto()
+    """The package looks for its library, finds none, and fails."""
+    REQUIREMENT = enum.auto()
+    """Another project's module, which nothing in the set provides."""
+    NAME = enum.auto()
+    """A name or a submodule of another package that is there."""
+    SYSTEM_LIBRARY = enum.auto()
+    """The package looks for a library of the machine, and fails without it."""
+    CONSENT = enum.auto()
+    """Nothing is absent, but the module raises on this platform, with this Python or beside these packages."""
+
+
+@dataclass(frozen=True)
+class Missing:
+    """Something without which an import fails."""
+
+    lack: Lack
+    name: str
+    """Of the module, the name in it, or the library's file. For CONSENT, the exception."""
+    needed_by: str
+    """The path of the module that needs it."""
+    line: int = 0
+    files: tuple[str, ...] = ()
+    """The builds that this Python cannot use, the module that lacks the name, or the places that were searched."""
+    is_certain: bool = True
+    """False where the machine, or a package that the set does not show, may have it."""
+
+    @property
+    def location(self) -> Location | None:
+        return Location(self.needed_by, self.line) if self.line else None
+
+
+@dataclass
+class Provided:
+    """What one process has gained that no file shows."""
+
+    by_whom: dict[tuple[Means, str], set[str]] = field(default_factory=dict)
+    """The top-level packages whose modules made each."""
+    begun: list[Module] = field(default_factory=list)
+    """The modules that have begun to run, in order."""
+
+    def add(self, event: Provide, module: Module) -> None:
+        self.by_whom.setdefault((event.means, event.what), set()).add(_top(module.name))
+
+
+class Linked(NamedTuple):
+    """What `from module import names` finds in the files."""
+
+    submodules: tuple[str, ...]
+    """The full names of those that it has to import."""
+    lacking: tuple[str, ...]
+    is_sure: bool
+    """Every other name is known to be there."""
+
+
+class Linker:
+    def __init__(
+        self, finder: Finder, summary_of: Callable[[Module], ModuleSummary], usage: Usage, *, is_whole_set: bool
+    ) -> None:
+        self._finder = finder
+        self._prefix = finder.prefix
+        self._summary_of = summary_of
+        self._usage = usage
+        self._is_whole_set = is_whole_set
+        # Each order asks the same questions again.
+        self._linked: dict[tuple[str, tuple[str, ...]], Linked] = {}
+        self.lacks_init_function = functools.cache(self._lacks_init_function)
+        self._can_register = functools.cache(self._has_means_to_register)
+
+    def link(self, event: ImportNames) -> Linked:
+        key = event.module, event.names
+        if key not in self._linked:
+            self._linked[key] = self._link(event)
+        return self._linked[key]
+
+    def _link(self, event: ImportNames) -> Linked:
+        module = self._finder.find(event.module)
+        if module is None:
+            return Linked((), (), is_sure=False)
+        submodules = []
+        answers = {}
+        for name in event.names:
+            if module.folders and self._finder.find(f"{module.name}.{name}"):
+                # Python takes an attribute of that name first, and then imports nothing.
+                if name not in self._summary_of(module).names.bound:
+                    submodules.append(f"{module.name}.{name}")
+            else:
+                answers[name] = self._has_name(module, name, set())
+        lacking = [name for name, answer in answers.items() if answer is False or self._is_lost(module, name, answer)]
+        return Linked(tuple(submodules), tuple(lacking), is_sure=None not in answers.values())
+
+    def _has_name(self, module: Module, name: str, seen: set[str]) -> bool | None:
+        """Return whether a module has a name, or None if it may gain it."""
+        seen.add(module.name)
+        names = self._summary_of(module).names
+        if name in names.bound:
+            return True
+        answer = None if names.is_open or name.startswith("__") else False
+        for star in names.stars:
+            source = self._finder.find(star)
+            if source is None or self._finder.is_standard(star):
+                answer = None
+            elif star not in seen:
+                exported = self._summary_of(source).names.exported
+                if exported is None and name.startswith("_") and "__all__" not in self._summary_of(source).names.bound:
+                    continue
+                if exported is None or name in exported or name in self._summary_of(source).names.bound:
+                    found = True if self._finder.find(f"{star}.{name}") else self._has_name(source, name, seen)
+                    answer = answer if found is False else found or answer or None
+        return answer
+
+    def _is_lost(self, package: Module, name: str, answer: bool | None) -> bool:
+        """Whether a name that an open package may gain is rather an extension module that the build left out."""
+        if answer or not package.folders or package.kind is not ModuleKind.SOURCE:
+            return False
+        submodule = f"{package.name}.{name}"
+        if self._finder.is_stub_of_a_lost_extension(submodule) or self._other_builds(submodule, package.folders):
+            return True
+        owner = self._prefix.owners.get(package.path)
+        has_none_to_copy_from = owner is not None and hollow.lacks_extensions(owner) and name.startswith("_")
+        return has_none_to_copy_from and "__getattr__" not in self._summary_of(package).names.bound
+
+    def missing_name(self, event: ImportNames, name: str, importer: Module, provided: Provided) -> Missing | None:
+        """Judge a name that no file of a module shows. Return None if this process may have it all the same."""
+        module = self._finder.find(event.module)
+        assert module is not None
+        if not self._is_lost(module, name, None) and self._may_have_been_set(module, name, provided):
+            return None
+        if module.folders:
+            return self.missing_module(f"{module.name}.{name}", event.line, importer, provided)
+        if self._is_own(module, importer):
+            return None
+        return Missing(Lack.NAME, f"{module.name}.{name}", importer.path, event.line, (module.path,))
+
+    def _may_have_been_set(self, module: Module, name: str, provided: Provided) -> bool:
+        starred = self._with_stars(module)
+        for each in starred:
+            settings = ((Means.ATTRIBUTE, f"{each}:"), (Means.ATTRIBUTE, f"{each}:{name}"), (Means.MODULES, each))
+            # A package stores its own name where nothing is known of the key. That replaces no module.
+            if any(setting in provided.by_whom for setting in settings[: 2 + ("." in each)]):
+                return True
+        relatives = [other for other in provided.begun if _top(other.name) == _top(module.name)]
+        summaries = [self._summary_of(other).names for other in relatives if other.kind is ModuleKind.SOURCE]
+        if any(names.fills_others for names in summaries) and any(name in names.bound for names in summaries):
+            return True
+        extensions = (other for other in relatives if other.kind is ModuleKind.EXTENSION)
+        return any(self._may_fill(extension, module) for extension in extensions)
+
+    def _with_stars(self, module: Module) -> list[str]:
+        names = [module.name]
+        for name in names:
+            found = self._finder.find(name)
+            names += [star for star in self._summary_of(found).names.stars if star not in names] if found else []
+        return names
+
+    def _may_fill(self, extension: Module, module: Module) -> bool:
+        """Whether C code may add names to a module: to one that it names, or to the top of its package."""
+        binary = self._binary(extension.path)
+        if binary is None or c_api.is_cython(binary):
+            return False
+        is_near = module.name in (_top(extension.name), extension.name.rpartition(".")[0])
+        return module.name in binary.python_modules or (is_near and self._can_register(extension))
+
+    def missing_module(self, name: str, line: int, importer: Module, provided: Provided) -> Missing | None:
+        """Judge an import that no file answers. Return None if this process may find the module all the same."""
+        owner = self._prefix.owners.get(importer.path)
+        if owner is None or self._finder.is_standard(name) or self._finder.is_standard(importer.name):
+            return None
+        name = self._outermost_absent(name)
+        package = self._finder.find(name.rpartition(".")[0]) if "." in name else None
+        if package and (not package.folders or package.kind is ModuleKind.EXTENSION):
+            return self._missing_below_a_file(name, line, package, importer, provided)
+        folders = package.folders if package else self._finder.search_path
+        other_builds = self._other_builds(name, folders)
+        if self._has_bytecode(name, folders) or self._is_provided(
+            name, importer, provided, was_built=bool(other_builds)
+        ):
+            return None
+        if other_builds:
+            return Missing(Lack.MODULE, name, importer.path, line, other_builds)
+        if package is None:
+            return self._missing_at_the_top(name, line, importer, owner)
+        if self._may_come_with_a_requirement(name, package, owner):
+            return None
+        if self._is_own(package, importer):
+            return Missing(Lack.MODULE, name, importer.path, line)
+        if package.kind is ModuleKind.NAMESPACE:
+            return self._missing_requirement(name, line, importer, owner)
+        return Missing(Lack.NAME, name, importer.path, line, (package.path,))
+
+    def _missing_below_a_file(
+        self, name: str, line: int, parent: Module, importer: Module, provided: Provided
+    ) -> Missing | None:
+        """Only what a module does at run time can give it submodules. An extension often does."""
+        if parent.kind is ModuleKind.EXTENSION or self._is_own(parent, importer):
+            return None
+        names = self._summary_of(parent).names
+        if names.is_open or "__path__" in names.bound or self._is_provided(name, importer, provided, was_built=False):
+            return None
+        return Missing(Lack.NAME, name, importer.path, line, (parent.path,))
+
+    def _missing_at_the_top(self, name: str, line: int, importer: Module, owner: Package) -> Missing | None:
+        own_words = {_first_word(owner.name), _first_word(importer.name)}
+        absent = self._finder.absent_requirements(owner)
+        is_private_part = name.startswith("_") and _first_word(name) in own_words
+        if name.endswith(python_api.MYPYC_SUFFIX) or (
+            is_private_part and not any(own_words & _words(r) for r in absent)
+        ):
+            return Missing(Lack.MODULE, name, importer.path, line)
+        if self._finder.is_there(name, importer) is not False:
+            return None
+        if name.startswith("_") and owner.judged and self._is_complete and self._prefix.layout.root is None:
+            return Missing(Lack.MODULE, name, importer.path, line)
+        return self._missing_requirement(name, line, importer, owner)
+
+    def _missing_requirement(self, name: str, line: int, importer: Module, owner: Package) -> Missing | None:
+        if self._prefix.layout.root is not None:
+            is_known = is_whole = self._finder.sees_a_whole_environment and self._is_complete
+        else:
+            is_known = self._is_complete and bool(owner.installer)
+            is_whole = self._is_whole_set
+        return Missing(Lack.REQUIREMENT, name, importer.path, line, is_certain=is_whole) if is_known else None
+
+    @functools.cached_property
+    def _is_complete(self) -> bool:
+        return not any(map(self._finder.absent_requirements, self._prefix.packages))
+
+    def _may_come_with_a_requirement(self, name: str, package: Module, owner: Package) -> bool:
+        """PyQt5-sip puts `sip` into PyQt5's folder, and a conda package can be split in any way."""
+        words = {_first_word(name), _first_word(name.rpartition(".")[2]), _first_word(owner.name)}
+        holders = {owner, self._prefix.owners.get(package.path, owner)}
+        absent = ((holder, each) for holder in holders for each in self._finder.absent_requirements(holder))
+        return any(holder.is_conda or words & _words(each) for holder, each in absent)
+
+    def _is_own(self, module: Module, importer: Module) -> bool:
+        """Other projects share a namespace package. Below a regular one, it is only a folder without __init__.py."""
+        if _top(module.name) != _top(importer.name):
+            return False
+        holder = self._finder.find(_top(module.name)) if module.kind is ModuleKind.NAMESPACE else module
+        owners = self._prefix.owners
+        return holder is not None and owners.get(holder.path) is owners.get(importer.path)
+
+    def _outermost_absent(self, name: str) -> str:
+        while "." in name and not self._finder.find(name.rpartition(".")[0]):
+            name = name.rpartition(".")[0]
+        return name
+
+    def _has_bytecode(self, name: str, folders: Sequence[str]) -> bool:
+        last = name.rpartition(".")[2]
+        return any(self._prefix.file(paths.join(folder, f"{last}.pyc")) for folder in folders)
+
+    def _other_builds(self, name: str, folders: Sequence[str]) -> tuple[str, ...]:
+        """Return the extension modules of this name that are for another Python or platform."""
+        start = name.rpartition(".")[2] + "."
+        entries = ((folder, entry) for folder in folders for entry in self._prefix.listdir(folder) or ())
+        builds = (
+            paths.join(*each) for each in entries if each[1].startswith(start) and each[1].endswith((".so", ".pyd"))
+        )
+        return tuple(sorted(builds))
+
+    def is_provided(self, name: str, importer: Module, provided: Provided) -> bool:
+        """Whether Python code of this process has done something that may provide a module."""
+        for (means, what), makers in provided.by_whom.items():
+            if means is Means.MODULES and (name.startswith(what) or what.startswith(f"{name}.")):
+                return True
+            if means is Means.FOLDER and "." not in name and self._may_be_in(what, name, _top(importer.name) in makers):
+                return True
+            if means is Means.FINDER and (_top(name) in makers or self._is_named_in(what, _top(name))):
+                return True
+        return False
+
+    def _may_be_in(self, folder: str, name: str, is_importers_doing: bool) -> bool:
+        if not folder:
+            return is_importers_doing
+        return any(entry.partition(".")[0] == name for entry in self._prefix.listdir(folder) or ())
+
+    def _is_named_in(self, path: str, name: str) -> bool:
+        owner = self._prefix.owners.get(path)
+        spellings = (f"'{name}", f'"{name}')
+        return owner is not None and any(path in self._usage.sources_mentioning(owner, each) for each in spellings)
+
+    def _is_provided(self, name: str, importer: Module, provided: Provided, *, was_built: bool) -> bool:
+        """As `is_provided`, with what the extensions that have started may do."""
+        owner = self._prefix.owners[importer.path]
+        has_lost_it = hollow.lacks_extensions(owner) and name.rpartition(".")[2].startswith("_")
+        if self.is_provided(name, importer, provided) and not (has_lost_it and self._only_shares_its_namespace(name)):
+            return True
+        extensions = [
+            module
+            for module in provided.begun
+            if module.kind is ModuleKind.EXTENSION
+            and (_top(module.name) == _top(name) or self._prefix.owners.get(module.path) is owner)
+        ]
+        if any(self._holds_module(extension, name) for extension in extensions):
+            return True
+        if was_built or self._finder.is_stub_of_a_lost_extension(name):
+            return False
+        return any(self._may_register(extension, name) for extension in extensions if extension != importer)
+
+    def _only_shares_its_namespace(self, name: str) -> bool:
+        package = self._finder.find(name.rpartition(".")[0])
+        owner = self._prefix.owners.get(package.path) if package else None
+        return bool(package and owner and package.path in self._usage.sources_mentioning(owner, "extend_path("))
+
+    def _holds_module(self, extension: Module, name: str) -> bool:
+        """Whether another module is linked into an extension, which then brings a finder for it."""
+        last = name.rpartition(".")[2]
+        binary = self._binary(extension.path) if extension.name.rpartition(".")[2] != last else None
+        return binary is not None and not _init_functions(last).isdisjoint(binary.exports)
+
+    def _may_register(self, extension: Module, name: str) -> bool:
+        """An extension adds modules below the package that it is in, or at the top of its project."""
+        package = name.rpartition(".")[0]
+        is_near = package in ("", _top(extension.name)) or package.startswith(extension.name.rpartition(".")[0])
+        return is_near and self._can_register(extension)
+
+    def _has_means_to_register(self, extension: Module) -> bool:
+        """Whether an extension, or a library of its package, can reach sys.modules."""
+        binary = self._binary(extension.path)
+        owner = self._prefix.owners.get(extension.path)
+        if binary is None or owner is None or c_api.is_cython(binary):
+            return False
+        return any(map(c_api.can_reach_sys_modules, [binary, *self._libraries_of(owner)]))
+
+    def _libraries_of(self, owner: Package) -> Iterator[Binary]:
+        binaries = filter(None, (self._binary(path) for path, _ in owner.natives(self._prefix.layout.site_packages)))
+        return (binary for binary in binaries if binary.is_library and not binary.is_extension)
+
+    def _binary(self, path: str) -> Binary | None:
+        real = self._prefix.file(path)
+        return self._prefix.binary(real) if real else None
+
+    def _lacks_init_function(self, module: Module) -> bool:
+        binary = self._binary(module.path)
+        last = module.name.rpartition(".")[2]
+        if binary is None or not last.isascii():
+            return False
+        wanted = _init_functions(last)
+        if not wanted.isdisjoint(binary.exports):
+            return False
+        # dlsym also looks in the libraries that a file links to.
+        linked = {paths.base_name(dependency.name) for dependency in binary.dependencies}
+        libraries = (self._binary(path) for path in self._prefix.owners if paths.base_name(path) in linked)
+        return not any(library and not wanted.isdisjoint(library.exports.set) for library in libraries)
+
+    def cause_of(self, event: Raise, raiser: Module, provided: Provided) -> Missing | None:
+        """Return why a module raises. Return None if what it has looked for in vain may be there after all."""
+        owner = self._prefix.owners.get(raiser.path)
+        if owner is None or self._finder.is_standard(raiser.name):
+            return None
+        absent = [self.missing_module(name, event.line, raiser, provided) for name in reversed(event.absent_modules)]
+        own = next((missing for missing in absent if missing and missing.lack is Lack.MODULE), None)
+        if own:
+            return own
+        if event.absent_libraries:
+            searched = [self._prefix.inside(path) for path in event.absent_libraries]
+            return self.missing_library(searched, Location(raiser.path, event.line))
+        if absent:
+            return None if None in absent else absent[0]
+        title = ": ".join(filter(None, [event.error or "an exception", event.message]))
+        return Missing(Lack.CONSENT, title, raiser.path, event.line)
+
+    def missing_library(self, searched: list[str], location: Location) -> Missing | None:
+        """Judge a library that is at none of the places where its package looks. None if it may yet come to be."""
+        owner = self._prefix.owners.get(location.file)
+        own_place = self._finder.place_of(location.file)
+        in_own_folder = [path for path in searched if self._finder.place_of(path) == own_place]
+        if owner is None or not in_own_folder or self._may_come_from_elsewhere(owner, searched):
+            return None
+        # A pure wheel may fetch or build its library.
+        naming = {location.file, *self._usage.sources_mentioning(owner, stem(in_own_folder[0]))}
+        words = () if owner.promises else _MAKES_A_FILE
+        if any(naming.intersection(self._usage.sources_mentioning(owner, word)) for word in words):
+            return None
+        name = paths.base_name(in_own_folder[0])
+        return Missing(Lack.LIBRARY, name, location.file, location.line or 0, tuple(searched))
+
+    def _may_come_from_elsewhere(self, owner: Package, searched: list[str]) -> bool:
+        """Whether a requirement that is not in the set may hold the library at one of the places."""
+        absent = self._finder.absent_requirements(owner)
+        words = {_first_word(owner.name), *(_first_word(self._finder.place_of(path)) for path in searched)}
+        return any(owner.is_conda or words & _words(name) for name in absent)
+
+
+def _init_functions(last_name: str) -> set[str]:
+    return {prefix + last_name for prefix in python_api.INIT_PREFIXES}
+
+
+def _top(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", name.lower()))
+
+
+def _first_word(name: str) -> str:
+    match = re.search(r"[a-z0-9]+", name.lower())
+    return match[0] if match else ""
