@@ -52,7 +52,9 @@ def main():
         print(f"{file_name}: {requirement} <{first_bad} in the patch, <{found} found. Also: {list(loose)}", flush=True)
         for entry in report.bounds or ():
             if entry.requirement == requirement:
-                print(f"    good {' '.join(entry.good)}; bad {' '.join(entry.bad)}", flush=True)
+                print(
+                    f"    good {' '.join(entry.good)}; bad {' '.join(entry.bad)}; ran {' '.join(entry.ran)}", flush=True
+                )
 
 
 if __name__ == "__main__":

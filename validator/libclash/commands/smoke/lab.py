@@ -129,7 +129,8 @@ class Lab:
         results.sweeps = self.each("Importing the modules of each package", swept, waiting)
         for subject, found in results.sweeps:
             for script, attempt in found.failures:
-                results.runs.append(Result(RunCase(subject, runners[subject], script, lambda _: ()), [attempt]))
+                if (subject, script.imports) not in stopped:
+                    results.runs.append(Result(RunCase(subject, runners[subject], script, lambda _: ()), [attempt]))
         return results
 
     def _plan(

@@ -91,7 +91,11 @@ class StepSearch:
             if self._could_win(row, 0):
                 self.attempt(row, 0)
         for row in rows:
-            self._try_the_far_end(row)
+            if not self._works_somewhere(row):
+                self._close_in(self._furthest(row, len(row.holds)))
+        # A near release may work only by taking other packages along, and a further one by itself.
+        for row in filter(self._works_somewhere, rows):
+            self._close_in(self._furthest(row, len(row.holds)))
         if self.detours:
             patience = min(patience, self._trials.sets_judged - first_set + _DETOUR_SETS)
         cheap = _CHEAP_SETS - 2 * group_count
@@ -163,9 +167,8 @@ class StepSearch:
                 return TriedMove(row, position, groups, not is_left, is_worse)
         return TriedMove(row, position, groups, ends_the_finding=True, brings_a_finding=False)
 
-    def _try_the_far_end(self, row: Row) -> None:
-        if not any(attempt and attempt.works for attempt in self._attempts.get(row, {}).values()):
-            self._close_in(self._furthest(row, len(row.holds)))
+    def _works_somewhere(self, row: Row) -> bool:
+        return any(attempt and attempt.works for attempt in self._attempts.get(row, {}).values())
 
     def _furthest(self, row: Row, at_most: int) -> TriedMove | None:
         """Try the furthest release up to a position that could beat the best so far, and can be installed."""
