@@ -18,7 +18,7 @@ for tool in sys.argv[2:] or generated.TOOLS:
     for seed in range(count):
         with tempfile.TemporaryDirectory() as folder:
             outcome = generated.compare(tool, seed, Path(folder).resolve())
-        if outcome not in (generated.SAME, generated.BOTH_REFUSE, generated.NOT_COMPARED):
+        if outcome not in (generated.SAME, generated.BOTH_REFUSE, generated.LISTED, generated.NOT_COMPARED):
             print(f"  {tool}, seed {seed}: {' '.join(outcome.split())[:400]}", flush=True)
             outcome = "differ"
         outcomes[outcome] += 1

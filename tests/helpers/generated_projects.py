@@ -289,6 +289,7 @@ def with_pixi(case):
 
 TOOLS = {"uv": with_uv, "pip": with_pip, "Poetry": with_poetry, "micromamba": with_micromamba, "pixi": with_pixi}
 SAME, BOTH_REFUSE, NOT_COMPARED = "the same files", "both refuse", "not compared"
+LISTED = "other files, listed as not checked"
 
 
 @contextlib.contextmanager
@@ -304,7 +305,7 @@ def serving(folder):
 
 
 def compare(tool, seed, folder):
-    """Return SAME, BOTH_REFUSE or NOT_COMPARED, or else say how the tool and libclash differ."""
+    """Return SAME, BOTH_REFUSE, LISTED or NOT_COMPARED, or else say how the tool and libclash differ."""
     with serving(folder) as url:
         case = Case(f"{tool} {seed}", folder, url)
         with mock.patch.dict(os.environ, case.variables):
@@ -327,6 +328,8 @@ def compare(tool, seed, folder):
         return f"{tool} refuses: {case.refusal}"
     if judged == expected:
         return SAME
+    if {case.files[each][0] for each in judged ^ expected} <= {item.what.split()[-1] for item in report.skipped}:
+        return LISTED
     only_theirs, only_ours = (
         sorted(case.files[each][1] for each in side) for side in (expected - judged, judged - expected)
     )

@@ -197,3 +197,9 @@ def test_a_supplemental_source_of_poetrys_serves_only_what_the_usual_index_lacks
     source = f'{{name = "second", url = "{second.as_uri()}", priority = "supplemental"}}'
     write("pyproject.toml", f'[tool.poetry]\nsource = [{source}]\ndependencies = {{pure = "*", rare = "*"}}')
     assert versions(libclash.check(".", index_url=index.url, **HERE)) == {"pure": "1.0", "rare": "5.0"}
+
+
+def test_solve_finds_other_releases_in_a_plain_list_of_wheels(index):
+    project = '[project]\nname = "app"\nversion = "0"\ndependencies = ["user"]\n'
+    write("pyproject.toml", f'{project}[tool.uv]\nno-index = true\nfind-links = ["../index/files"]')
+    assert versions(libclash.solve(".", **HERE)) == {"user": "1.0", "shape": "1.0"}

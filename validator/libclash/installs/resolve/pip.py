@@ -12,7 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from libclash.installs.resolve import download, inert_python, systems, wheel_choice
+from libclash.installs.resolve import download, inert_python, systems, uv_settings, wheel_choice
 from libclash.installs.resolve.locked import (
     NO_BINARY,
     ONLY_SDIST,
@@ -125,6 +125,10 @@ class _Question:
         self._terms = terms
         self._excluded = excluded
         self._preferred = preferred
+        self._project = terms.indexes.folder or Path.cwd()
+        # uv looks into these for every package, and they are no indexes to tie one to.
+        lists = uv_settings.find_links(self._project)
+        self._ties = {name: url for name, url in terms.indexes.by_package.items() if url.rstrip("/") not in lists}
 
     def answer(self, only_wheels: Sequence[str]) -> Locked:
         box, terms = self._box, self._terms
@@ -163,9 +167,8 @@ class _Question:
 
     def _write_preferences(self) -> str:
         """uv keeps the versions that it finds in its output file, if they are from the package's own index."""
-        indexes = self._terms.indexes.by_package
         packages = [
-            {"name": name, "version": version} | ({"index": indexes[name]} if name in indexes else {})
+            {"name": name, "version": version} | ({"index": self._ties[name]} if name in self._ties else {})
             for name, version in self._preferred.items()
         ]
         text = tomli_w.dumps({"lock-version": "1.0", "created-by": "libclash", "packages": packages})
@@ -177,17 +180,19 @@ class _Question:
         options = [f"--find-links {url}" for url in ((self._box.folder / "installed").as_uri(), *indexes.find_links)]
         options += ["--no-index"] * indexes.no_index + indexes.binary_options
         options += [f"--only-binary {name}" for name in only_wheels]
-        if not indexes.by_package:
+        if not self._ties:
             return [self._box.write("requirements.in", [*options, *specs])]
         # Only a project can tie a package to an index.
-        urls = dict.fromkeys(indexes.by_package.values())
+        urls = dict.fromkeys(self._ties.values())
         names = {url: indexes.names.get(url) or f"index-{number}" for number, url in enumerate(urls)}
+        flat = {index.url.rstrip("/") for index in uv_settings.uv_indexes(self._project) if index.is_flat}
         with_url = {spec_name(spec) for spec in specs if Requirement(spec).url}
         settings = {
-            "sources": {
-                name: {"index": names[url]} for name, url in indexes.by_package.items() if name not in with_url
-            },
-            "index": [{"name": name, "url": url, "explicit": True} for url, name in names.items()],
+            "sources": {name: {"index": names[url]} for name, url in self._ties.items() if name not in with_url},
+            "index": [
+                {"name": name, "url": url, "explicit": True, "format": "flat" if url.rstrip("/") in flat else "simple"}
+                for url, name in names.items()
+            ],
         }
         project = {"project": {"name": "your-project", "version": "0", "dependencies": specs}, "tool": {"uv": settings}}
         (self._box.folder / "project").mkdir(exist_ok=True)

@@ -24,6 +24,8 @@ class Index(NamedTuple):
     is_default: bool = False
     is_explicit: bool = False
     """It serves only the packages that a project pins to it."""
+    is_flat: bool = False
+    """It is one list of wheels, with no page for each project."""
 
 
 def _uv_files(project: Path) -> Iterator[Path]:
@@ -90,15 +92,23 @@ def uv_indexes(project: Path) -> list[Index]:
     for table, folder in _uv_tables(project):
         for entry in _items(table.get("index"), dict):
             url = as_url(str(entry.get("url", "")), folder)
-            is_explicit = bool(entry.get("explicit")) or entry.get("format") == "flat"
-            indexes.append(Index(url, str(entry.get("name", "")), bool(entry.get("default")), is_explicit))
+            is_flat = entry.get("format") == "flat"
+            is_explicit = is_flat or bool(entry.get("explicit"))
+            indexes.append(Index(url, str(entry.get("name", "")), bool(entry.get("default")), is_explicit, is_flat))
         indexes += [Index(as_url(url, folder), is_default=True) for url in _items([table.get("index-url")], str)]
         indexes += [Index(as_url(url, folder)) for url in _items(table.get("extra-index-url"), str)]
     return indexes
 
 
+def find_links(project: Path) -> set[str]:
+    urls = {as_url(place, Path()) for place in os.environ.get("UV_FIND_LINKS", "").split(",") if place}
+    for table, folder in _uv_tables(project):
+        urls.update(as_url(place, folder) for place in _items(table.get("find-links"), str))
+    return {url.rstrip("/") for url in urls}
+
+
 def as_url(place: str, folder: Path) -> str:
-    return place if "://" in place else (folder / place).absolute().as_uri()
+    return place if "://" in place else Path(os.path.realpath(folder / place)).as_uri()
 
 
 def _items(value: object, kind: type) -> list[Any]:
