@@ -16,7 +16,7 @@ from unittest import mock
 import msgspec
 
 import libclash
-from helpers import mutations, native, packages, sample_projects, stacks
+from helpers import mutations, native, packages, roots, sample_projects, stacks
 from helpers import reports as sample_reports
 from helpers.repair import INIT, MAC_TAG, mac_files, unzip, windows_wheel
 from libclash import reports
@@ -265,6 +265,26 @@ class Fuzzer:
         start = random.choice((0, content.index(b"PK\x01\x02")))
         wheel.write_bytes(content[:start] + mutations.of_bytes(random, content[start:]))
         _check_and_fix(wheel, folder)
+
+    def read_image(self, random, folder):
+        part = random.choice(("settings", "layer", "manifest", "archive"))
+
+        def damaged(data, at_part):
+            return mutations.of_bytes(random, data) if part == at_part else data
+
+        settings = {
+            "etc/os-release": b'ID=ubuntu\nVERSION_ID="24.04"\n',
+            "etc/ld.so.conf": b"include ld.so.c*\n/opt\n",
+            "etc/ld.so.cache": b"glibc-ld.so.cache1.1\1" + bytes(51) + b"libl.so\0",
+        }
+        settings = mutations.of_one_member(random, settings) if part == "settings" else settings
+        base = roots.layer(settings | {"usr/lib/libc.so.6": self._payload["lib/libl.so.1"]}, links={"lib": "usr/lib"})
+        above = roots.layer({"lib/a": b"", "etc/.wh.b": b""}, links={"opt": "/lib"}, hard_links={"lib/b": "lib/a"})
+        files = roots.oci_files(base, _with_true_checksums(damaged(above, "layer")))
+        if part == "manifest":
+            files["index.json"] = mutations.of_json(random, files["index.json"].decode()).encode()
+        (folder / "image.tar").write_bytes(_with_true_checksums(damaged(roots.layer(files), "archive")))
+        _render(libclash.check(packages.wheel(folder, "one", self._linux, stacks.TAG), system=folder / "image.tar"))
 
     def read_undo_record(self, random, folder):
         site = shutil.copytree(self._mended, folder / "site")
