@@ -174,6 +174,8 @@ class PoetryProject(Manifest):
                     continue
                 unknown = (key for key in sorted(details.keys() - _KEYS_OF_A_DEPENDENCY) if details[key])
                 needs.unchecked += [self.not_modelled(f"{name}.{key}") for key in unknown]
+                if "|" in str(details.get("version", "") if details else constraint):
+                    needs.unchecked.append(self.not_modelled(f"{name} = ... || ..."))
                 need = replace(need, index=urls.get(str(details.get("source"))))
                 direct_references.add_requirement(needs, need, self.document.folder)
 

@@ -57,7 +57,7 @@ class Project:
     unread_manifest: str | None = None
     """Why the manifest beside a lock cannot be read."""
     without_lock: "Project | None" = None
-    """For a manifest that was named: what to judge where the lock beside it is out of date."""
+    """For a manifest that was named: what to judge where its lock is out of date, or cannot be made."""
     is_variant: bool = False
     """It is a second system for some of the file's platforms, and says nothing of the others."""
 
@@ -149,6 +149,11 @@ def _projects(path: Path, request: Request, named: Collection[str]) -> list[Proj
     if isinstance(file, UvManifest):
         parts = uv_projects.installed_parts(file)
         return [Project(uv_projects.LockedByUv(part.document, request, part), part) for part in parts]
+    if isinstance(file, Pyproject) and uv_projects.may_be_uvs(document):
+        manifest = UvManifest(document, request, Workspace(document.folder))
+        return [
+            Project(uv_projects.LockedByUv(document, request, manifest), manifest, without_lock=Project(file, file))
+        ]
     if isinstance(file, Manifest):
         return _with_its_lock(file, request)
     assert isinstance(file, Lock)

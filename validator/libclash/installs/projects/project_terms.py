@@ -14,7 +14,7 @@ from libclash.installs.projects.model import CondaNeed, Lock, Needs, PipNeed, pa
 from libclash.installs.projects.project import Project
 from libclash.installs.projects.pyproject import StandardTables
 from libclash.installs.resolve import pip
-from libclash.installs.resolve.locked import Locked, applies, is_wheel
+from libclash.installs.resolve.locked import Locked, applies
 from libclash.model.install_set import Target
 from libclash.model.request import Request
 from libclash.model.results import Location
@@ -88,10 +88,8 @@ def _of_local_projects(needs: Needs, locked: Locked) -> Iterator[PipNeed]:
 
 
 def _applying(specs: Iterable[str], target: Target, location: Location) -> list[str]:
-    """Return the constraints that hold on a target. A URL counts only if it is a wheel's: uv would build."""
     requirements = (parse_requirement(spec, location) for spec in specs)
-    applying = (each for each in requirements if applies(each.marker, target))
-    return [_without_marker(each) for each in applying if not each.url or is_wheel(each.url)]
+    return [_without_marker(each) for each in requirements if applies(each.marker, target)]
 
 
 def _without_marker(requirement: Requirement) -> str:

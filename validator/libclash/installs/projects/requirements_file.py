@@ -24,7 +24,7 @@ from libclash.installs.resolve.locked import Unbuilt, is_wheel, local_path
 from libclash.model.platforms import Platform
 from libclash.model.pythons import Interpreter, parse_python
 from libclash.model.request import Request
-from libclash.model.results import Location
+from libclash.model.results import Location, Skipped
 from libclash.model.terms import Tool
 from libclash.support.errors import TargetError
 from libclash.support.redaction import expand_variables
@@ -146,14 +146,14 @@ class RequirementLines:
         indexes.find_links += [direct_references.as_url(url, folder) for url in options.find_links]
         indexes.no_index |= options.no_index
         indexes.prereleases |= options.pre or ":all:" in options.all_releases
-        # uv takes a package's pre-releases if one of its bounds names one.
-        named = (name for names in options.all_releases for name in names.split(",") if not name.startswith(":"))
-        self._needs.constraints += [f"{name}>=0.dev0" for name in named]
+        for names in set(options.all_releases) - {":all:", ":none:"}:
+            self._needs.unchecked.append(Skipped(f"the pre-releases of {names}", "only --pre admits them here"))
         indexes.prefers_wheels |= options.prefer_binary
         indexes.exclude_newer = options.uploaded_prior_to or indexes.exclude_newer
         indexes.trusted_hosts += options.trusted_host
         for option, lists in (("--no-binary", options.no_binary), ("--only-binary", options.only_binary)):
-            indexes.binary_options += [f"{option} {name}" for names in lists for name in names.split(",") if name]
+            for name in filter(None, ",".join(lists).split(",")):
+                indexes.binary_options = _with_binary_option(indexes.binary_options, option, name)
         # pip follows only the first include of a line.
         for name in (options.requirement or options.constraint)[:1]:
             self._depth += 1
@@ -188,6 +188,14 @@ class RequirementLines:
         else:
             name = direct_references.name_in(url) or reference
             self._needs.unbuilt.append(Unbuilt(name, direct_references.why_unbuilt(url), marker))
+
+
+def _with_binary_option(lines: list[str], option: str, name: str) -> list[str]:
+    """For pip a later option wins: `:none:` takes back the earlier ones of its kind, and `:all:` those of both."""
+    if name == ":none:":
+        return [line for line in lines if not line.startswith(option)]
+    kept = [] if name == ":all:" else [line for line in lines if line.split()[-1] != name]
+    return [*kept, f"{option} {name}"]
 
 
 def _project_name(url: str) -> str | None:

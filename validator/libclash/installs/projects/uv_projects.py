@@ -261,6 +261,14 @@ def is_uvs(document: Document, workspace: Workspace) -> bool:
     return has_files or bool(workspace.members) or bool(re.search(r"tool\.uv\b|uv_build", document.text))
 
 
+def may_be_uvs(document: Document) -> bool:
+    """Whether it is what `uv init` makes: a complete `[project]`, and nothing to build it with."""
+    tables = document.toml
+    is_complete = {"name", "version"} <= tables.get("project", {}).keys()
+    has_builder = "build-system" in tables or (document.folder / "setup.py").exists()
+    return is_complete and not has_builder and "uv" not in tables.get("tool", {})
+
+
 def installed_parts(manifest: UvManifest) -> list[UvManifest]:
     """Return the project, or if it requires nothing, the members of its workspace. They may exclude each other."""
     members = [member for member in manifest.workspace.members if member != manifest.workspace.root]

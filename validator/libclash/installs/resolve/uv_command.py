@@ -45,7 +45,7 @@ def run_uv(
         # Other users of the machine can read a command line, but not the environment.
         environment["UV_DEFAULT_INDEX"] = index_url
     command = [uv.find_uv_bin(), *arguments, "--color=never", "--no-progress", "--no-python-downloads"]
-    return _run(command, {**environment, **(variables or {}), "RUST_LOG": _LOG_FILTER})
+    return _run(command, {**environment, **(variables or {}), "RUST_LOG": _LOG_FILTER, "UV_NO_WRAP": "1"})
 
 
 def _run(command: list[str], environment: dict[str, str]) -> subprocess.CompletedProcess[str]:
@@ -89,14 +89,19 @@ def _announce_waits(lines: Iterable[str]) -> str:
     return "".join(messages)
 
 
+def _in_one_style(text: str) -> str:
+    """Older releases of uv draw an error's causes as a tree."""
+    return re.sub(r"[\u251c\u2570]\u2500\u25b6", "cause:", text.replace("\u00d7 ", "error: ", 1))
+
+
 def failure_kind(done: subprocess.CompletedProcess[str]) -> type[FetchError]:
     """Tell requirements that conflict from work that uv could not do."""
-    return UnsolvableError if done.returncode == 1 and "error: Failed to " not in done.stderr else FetchError
+    return UnsolvableError if done.returncode == 1 and "error: Failed to " not in _in_one_style(done.stderr) else FetchError
 
 
 def explain_failure(done: subprocess.CompletedProcess[str]) -> str:
     """Return uv's error as one line. Its hints at its own options give way to ours."""
-    _, _, error = done.stderr.partition("error: ")
+    _, _, error = _in_one_style(done.stderr).partition("error: ")
     cause, *hints = (" ".join(part.split()) for part in re.split(r"^\s*hint: ", error or done.stderr, flags=re.M))
     cause = re.sub(r"^No solution found when resolving .*?(cause|Caused by): ", "", cause)
     cause = re.sub(r" (cause|Caused by): ", ": ", cause).rstrip(".")
