@@ -96,7 +96,11 @@ def _in_one_style(text: str) -> str:
 
 def failure_kind(done: subprocess.CompletedProcess[str]) -> type[FetchError]:
     """Tell requirements that conflict from work that uv could not do."""
-    return UnsolvableError if done.returncode == 1 and "error: Failed to " not in _in_one_style(done.stderr) else FetchError
+    return (
+        UnsolvableError
+        if done.returncode == 1 and "error: Failed to " not in _in_one_style(done.stderr)
+        else FetchError
+    )
 
 
 def explain_failure(done: subprocess.CompletedProcess[str]) -> str:
