@@ -14,6 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from check import compile_bytecode
+
 from helpers import bindings, live, real
 
 SEEDS = range(1000, 1100)

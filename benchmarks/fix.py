@@ -6,9 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from check import LIBCLASH, RUNS, compile_bytecode, measure, medians, real
 from conda_package_streaming.extract import extract
 
-from check import LIBCLASH, RUNS, compile_bytecode, measure, medians, real
 from libclash.installs.resolve import conda
 from libclash.installs.resolve.download import download
 from libclash.model.platforms import parse_platform

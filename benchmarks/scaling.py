@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-
 from check import LIBCLASH, compile_bytecode
+
 from helpers import large
 
 MOST_MEGABYTES = 500

@@ -121,7 +121,7 @@ def test_a_requirement_that_refuses_or_is_refused_fails(tmp_path):
 def test_an_undeclared_project_is_a_warning_below_the_top_level_and_a_failure_at_it(tmp_path):
     wheel = package_wheel(tmp_path, {"plots.py": "import plotting", "old.py": "raise ValueError('moved')"})
     assert findings(report("smoke", wheel, exits=0)) == [
-        ("refused-import", "warning"),
+        ("doubtful-import", "warning"),
         ("undeclared-import", "warning"),
     ]
     report("gate", wheel, "--fail-on", "warning", exits=1)

@@ -12,10 +12,9 @@ from libclash.model.results import Finding, OptionalModules, Run, Severity, Skip
 from libclash.packages.sources.package import Form, Package
 
 UNDECLARED_IMPORT = "undeclared-import"
-REFUSED_IMPORT = "refused-import"
+DOUBTFUL_IMPORT = "doubtful-import"
 FLOATING_POINT_STATE = "floating-point-state"
 EMULATED_RUN = "emulated-run"
-RULES = (UNDECLARED_IMPORT, REFUSED_IMPORT, FLOATING_POINT_STATE, EMULATED_RUN)
 
 _MOST_NAMES = 6
 
@@ -65,8 +64,8 @@ def _of_modules(subject: SmokeSubject, swept: Swept) -> Iterator[Finding]:
             wanting[weighed.why].append(module)
         elif weighed.weight is Weight.DOUBTFUL:
             yield Finding(
-                f"{REFUSED_IMPORT}:{package.name}:{module}",
-                REFUSED_IMPORT,
+                f"{DOUBTFUL_IMPORT}:{package.name}:{module}",
+                DOUBTFUL_IMPORT,
                 severity,
                 f"`import {module}` fails in {package}, for a reason that may be meant.\n{raised}",
                 subject.group,
