@@ -41,6 +41,7 @@ def test_a_wheel_beside_a_venv_replaces_its_package_in_a_copy(tmp_path):
     assert shown(venv, new)[-1] == "2"
     assert shown(venv)[-1] == "1"
     assert snapshot(venv) == before
+    (venv / SITE / "partner.py").unlink()  # It is a link to a file in uv's cache.
     (venv / SITE / "partner.py").write_text("raise RuntimeError('changed')")
     assert "changed" in report("smoke", venv, new, "--order", "demo", exits=1)["runs"][0]["message"]
 

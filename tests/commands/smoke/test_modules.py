@@ -129,6 +129,15 @@ def test_an_undeclared_project_is_a_warning_below_the_top_level_and_a_failure_at
     report("smoke", package_wheel(tmp_path, {"__init__.py": "import plotting"}), exits=1)
 
 
+def test_the_parts_of_a_namespace_package_are_its_lower_modules(tmp_path):
+    files = {"space/core/__init__.py": "", "space/plots/__init__.py": "import plotting"}
+    document = report("smoke", packages.wheel(tmp_path, "space", files, "py3-none-any"), exits=0)
+    assert [run["imports"] for run in document["runs"]] == [["space.core"]]
+    assert findings(document) == [("undeclared-import", "warning")]
+    del files["space/core/__init__.py"]
+    report("smoke", packages.wheel(tmp_path, "space", files, "py3-none-any"), exits=1)
+
+
 def test_the_pure_packages_of_an_environment_are_imported_and_solve_is_offered(tmp_path):
     loose = packages.wheel(tmp_path, "protos", {"space/api/http.py": "import os; os.gone"}, "py3-none-any")
     wheels = package_wheel(tmp_path, {"api.py": "import os.gone"}, tag="py3-none-any"), loose

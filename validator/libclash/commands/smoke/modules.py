@@ -20,7 +20,7 @@ class Surface:
 
     package: Package
     top: str | None
-    """None for modules that lie loose in a namespace package, or beside the package that has the project's name."""
+    """None for modules that lie side by side in a namespace package, or beside the package that has the project's name."""
     lower: tuple[str, ...]
     """The public modules come first, since an extension may count on one of them to have run."""
 
@@ -83,10 +83,15 @@ def _outermost(name: str, finder: Finder) -> str:
 
 
 def _tops(package: Package, outermost_names: list[str], finder: Finder) -> list[str]:
-    """Return the module with the project's name, or else every public one that is not loose in a namespace package."""
+    """Return the module with the project's name, or else every public one.
+
+    Within a namespace package, a lone package is the top level. Where there are more, they are the level below it.
+    """
     own = [name for name in outermost_names if _is_public(name) and _is_owned(name, package, finder)]
     namesakes = [name for name in own if _is_namesake(name, package)]
-    return namesakes or [name for name in own if "." not in name or _is_package(name, finder)]
+    in_namespaces = [name for name in own if "." in name]
+    is_lone = len(in_namespaces) == 1 and _is_package(in_namespaces[0], finder)
+    return namesakes or [name for name in own if "." not in name or is_lone]
 
 
 def _is_owned(name: str, package: Package, finder: Finder) -> bool:
