@@ -20,7 +20,7 @@ class Surface:
 
     package: Package
     top: str | None
-    """None for modules that lie side by side in a namespace package, or beside the package that has the project's name."""
+    """None for the parts of a namespace package, and for modules beside the one that has the project's name."""
     lower: tuple[str, ...]
     """The public modules come first, since an extension may count on one of them to have run."""
 
