@@ -10,7 +10,8 @@ import pytest
 
 import libclash
 from helpers import command
-from libclash.engine.rules import RULES, catalogue
+from libclash.engine.rules import catalogue
+from libclash.engine.rules.registry import RULES
 
 pytestmark = pytest.mark.quick
 

@@ -88,6 +88,7 @@ SPECS = (
     click.option("--cpu", metavar="LEVEL", help="The processor: x86-64, x86-64-v2, x86-64-v3 or x86-64-v4."),
     click.option("--gpu", multiple=True, metavar="sm_NN", help="A GPU's compute capability. Repeatable."),
     click.option("--cuda", metavar="X.Y", help="The newest CUDA that the driver supports."),
+    click.option("--facts", metavar="URL|DIR", help="A copy of a cache's facts folder, asked before any download."),
 )
 SPECS_AND_TARGETS = (
     click.argument("targets", nargs=-1, type=click.Path(path_type=Path), metavar="[TARGET]..."),
@@ -115,7 +116,7 @@ _REPORTING = (
 )
 _SHARED = (
     *("targets", "pip", "conda", "deps", "channels", "index_url", "platform", "python", "orders", "building"),
-    *("all_extras", "all_groups", "no_default_groups"),
+    *("all_extras", "all_groups", "no_default_groups", "facts"),
     *("extras", "groups", "environment", "system", "cpu", "gpu", "cuda", "fail_on", "ignore", "strict", "config"),
 )
 

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from libclash.engine import groups
 from libclash.engine.assembly import Assembly
 from libclash.engine.loaders.process import Process
+from libclash.engine.outcome import AbsentModule
 from libclash.engine.rules.scene import Judgement, Scene
 from libclash.model.request import Imports
 from libclash.model.results import Skipped, TriedBounds
 from libclash.packages.sources import holders
-from libclash.support.errors import UsageError, suggestion
+from libclash.support.errors import suggestion
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,16 @@ class Analysis:
     bounds: tuple[TriedBounds, ...] = ()
     """What --bounds tried."""
 
+    @property
+    def is_an_empty_project(self) -> bool:
+        return self.assembly.install_set.terms.tool is not None and not self.scene.prefix.packages
+
+    @property
+    def absent_modules(self) -> tuple[AbsentModule, ...]:
+        prefix = self.scene.prefix
+        names = [entry.partition(".")[0] for entry in prefix.listdir(prefix.layout.site_packages) or ()]
+        return tuple(AbsentModule(order, module, suggestion(module, names)) for order, module in self.absent.items())
+
     def is_given_as_file(self, name: str) -> bool:
         """Whether the user gave this package itself, so that no other version can take its place."""
         given = self._given
@@ -41,12 +53,4 @@ class Analysis:
 
 
 def require_modules(analyses: Sequence[Analysis]) -> None:
-    """Refuse an order that none of the sets can import: it is probably misspelt."""
-    if not analyses:
-        return
-    for order, module in analyses[0].absent.items():
-        if all(order in analysis.absent for analysis in analyses):
-            prefix = analyses[0].scene.prefix
-            entries = prefix.listdir(prefix.layout.site_packages) or ()
-            hint = suggestion(module, (entry.partition(".")[0] for entry in entries))
-            raise UsageError(f"the order {','.join(order)} names '{module}', which no target provides.{hint}")
+    groups.require_modules([analysis.absent_modules for analysis in analyses])

@@ -5,7 +5,7 @@ import gc
 from collections.abc import Iterator
 from dataclasses import replace
 
-from libclash.engine import policy, provenance
+from libclash.engine import groups, policy, provenance
 from libclash.engine.analysis import Analysis, require_modules
 from libclash.engine.assembly import Assembly
 from libclash.engine.imports import unreached
@@ -15,21 +15,22 @@ from libclash.engine.loaders.base import Machine, SymbolMemo
 from libclash.engine.loaders.orders import Survey
 from libclash.engine.loaders.system import System
 from libclash.engine.project_order import project_order
-from libclash.engine.rules import RULES
+from libclash.engine.rules.registry import RULES
 from libclash.engine.rules.scene import Scene
-from libclash.installs.projects import kinds
 from libclash.installs.resolve import sets
 from libclash.installs.resolve.reader import PackageReader
+from libclash.installs.resolve.shared_facts import store_for
 from libclash.model.install_set import InstallSet
 from libclash.model.machine import MachineSpec
 from libclash.model.request import Imports, Request
 from libclash.model.results import Skipped, UnjudgedGroup
 from libclash.model.settings import Settings
+from libclash.packages.sources.consulted import Consulted
 from libclash.packages.sources.prefix import Prefix
 from libclash.packages.sources.system_files import SystemFiles
 from libclash.packages.systems import described
 from libclash.support import progress
-from libclash.support.errors import FetchError, TargetError
+from libclash.support.errors import FetchError
 
 
 class Session:
@@ -39,12 +40,12 @@ class Session:
     So it does not see a file change: after changing one, make a new Session.
     """
 
-    def __init__(self, settings: Settings, *, offers_solve: bool = True) -> None:
+    def __init__(self, settings: Settings, *, offers_solve: bool = True, reader: PackageReader | None = None) -> None:
         policy.validate(settings)
         self.settings = settings
         self._offers_solve = offers_solve
-        self.reader = PackageReader()
-        self._shelf: Shelf = {}
+        self.reader = reader or PackageReader(store_for(settings.facts))
+        self._shelf = Shelf(self.reader.store)
         self._symbols: SymbolMemo = {}
         self._system_files: dict[object, SystemFiles | None] = {}
 
@@ -68,19 +69,13 @@ class Session:
                 except FetchError as error:
                     errors[pending.target.group] = error
                 advance(1)
-        if not analyses:
-            raise _joined(errors)
-        _require_packages(analyses)
-        unjudged = [UnjudgedGroup(f"the packages for {group}", str(error), group) for group, error in errors.items()]
+        unjudged = groups.unjudged(errors, is_any_judged=bool(analyses))
+        if all(analysis.is_an_empty_project for analysis in analyses):
+            groups.refuse_empty_project([item for analysis in analyses for item in analysis.skipped])
         return [_with_skipped(analysis, unjudged) for analysis in analyses] if unjudged else analyses
 
     def pending_sets(self, request: Request) -> list[sets.PendingSet]:
-        request = described.for_the_image(request)
-        if not kinds.project_files(request):
-            return sets.pending_sets(request, self.reader)
-        from libclash.installs.projects import project_sets  # Slow to import.
-
-        return project_sets.pending_sets(request, self.reader)
+        return groups.pending_sets(request, self.reader)
 
     def install_sets(self, request: Request) -> list[InstallSet]:
         """Return every set, solved. It is an error if one cannot be."""
@@ -96,7 +91,8 @@ class Session:
         key = machine.system, assembly.layout.platform
         if key not in self._system_files:
             self._system_files[key] = described.files_of(machine, assembly.layout.platform)
-        return Prefix(assembly.layout, assembly.packages(), self._system_files[key])
+        files = self._system_files[key]
+        return Prefix(assembly.layout, assembly.packages(), Consulted(files) if files else None)
 
     def judge(self, install_set: InstallSet, request: Request) -> Analysis:
         """Simulate a set's orders and run the rules.
@@ -162,23 +158,6 @@ def _is_whole(install_set: InstallSet, request: Request) -> bool:
     """Whether an installer has chosen the packages, and all that it chose are here."""
     was_solved = install_set.terms.tool or request.pip or request.conda or request.deps
     return bool(was_solved) and not install_set.terms.unbuilt and not install_set.skipped
-
-
-def _joined(errors: dict[str, FetchError]) -> FetchError:
-    """Give each reason once, with the groups that it holds for."""
-    groups: dict[str, list[str]] = {}
-    for group, error in errors.items():
-        groups.setdefault(str(error), []).append(group)
-    kind = type(next(iter(errors.values())))
-    return kind("\n".join(f"{', '.join(names)}: {reason}" for reason, names in groups.items()))
-
-
-def _require_packages(analyses: list[Analysis]) -> None:
-    """Refuse a project that has nothing to judge on any platform: a pass would be a claim about nothing."""
-    terms = analyses[0].assembly.install_set.terms
-    if terms.tool and not any(analysis.scene.prefix.packages for analysis in analyses):
-        reasons = (f"Not checked: {item.what}: {item.why}" for analysis in analyses for item in analysis.skipped)
-        raise TargetError("\n".join(["the project requires no package that can be judged.", *dict.fromkeys(reasons)]))
 
 
 def _with_skipped(analysis: Analysis, more: list[UnjudgedGroup]) -> Analysis:

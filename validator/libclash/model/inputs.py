@@ -44,6 +44,7 @@ class Options(TypedDict, total=False):
     cpu: str | None
     gpu: Words | None
     cuda: str | None
+    facts: PathLike | None
     fail_on: str | None
     ignore: Words
     strict: bool | None
@@ -142,7 +143,8 @@ def combine(targets: Targets = (), near: Path | None = None, **given: Unpack[Opt
         machine=machine,
     )
     ignore = (*stored.ignore, *words_of("ignore", given.get("ignore")))
-    return request, replace(stored, fail_on=fail_on, ignore=ignore, strict=switch("strict"))
+    facts = next(iter(words_of("facts", given.get("facts"))), "") or os.environ.get("LIBCLASH_FACTS") or stored.facts
+    return request, replace(stored, fail_on=fail_on, ignore=ignore, strict=switch("strict"), facts=facts)
 
 
 def _orders(given: object) -> tuple[Imports, ...]:

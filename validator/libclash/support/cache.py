@@ -22,6 +22,8 @@ from libclash.support import progress
 from libclash.support.files import replacing
 from libclash.support.zstandard import zstd
 
+FORMAT = 1
+"""Raise it whenever the same package would give other facts or another summary. tests/support/golden tells when."""
 FACTS_LIMIT = 1 << 30
 DOWNLOADS_LIMIT = 20 << 30
 _LARGEST_ENTRY = 1 << 30
@@ -91,51 +93,26 @@ def _warn_once(cache: Path, error: OSError) -> None:
         )
 
 
-class Table(Generic[Value]):
-    """The entries of one type in the `facts` folder.
+def is_lasting(name: str) -> bool:
+    """Whether a folder of the cache takes writes, so that other processes can find what is put there."""
+    return directory(name) == location(name)
 
-    `made_by` names the subpackages whose code decides the values. A digest of that code is the format's version, so an
-    entry that another libclash wrote is never found. The hooks are msgspec's, for types that it does not know.
-    """
+
+class Table(Generic[Value]):
+    """One kind of entry. The hooks are msgspec's, for types that it does not know."""
 
     def __init__(
         self,
         name: str,
         value_type: type[Value],
         *,
-        made_by: tuple[str, ...],
         enc_hook: Callable[[Any], Any] | None = None,
         dec_hook: Callable[[type, Any], Any] | None = None,
     ) -> None:
         self._name = name
-        self._value_type = value_type
-        self._made_by = made_by
+        self.value_type = value_type
         self._enc_hook = enc_hook
         self._dec_hook = dec_hook
-
-    def load(self, key: str) -> Value | None:
-        """Return what was stored under `key`, or None if that is absent or damaged."""
-        entry = location("facts") / self.entry_name(key)
-        try:
-            value = self.decode(key, entry.read_bytes())
-        except OSError:
-            return None
-        touch(entry)
-        return value
-
-    def store(self, key: str, value: Value) -> None:
-        entry = location("facts") / self.entry_name(key)
-        try:
-            content = self.encode(key, value)
-        except UnicodeError:  # A file name that is not valid Unicode. Its package is read anew each time.
-            return
-        try:
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(entry, durable=False) as scratch:
-                scratch.write_bytes(content)
-            _prune_facts_once(entry.parent)
-        except OSError as error:
-            _warn_once(entry.parent.parent, error)
 
     def encode(self, key: str, value: Value) -> bytes:
         """Return an entry's content. It starts with the entry's own name, so that it cannot pass for another."""
@@ -151,23 +128,59 @@ class Table(Generic[Value]):
             if not decompressor.eof or not plain.startswith(label):
                 return None
             payload = memoryview(plain)[len(label) :]
-            return msgspec.msgpack.decode(payload, type=self._value_type, dec_hook=self._dec_hook)
+            return msgspec.msgpack.decode(payload, type=self.value_type, dec_hook=self._dec_hook)
         except (zstd.ZstdError, msgspec.DecodeError, UnicodeError, RecursionError):
             return None
 
     def entry_name(self, key: str) -> str:
-        digest = hashlib.sha256(key.encode("utf-8", "surrogatepass"))
-        for subpackage in self._made_by:
-            digest.update(code_digest(subpackage))
-        return f"{self._name}-{digest.hexdigest()}"
+        return f"{self._name}-{FORMAT}-{hashlib.sha256(key.encode('utf-8', 'surrogatepass')).hexdigest()}"
+
+
+class Store:
+    """A folder of entries. Each key must hold everything that its value depends on."""
+
+    def __init__(self, folder: str = "facts") -> None:
+        self._folder = folder
+
+    def load(self, table: Table[Value], key: str) -> Value | None:
+        """Return what was saved under a key, or None if that is absent or damaged."""
+        entry = location(self._folder) / table.entry_name(key)
+        try:
+            value = table.decode(key, entry.read_bytes())
+        except OSError:
+            return None
+        touch(entry)
+        return value
+
+    def has(self, table: Table[Value], key: str) -> bool:
+        """Whether there is an entry. It may yet prove damaged."""
+        return os.path.isfile(location(self._folder) / table.entry_name(key))
+
+    def save(self, table: Table[Value], key: str, value: Value) -> None:
+        # A file name may not be valid Unicode. Its package is then read anew each time.
+        with contextlib.suppress(UnicodeError):
+            self.write(table.entry_name(key), table.encode(key, value))
+
+    def write(self, name: str, content: bytes) -> None:
+        folder = location(self._folder)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with replacing(folder / name, durable=False) as scratch:
+                scratch.write_bytes(content)
+            _prune_facts_once(folder)
+        except OSError as error:
+            _warn_once(location(""), error)
 
 
 @functools.cache
-def code_digest(subpackage: str) -> bytes:
+def release_digest() -> str:
+    """Return a digest of libclash's own code and tables. Any change to them can change a verdict."""
     digest = hashlib.sha256()
-    for module in sorted((Path(__file__).parents[1] / subpackage).glob("*.py")):
-        digest.update(module.read_bytes())
-    return digest.digest()
+    for folder, subfolders, names in os.walk(Path(__file__).parents[1]):
+        subfolders[:] = sorted(set(subfolders) - {"__pycache__", "pages", "cli", "commands", "reports"})
+        for name in sorted(names):
+            digest.update(Path(folder, name).read_bytes())
+    return digest.hexdigest()
 
 
 @functools.cache

@@ -29,16 +29,6 @@ _LARGEST_BATCH = 25
 _UNDER_WAY_PER_THREAD = 50
 _MOST_FACTS_HELD = 500
 _COLLECTING_SECONDS = 0.1
-_JUDGING_CODE = (
-    "engine",
-    "packages/archives",
-    "packages/binaries",
-    "engine/imports",
-    "knowledge",
-    "engine/loaders",
-    "engine/rules",
-    "packages/sources",
-)
 Handler = Callable[[Any], None]
 
 
@@ -121,8 +111,7 @@ class Pipeline:
         packages = sorted(identity_of(ref) for ref in _refs(solved))
         options = (self._brief.settings, self._brief.bounds, solved.request.machine, solved.request.orders)
         digest = hashlib.sha256(ascii((install_set.target, packages, install_set.skipped, options)).encode())
-        for subpackage in _JUDGING_CODE:
-            digest.update(cache.code_digest(subpackage))
+        digest.update(cache.release_digest().encode())
         return digest.hexdigest()
 
     def _judge(self, sets: list[Solved]) -> None:

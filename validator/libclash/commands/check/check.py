@@ -1,139 +1,73 @@
-"""`check`: Analyses -> Report."""
+"""`check`: a request -> its Report."""
 
-import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
+from libclash.commands.check import outcomes
 from libclash.engine import policy
-from libclash.engine.analysis import Analysis
-from libclash.engine.loaders.process import Link, Phase, Process, runtime_of
-from libclash.engine.rules import RULES
-from libclash.engine.session import Session
-from libclash.knowledge import runtimes
-from libclash.model.install_set import PackageKind
-from libclash.model.platforms import host_platform
+from libclash.engine.outcome import Outcome
 from libclash.model.request import Request
-from libclash.model.results import BundledRuntime, JudgedPackage, Load, Order, Report, Skipped, Subject, Verdict
+from libclash.model.results import Report
 from libclash.model.settings import Settings
-from libclash.packages.sources.prefix import Prefix
+
+# The engine is slow to import, and a run whose verdicts are all stored does without it.
+if TYPE_CHECKING:
+    from libclash.engine.analysis import Analysis
+    from libclash.engine.session import Session
 
 
 def check(request: Request, settings: Settings, *, graph: bool = False, bounds: bool = False) -> Report:
     """With `graph`, the report also holds every load and the bundled runtimes. `bounds` is `--bounds`."""
-    analyses = analyse(request, Session(settings), bounds=bounds)
-    return replace(report(analyses, settings, graph=graph), smoke_command=smoke_command(request, analyses))
+    policy.validate(settings)
+    if bounds:
+        from libclash.engine.session import Session
+
+        found = _outcomes_of(analyse(request, Session(settings), bounds=True), graph=graph)
+    else:
+        found = outcomes.of_request(request, settings, graph=graph)
+    return replace(_report(found, settings, graph=graph), smoke_command=smoke_command(request, found))
 
 
-def smoke_command(request: Request, analyses: Sequence[Analysis]) -> str | None:
+def smoke_command(request: Request, found: Sequence[Outcome]) -> str | None:
     """Return the command that runs what was predicted, or None if this machine can import none of it."""
-    for analysis in analyses:
-        is_installable = any(source.ref.kind is not PackageKind.LOOSE for source in analysis.assembly.named)
-        has_python = any(path.endswith(".py") for path in analysis.scene.prefix.owners) or any(
-            each.imports for each in analysis.orders
-        )
-        if analysis.assembly.layout.platform == host_platform() and is_installable and has_python:
-            return f"libclash smoke {request.arguments()}".rstrip()
-    return None
+    can_run_here = any(outcome.can_run_here for outcome in found)
+    return f"libclash smoke {request.arguments()}".rstrip() if can_run_here else None
 
 
-def analyse(request: Request, session: Session, *, bounds: bool = False) -> list[Analysis]:
+def analyse(request: Request, session: "Session", *, bounds: bool = False) -> "list[Analysis]":
     if not bounds:
         return session.judge_all(request)
-    from libclash.engine.search.bounds import with_bounds  # Slow to import.
+    from libclash.engine.search.bounds import with_bounds
 
     request = replace(request, deps=True)
     return with_bounds(session.judge_all(request), request, session)
 
 
-def report(analyses: Sequence[Analysis], settings: Settings, *, graph: bool = False) -> Report:
-    found = [judgement.finding for analysis in analyses for judgement in analysis.judgements]
-    findings = policy.apply(found, settings, RULES)
-    skipped = tuple(dict.fromkeys(item for analysis in analyses for item in _skipped(analysis)))
-    orders = [predict(analysis, process, graph=graph) for analysis in analyses for process in analysis.orders]
-    bundled = None
-    if graph:
-        bundled = tuple(runtime for analysis in analyses for runtime in _runtimes(analysis))
+def report(analyses: "Sequence[Analysis]", settings: Settings, *, graph: bool = False) -> Report:
+    return _report(_outcomes_of(analyses, graph=graph), settings, graph=graph)
+
+
+def _outcomes_of(analyses: "Sequence[Analysis]", *, graph: bool) -> list[Outcome]:
+    from libclash.engine.prediction import outcome_of
+
+    return [outcome_of(analysis, graph=graph) for analysis in analyses]
+
+
+def _report(found: Sequence[Outcome], settings: Settings, *, graph: bool) -> Report:
+    rules = {rule for outcome in found for rule in outcome.rules}
+    findings = policy.apply([finding for outcome in found for finding in outcome.findings], settings, rules)
+    skipped = tuple(dict.fromkeys(item for outcome in found for item in outcome.skipped))
     return Report(
         "check",
         policy.passes(findings, skipped, settings),
         skipped,
         findings,
-        orders=tuple(orders),
-        runtimes=bundled,
-        packages=judged_packages(analyses),
-        subjects=tuple(dict.fromkeys(subject for analysis in analyses for subject in _subjects(analysis))),
+        orders=tuple(order for outcome in found for order in outcome.orders),
+        runtimes=tuple(runtime for outcome in found for runtime in outcome.runtimes) if graph else None,
+        packages=tuple(dict.fromkeys(package for outcome in found for package in outcome.packages)),
+        subjects=tuple(dict.fromkeys(subject for outcome in found for subject in outcome.subjects)),
         fail_on=settings.fail_on,
         strict=settings.strict,
-        bounds=tuple(entry for analysis in analyses for entry in analysis.bounds) or None,
+        bounds=tuple(entry for outcome in found for entry in outcome.bounds) or None,
     )
-
-
-def judged_packages(analyses: Sequence[Analysis]) -> tuple[JudgedPackage, ...]:
-    """Return every pip and conda package of the sets, dependencies included."""
-    listed = []
-    for analysis in analyses:
-        prefix = analysis.scene.prefix
-        for package in prefix.packages:
-            if package.installer:
-                kind = "conda" if package.is_conda else "pip"
-                build = package.build or None
-                listed.append(
-                    JudgedPackage(prefix.layout.group, kind, package.name, package.version, build, package.sha256)
-                )
-    return tuple(dict.fromkeys(listed))
-
-
-def _subjects(analysis: Analysis) -> Iterator[Subject]:
-    scene = analysis.scene
-    native_files = collections.Counter(scene.prefix.owners[path].origin for path in scene.natives)
-    for source in analysis.assembly.named:
-        name = f"the environment {source.path}" if source.is_environment else source.name
-        count = sum(native_files[origin] for origin in {each.origin for each in source.placed(scene.prefix.layout)})
-        yield Subject(scene.prefix.layout.group, name, source.ref.version, count)
-
-
-def _skipped(analysis: Analysis) -> Iterator[Skipped]:
-    yield from analysis.skipped
-    group = analysis.assembly.layout.group
-    for order, module in analysis.absent.items():
-        yield Skipped(f"the order {','.join(order)} for {group}", f"nothing there provides {module}")
-
-
-def predict(analysis: Analysis, process: Process, *, graph: bool = False) -> Order:
-    """Return the worst verdict that any finding gives a process, with the findings behind it."""
-    affecting = [judgement for judgement in analysis.judgements if process.imports in judgement.effects]
-    verdicts = [judgement.effects[process.imports] for judgement in affecting]
-    verdicts.append(Verdict.UNKNOWN if process.unresolved else Verdict.OK)
-    loads: tuple[Load, ...] = ()
-    if graph:
-        loads = tuple(_load(link, process, analysis.scene.prefix) for link in process.links)
-    return Order(
-        analysis.assembly.layout.group,
-        process.imports,
-        max(verdicts, key=lambda verdict: verdict.rank),
-        process.loaded,
-        tuple(judgement.finding.id for judgement in affecting),
-        loads,
-    )
-
-
-def _load(link: Link, process: Process, prefix: Prefix) -> Load:
-    requester = None
-    if link.requester:
-        requester = link.requester.path or "python"
-    path = None
-    if link.image and link.is_answered:
-        path = link.image.path
-    owner = prefix.owners.get(path or "")
-    on_demand = link.cause.phase in (Phase.ON_DEMAND, Phase.PROBE) and bool(process.imports)
-    owner_name = owner.name if owner else None
-    return Load(requester, prefix.inside(link.request), path, owner_name, link.step, link.reused, on_demand)
-
-
-def _runtimes(analysis: Analysis) -> Iterator[BundledRuntime]:
-    scene = analysis.scene
-    for path, binary in scene.binaries.items():
-        family = runtime_of(path, binary)
-        if family:
-            is_static = runtimes.is_static(path, binary.name)
-            yield BundledRuntime(scene.prefix.layout.group, scene.owner_name(path), path, family.title, is_static)

@@ -12,6 +12,7 @@ from libclash.commands.check import check
 from libclash.commands.gate import known, release, shipped, stored
 from libclash.commands.gate.release import Batch
 from libclash.engine import policy
+from libclash.engine.prediction import outcome_of
 from libclash.engine.session import Session
 from libclash.installs.projects import kinds
 from libclash.model.request import Request
@@ -153,7 +154,8 @@ def check_against(
     before = establish(given, batches, session).report.findings or ()
     findings = report.findings or ()
     comparison = Comparison(known.known(findings, before), known.resolved(findings, before, _groups(report)))
-    report = replace(report, baseline=comparison, smoke_command=check.smoke_command(request, batches[0].analyses))
+    smoke_command = check.smoke_command(request, list(map(outcome_of, batches[0].analyses)))
+    report = replace(report, baseline=comparison, smoke_command=smoke_command)
     new = [finding for finding in findings if not report.is_known(finding)]
     return replace(report, passed=policy.passes(new, report.skipped, settings))
 

@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 
-from libclash.commands.check import check
 from libclash.commands.smoke import excuses, lab, notices, subjects, workloads
 from libclash.commands.smoke.diagnose import diagnose
 from libclash.commands.smoke.lab import Result, Results
 from libclash.commands.smoke.options import SmokeOptions, merge
 from libclash.commands.smoke.prover import RunProver
 from libclash.engine import policy
+from libclash.engine.prediction import judged_packages
 from libclash.engine.search import bounds
 from libclash.engine.session import Session
 from libclash.model.request import Request
@@ -49,7 +49,7 @@ def smoke(request: Request, session: Session, options: SmokeOptions | None = Non
         unique,
         findings or None,
         runs=tuple(runs),
-        packages=check.judged_packages(analyses),
+        packages=judged_packages(analyses),
         fail_on=settings.fail_on,
         strict=settings.strict,
         bounds=tried,

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from libclash.commands.check import check
 from libclash.commands.smoke import machines, matrix, modules
 from libclash.engine.analysis import Analysis, require_modules
 from libclash.engine.assembly import Assembly
+from libclash.engine.prediction import predict
 from libclash.engine.session import Session
 from libclash.installs.envs import emulators, install, make
 from libclash.installs.projects import kinds
@@ -53,7 +53,7 @@ class SmokeSubject:
 
     def predictions(self) -> dict[Imports, Verdict]:
         orders = (process for process in self.analysis.orders if process.imports)
-        return {process.imports: check.predict(self.analysis, process).verdict for process in orders}
+        return {process.imports: predict(self.analysis, process).verdict for process in orders}
 
 
 @dataclass

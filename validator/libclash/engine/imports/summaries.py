@@ -36,15 +36,24 @@ class Summary(msgspec.Struct, array_like=True):
     """By question: what a search of the source has found in each file."""
 
 
-_STORED = cache.Table(
-    "summary",
-    Summary,
-    made_by=("packages/archives", "packages/binaries", "engine/imports", "knowledge", "packages/sources"),
-)
+SUMMARIES = cache.Table("summary", Summary)
 _DECODER = msgspec.msgpack.Decoder(ModuleSummary)
 
-Shelf = dict[str, Summary]
-"""The summaries that a Session has at hand, by their keys."""
+
+class Shelf:
+    """The summaries that a Session has at hand, in front of a store."""
+
+    def __init__(self, store: cache.Store) -> None:
+        self._store = store
+        self._summaries: dict[str, Summary] = {}
+
+    def get(self, key: str) -> Summary:
+        if key not in self._summaries:
+            self._summaries[key] = self._store.load(SUMMARIES, key) or Summary()
+        return self._summaries[key]
+
+    def save(self, key: str) -> None:
+        self._store.save(SUMMARIES, key, self._summaries[key])
 
 
 class Summaries:
@@ -59,7 +68,7 @@ class Summaries:
         self._answers: dict[tuple[str, ...], bytes] = {}
 
     def module(self, module: Module, assumptions: Assumptions) -> ModuleSummary | None:
-        entries = self._of(self._key_for(module)).modules.get(self._label(module, assumptions), ())
+        entries = self._shelf.get(self._key_for(module)).modules.get(self._label(module, assumptions), ())
         for entry in entries:
             if entry.answers == self._answers_to(entry.places):
                 try:
@@ -75,13 +84,13 @@ class Summaries:
             return
         places = tuple(sorted(summary.places))
         key = self._key_for(module)
-        entries = self._of(key).modules.setdefault(self._label(module, assumptions), [])
+        entries = self._shelf.get(key).modules.setdefault(self._label(module, assumptions), [])
         entries[:] = [_Entry(places, self._answers_to(places), msgspec.Raw(encoded)), *entries[: _MOST_ENTRIES - 1]]
         self._changed.add(key)
 
     def search(self, package: Package, question: str, work: Callable[[], dict[str, list[str]]]) -> dict[str, list[str]]:
         """Return the answer to a question about a package's own source. `work` finds it, if it is not known yet."""
-        searches = self._of(self._key_of(package)).searches
+        searches = self._shelf.get(self._key_of(package)).searches
         if question not in searches:
             searches[question] = work()
             self._changed.add(self._keys[package])
@@ -89,7 +98,7 @@ class Summaries:
 
     def save(self) -> None:
         for key in self._changed:
-            _STORED.store(key, self._shelf[key])
+            self._shelf.save(key)
         self._changed.clear()
 
     def _key_for(self, module: Module) -> str:
@@ -112,11 +121,6 @@ class Summaries:
             failing = sorted(f"{key} {how.error} {how.chance:d}" for key, how in assumptions.failing)
             label += ascii((failing, sorted(map(ascii, assumptions.flags))))
         return label
-
-    def _of(self, key: str) -> Summary:
-        if key not in self._shelf:
-            self._shelf[key] = _STORED.load(key) or Summary()
-        return self._shelf[key]
 
     @functools.cached_property
     def _setting(self) -> str:

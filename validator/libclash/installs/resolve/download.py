@@ -6,7 +6,7 @@ import hashlib
 import os
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,9 @@ _AT_ONCE = 4
 _MOST_FAILURES = 3
 """More than these point at the network or at a login, and not at single files."""
 _CHUNK = 256 << 10
+
+Arrival = Callable[[PackageRef, Path], None]
+"""It is told of each file as soon as that is there, on any thread."""
 
 
 class MissingFilesError(FetchError):
@@ -47,12 +50,15 @@ def download_one(ref: PackageRef) -> Path:
     return download([ref])[0]
 
 
-def download(refs: Sequence[PackageRef]) -> list[Path]:
+def download(refs: Sequence[PackageRef], on_arrival: Arrival = lambda ref, path: None) -> list[Path]:
     """Return a local path for each package. One on this machine is used where it lies."""
     found = {ref: ref.local_path or _cached(ref) for ref in refs}
+    for ref, path in found.items():
+        if path:
+            on_arrival(ref, path)
     absent = [ref for ref, path in found.items() if path is None]
     if absent:
-        _fetch_all(absent)
+        _fetch_all(absent, on_arrival)
         cache.prune(files_in_cache(), cache.DOWNLOADS_LIMIT)
     return [found[ref] or cache.directory("downloads") / _entry_name(ref) for ref in refs]
 
@@ -85,7 +91,7 @@ def _cached(ref: PackageRef) -> Path | None:
     return None
 
 
-def _fetch_all(refs: list[PackageRef]) -> None:
+def _fetch_all(refs: list[PackageRef], on_arrival: Arrival) -> None:
     import requests
 
     downloads = cache.directory("downloads")
@@ -97,7 +103,14 @@ def _fetch_all(refs: list[PackageRef]) -> None:
         progress.task(f"Fetching {len(refs)} packages", total_size) as advance,
         contextlib.closing(_Fetcher(session, downloads, Path(unfinished), advance)) as fetcher,
     ):
-        threads.run_abandonable(fetcher.fetch, refs, _AT_ONCE)
+
+        def fetch(ref: PackageRef) -> None:
+            fetcher.fetch(ref)
+            if ref not in fetcher.failures:
+                on_arrival(ref, downloads / _entry_name(ref))
+
+        # The largest take longest to read too, so they go first.
+        threads.run_abandonable(fetch, sorted(refs, key=lambda ref: -(ref.size or 0)), _AT_ONCE)
     if fetcher.failures:
         raise MissingFilesError("\n".join(sorted(fetcher.failures.values())), fetcher.failures)
 

@@ -2,23 +2,28 @@
 
 import functools
 from collections.abc import Sequence
+from concurrent.futures import Future, as_completed
 from pathlib import Path
 
 from libclash.installs.resolve import download
 from libclash.model.install_set import PackageKind, PackageRef
-from libclash.packages.sources.archive_store import ArchiveStore, Container
+from libclash.packages.sources.archive_store import ArchiveStore, Container, has_facts
 from libclash.packages.sources.conda import CondaPackage
 from libclash.packages.sources.package import Source
 from libclash.packages.sources.targets import open_target
 from libclash.packages.sources.wheel import Wheel
+from libclash.support import cache, progress, workers
 from libclash.support.errors import FetchError
 from libclash.support.threads import map_by_size
+
+_PACKAGES_WORTH_WORKERS = 12
 
 
 class PackageReader:
     """It takes files and folders to stay as they are for as long as it lives."""
 
-    def __init__(self) -> None:
+    def __init__(self, store: cache.Store | None = None) -> None:
+        self.store = store or cache.Store()
         self._by_ref: dict[PackageRef, Source] = {}
         self._by_path: dict[tuple[Path, bool], Source] = {}
 
@@ -33,7 +38,21 @@ class PackageReader:
         self._by_ref[source.ref] = source
         return source
 
+    def fetch(self, refs: Sequence[PackageRef]) -> None:
+        """Make sure that the packages can be opened. Of many, each is read in another process as it arrives."""
+        wanted = [ref for ref in dict.fromkeys(refs) if ref not in self._by_ref and not self._has_facts(ref)]
+        if sum(ref.is_remote for ref in wanted) >= _PACKAGES_WORTH_WORKERS and cache.is_lasting("facts"):
+            _read_into_the_cache(wanted)
+        self._open([ref for ref in wanted if not self._has_facts(ref)])
+
+    def _has_facts(self, ref: PackageRef) -> bool:
+        return ref.is_remote and ref.sha256 is not None and has_facts(self.store, Path(ref.file_name), ref.sha256)
+
     def open_all(self, refs: Sequence[PackageRef]) -> list[Source]:
+        self.fetch(refs)
+        return self._open(refs)
+
+    def _open(self, refs: Sequence[PackageRef]) -> list[Source]:
         unread = [ref for ref in dict.fromkeys(refs) if ref not in self._by_ref and not self.recall(ref)]
         files = dict(zip(unread, download.download(unread), strict=True))
         sources = map_by_size(lambda ref: _open_file(ref, files[ref]), unread, lambda ref: _size(files[ref]))
@@ -46,7 +65,7 @@ class PackageReader:
         if not ref.is_remote or ref.sha256 is None:
             return False
         fetch = functools.partial(download.download_one, ref)
-        store = ArchiveStore.from_cache(download.place_in_cache(ref), _container(ref), ref.sha256, fetch)
+        store = ArchiveStore.from_cache(self.store, download.place_in_cache(ref), _container(ref), ref.sha256, fetch)
         return self._add_store(ref, store)
 
     def add_packed(self, ref: PackageRef, packed: bytes) -> bool:
@@ -64,6 +83,24 @@ class PackageReader:
         source.ref = ref
         self.add(source)
         return True
+
+
+def _read_into_the_cache(refs: Sequence[PackageRef]) -> None:
+    """A file that a worker cannot read is left out. Opening it then raises the error with its reason."""
+    reading: list[Future[None]] = []
+    with workers.Pool() as pool, progress.task(f"Reading {len(refs)} packages", len(refs)) as advance:
+
+        def read(ref: PackageRef, path: Path) -> None:
+            if ref.is_remote:
+                reading.append(pool.submit(_keep_facts, path, _container(ref)))
+
+        download.download(refs, read)
+        for _ in as_completed(reading):
+            advance(1)
+
+
+def _keep_facts(path: Path, container: Container) -> None:
+    ArchiveStore.from_file(path, container).save()
 
 
 def _container(ref: PackageRef) -> Container:

@@ -90,7 +90,7 @@ def fetched(install_set: InstallSet, reader: PackageReader) -> InstallSet:
         ref: f"{ref.local_path} does not exist" for ref in refs if ref.local_path and not ref.local_path.exists()
     }
     try:
-        reader.open_all([ref for ref in refs if ref not in reasons])
+        reader.fetch([ref for ref in refs if ref not in reasons])
     except MissingFilesError as error:
         reasons |= error.reasons
     if not reasons:

@@ -38,6 +38,7 @@ class Settings:
     cpu: str | None = None
     gpu: tuple[str, ...] = ()
     cuda: str | None = None
+    facts: str | None = None
     outside_libraries: tuple[str, ...] = ()
     fail_on: Severity = Severity.ERROR
     ignore: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from msgspec import inspect
 
 from libclash.model.machine import SystemChoice
 from libclash.model.settings import FORMAT_VERSION, Settings
+from libclash.support import progress
 from libclash.support.errors import UsageError, suggestion
 from libclash.support.files import decode_text
 from libclash.support.validation import explain_misfit
@@ -23,14 +24,26 @@ def find(start: Path) -> Settings:
         for path in (folder / name for name in _FILE_NAMES):
             table = _table(path) if path.is_file() else None
             if table is not None:
-                return _settings(table, path)
+                return _without_facts(_settings(table, path), path)
         if (folder / ".git").exists():
             break
     return Settings()
 
 
 def load(path: Path) -> Settings:
-    return _settings(_table(path) or {}, path)
+    settings = _settings(_table(path) or {}, path)
+    if any((folder / ".git").exists() for folder in path.absolute().parents):
+        return _without_facts(settings, path)
+    if settings.facts and "://" not in settings.facts:
+        return replace(settings, facts=str(path.parent / Path(settings.facts).expanduser()))
+    return settings
+
+
+def _without_facts(settings: Settings, path: Path) -> Settings:
+    """A file that was only found, or that lies in a checkout, may come from a stranger's pull request."""
+    if settings.facts:
+        progress.warn(f"'facts' in {path} is not used, since it can change a verdict. Give --facts or LIBCLASH_FACTS.")
+    return replace(settings, facts=None)
 
 
 def _table(path: Path) -> Any:

@@ -43,8 +43,7 @@ class PackageFacts(msgspec.Struct):
 
 def facts_table(name: str, value_type: type[cache.Value]) -> cache.Table[cache.Value]:
     """Return a table of the cache whose values hold FileFacts."""
-    made_by = ("packages/archives", "packages/binaries", "knowledge")
-    return cache.Table(name, value_type, made_by=made_by, enc_hook=_encode_names, dec_hook=_decode_names)
+    return cache.Table(name, value_type, enc_hook=_encode_names, dec_hook=_decode_names)
 
 
 def _encode_names(names: Names) -> str:

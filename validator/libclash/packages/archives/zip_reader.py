@@ -2,12 +2,8 @@
 
 import bz2
 import contextlib
-import gc
 import os
-import pickle
 import struct
-import subprocess
-import sys
 import threading
 import zipfile
 from collections.abc import Iterator
@@ -18,13 +14,13 @@ from zlib_ng import zlib_ng
 
 from libclash.packages.archives.facts import CHUNK, FileFacts, inspect
 from libclash.support.errors import TargetError
+from libclash.support.workers import Worker, WorkerError
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _ENCRYPTED = 0x1
 _BEYOND_ANY_FILE = 1 << 40
 _READ_AHEAD = 64 << 10
 """Most members are tiny, and each system call hands the GIL to another thread."""
-_CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
 class ZipReader:
@@ -120,16 +116,10 @@ class ZipReader:
 
         If the child fails, the work is done again here, which raises the error with its reason.
         """
-        command = [sys.executable, "-I", "-S", "-c", _CHILD, str(Path(__file__).parents[3]), *filter(None, sys.path)]
-        with contextlib.suppress(OSError, subprocess.CalledProcessError):
-            done = subprocess.run(command, input=pickle.dumps((self.path, entries)), capture_output=True, check=True)
-            facts: list[FileFacts] = pickle.loads(done.stdout)
-            return facts
+        with contextlib.suppress(WorkerError), contextlib.closing(Worker()) as worker:
+            return worker.call(_inspect_all, self.path, entries)
         return self.inspect_all(entries)
 
 
-def serve() -> None:
-    """The child of `inspect_in_child`. Both ends of its pipes are ours, so pickle is safe here."""
-    gc.disable()  # Nearly all that it makes lives to its end.
-    path, entries = pickle.load(sys.stdin.buffer)
-    pickle.dump(ZipReader(path).inspect_all(entries), sys.stdout.buffer)
+def _inspect_all(path: Path, entries: list[zipfile.ZipInfo]) -> list[FileFacts]:
+    return ZipReader(path).inspect_all(entries)

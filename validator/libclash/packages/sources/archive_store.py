@@ -10,6 +10,7 @@ from libclash.packages.archives.facts import STORED, FileFacts, PackageFacts, sh
 from libclash.packages.archives.zip_archive import ZipArchive
 from libclash.packages.archives.zip_scan import Original, ZipScan
 from libclash.packages.sources.store import Store
+from libclash.support import cache
 
 _SHA256_LETTERS = 64
 
@@ -23,6 +24,10 @@ class Container(enum.StrEnum):
 def _key(path: Path, sha256: str) -> str:
     """The name is part of the key, so that a lock entry with another file's hash does not get that file's facts."""
     return f"{path.name} {sha256}"
+
+
+def has_facts(store: cache.Store, path: Path, sha256: str) -> bool:
+    return store.has(STORED, _key(path, sha256))
 
 
 class ArchiveStore(Store):
@@ -48,9 +53,9 @@ class ArchiveStore(Store):
 
     @classmethod
     def from_cache(
-        cls, path: Path, container: Container, sha256: str, fetch: Callable[[], Path] | None = None
+        cls, store: cache.Store, path: Path, container: Container, sha256: str, fetch: Callable[[], Path] | None = None
     ) -> "ArchiveStore | None":
-        facts = STORED.load(_key(path, sha256))
+        facts = store.load(STORED, _key(path, sha256))
         return None if facts is None else cls(path, container, sha256, facts, fetch)
 
     @classmethod
@@ -61,7 +66,7 @@ class ArchiveStore(Store):
             scan = ZipScan(ZipArchive(path), original._as_original())
             return cls._from_scan(scan, sha256_of(path))
         sha256 = sha256_of(path)
-        cached = cls.from_cache(path, container, sha256)
+        cached = cls.from_cache(cache.Store(), path, container, sha256)
         if cached is not None:
             return cached
         if container is Container.TAR:
@@ -124,7 +129,7 @@ class ArchiveStore(Store):
         return None if facts is None else cls(path, container, sha256, facts, fetch)
 
     def _remember(self) -> None:
-        STORED.store(_key(self.path, self.sha256), self._facts)
+        cache.Store().save(STORED, _key(self.path, self.sha256), self._facts)
 
     def chunks(self, name: str) -> Iterator[bytes]:
         # Python source is kept without its prose, so only the file has its true bytes.

@@ -135,6 +135,10 @@ class CondaPackage(Source):
         folder = {"site-packages": layout.site_packages, "python-scripts": layout.script_folder}.get(top)
         return member if folder is None else paths.join(folder, rest)
 
+    @property
+    def fingerprint(self) -> str:
+        return self.store.sha256
+
     def packages(self, layout: Layout) -> list[Package]:
         files = [name for name in self.store.names if not name.startswith("info/")]
         links = {name: target for name, target in self.store.links.items() if not name.startswith("info/")}

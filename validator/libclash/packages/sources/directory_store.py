@@ -11,7 +11,7 @@ from typing import NamedTuple
 from libclash.packages import binaries
 from libclash.packages.archives.facts import CHUNK, FileFacts, facts_table
 from libclash.packages.sources.store import Store
-from libclash.support import paths, progress
+from libclash.support import cache, paths, progress
 from libclash.support.errors import TargetError
 from libclash.support.threads import map_by_size
 
@@ -42,7 +42,7 @@ class DirectoryStore(Store):
         self.path = path
         self.fingerprint = ""
         self._root = os.path.realpath(path)
-        self._from_last_run = _STORED.load(self._root) or {}
+        self._from_last_run = cache.Store().load(_STORED, self._root) or {}
         self._current: dict[str, _KnownFile] = {}
         self._has_news = False
 
@@ -98,6 +98,14 @@ class DirectoryStore(Store):
         digest.update(b"".join(self._current[name].facts.sha256 for name in names))
         self.fingerprint = digest.hexdigest()
 
+    def digest_of_stamps(self, names: list[str]) -> str | None:
+        """Return a digest that changes when any of these files does, or None if one is too new for that."""
+        stamps = [self._stamp(name) for name in names]
+        cutoff = time.time_ns() - _SETTLED_NANOSECONDS
+        if any(stamp.modified >= cutoff or stamp.changed >= cutoff for stamp in stamps):
+            return None
+        return hashlib.sha256(ascii(stamps).encode()).hexdigest()
+
     def _recall(self, name: str, stamp: _Stamp) -> FileFacts | None:
         known = self._from_last_run.get(name)
         if known is None or known.stamp != stamp:
@@ -141,5 +149,5 @@ class DirectoryStore(Store):
             for name, known in self._current.items()
             if known.stamp.modified < cutoff and known.stamp.changed < cutoff
         }
-        _STORED.store(self._root, settled)
+        cache.Store().save(_STORED, self._root, settled)
         self._has_news = False

@@ -57,6 +57,7 @@ class Environment(Source):
         self._present = set(self._names)
         python_code = [name for name in self._names if self._is_python_code(name)]
         self.store.prefetch(python_code, others=[*self._names, *map(str, self._links.items())])
+        self._others = sorted(set(names).difference(python_code))
         python = self._find_python(python_code)
         self.pythons = (PythonRange(python),) if python else ()
         platform = self._find_platform(python_code)
@@ -74,6 +75,11 @@ class Environment(Source):
         for name in files:
             del self._links[name]
         return sorted(files)
+
+    @property
+    def fingerprint(self) -> str | None:
+        stamps = None if self._building else self.store.digest_of_stamps(self._others)
+        return stamps and f"{self.store.fingerprint} {stamps}"
 
     @property
     def is_empty(self) -> bool:

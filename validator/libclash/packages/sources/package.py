@@ -212,6 +212,11 @@ class Source(abc.ABC):
         return self.ref.name
 
     @property
+    def fingerprint(self) -> str | None:
+        """Changes whenever any of its files does. None if that cannot be promised."""
+        return None
+
+    @property
     def is_environment(self) -> bool:
         return self.ref.kind in (PackageKind.ENVIRONMENT, PackageKind.BUILD_PREFIX)
 

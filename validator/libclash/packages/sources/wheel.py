@@ -75,6 +75,10 @@ class Wheel(Source):
         record = f"{self.dist_info}/RECORD"
         return list(python_metadata.record_rows(self.store.read(record))) if record in self.store.names else []
 
+    @property
+    def fingerprint(self) -> str:
+        return self.store.sha256
+
     def packages(self, layout: Layout) -> list[Package]:
         recorded = {self.installed_path(row.path.removeprefix("./"), layout): row for row in self._record_rows}
         requires_python = self.metadata.get("requires_python", "")

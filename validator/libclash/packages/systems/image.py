@@ -17,7 +17,7 @@ from libclash.model.platforms import host_platform
 from libclash.packages.archives.facts import FileFacts, facts_table, inspect
 from libclash.packages.sources.system_files import Entry, Kind, SystemFiles, resolve_in_root
 from libclash.packages.systems import layers
-from libclash.support import paths, progress
+from libclash.support import cache, paths, progress
 from libclash.support.errors import TargetError
 
 _WHITEOUT = ".wh."
@@ -128,10 +128,10 @@ def opened(path: Path, machine: str | None) -> Image:
 
 @functools.lru_cache(maxsize=2)
 def _remembered(path: Path, machine: str, key: str) -> Image:
-    contents = _STORED.load(key)
+    contents = cache.Store().load(_STORED, key)
     if contents is None:
         contents = _read(path, machine)
-        _STORED.store(key, contents)
+        cache.Store().save(_STORED, key, contents)
     return Image(path, machine, key, contents)
 
 
