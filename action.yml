@@ -32,6 +32,14 @@ runs:
           "$PYTHON" -I -m pip --python "$RUNNER_TEMP/libclash" install --quiet "$GITHUB_ACTION_PATH"
         fi
 
+    # `hook comment` has a token, so it takes nothing that a pull request's job may have written.
+    - if: inputs.token == ''
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ env.LIBCLASH_CACHE || format('{0}/libclash-cache', runner.temp) }}/facts
+        key: libclash-facts-${{ runner.os }}-${{ github.job }}-${{ github.sha }}
+        restore-keys: libclash-facts-${{ runner.os }}-${{ github.job }}-
+
     - name: Run libclash
       shell: bash
       env:
@@ -39,6 +47,7 @@ runs:
         LIBCLASH_REPORT: ${{ inputs.report }}
         GITHUB_TOKEN: ${{ inputs.token }}
       run: |
+        export LIBCLASH_CACHE="${LIBCLASH_CACHE:-$RUNNER_TEMP/libclash-cache}"
         python="$RUNNER_TEMP/libclash/bin/python"
         [ -e "$python" ] || python="$RUNNER_TEMP/libclash/Scripts/python.exe"
         "$python" -I -c '
@@ -50,3 +59,10 @@ runs:
             words += ["--format", "github", "--report", "json=" + os.environ["LIBCLASH_REPORT"]]
         sys.exit(subprocess.call([sys.executable, "-I", "-m", "libclash", *words]))
         '
+
+    # A finding fails the step above, and its facts are worth keeping all the same.
+    - if: always() && inputs.token == ''
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ env.LIBCLASH_CACHE || format('{0}/libclash-cache', runner.temp) }}/facts
+        key: libclash-facts-${{ runner.os }}-${{ github.job }}-${{ github.sha }}

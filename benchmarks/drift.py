@@ -1,8 +1,12 @@
-"""Old releases that no longer import beside later dependencies: does `smoke` find that, and `solve --smoke` a pin?
+"""Old releases beside today's dependencies: what a real import does, against what `check` predicts. It needs no labels.
 
-Usage: drift.py smoke|solve [NAME ...]. Neither command is told the module. A pin counts if the module then imports.
+Each package of drift.txt is taken at its newest release on a date that the seed draws from 2023 to 2025.
+Usage: drift.py [SEED [NAME...]]. It needs CPython 3.11 on x86-64 Linux.
 """
 
+import collections
+import datetime
+import random
 import subprocess
 import sys
 import tempfile
@@ -10,64 +14,66 @@ from pathlib import Path
 
 import uv
 
-import libclash
-
-TODAY = "2026-10-01"
-BROKEN = """
-    webrtcvad-wheels==2.0.11.post1 webrtcvad                  grpcio-tools==1.54.2 grpc_tools.protoc
-    h5py==3.10.0 h5py                                         nibabel==5.1.0 nibabel
-    pyerfa==2.0.0.3 erfa                                      netcdf4==1.6.5 netCDF4
-    cyvcf2==0.30.22 cyvcf2                                    pyamg==5.0.1 pyamg
-    gensim==4.3.2 gensim                                      qutip==5.0.2 qutip
-    imbalanced-learn==0.11.0 imblearn                         pandera==0.19.3 pandera
-    snowflake-connector-python==3.12.4 snowflake.connector    rasterio==1.3.9 rasterio
-    statsmodels==0.14.2 statsmodels.api                       pyarrow==12.0.0 pyarrow.parquet
-    osqp==0.6.7 osqp                                          ecos==2.0.12 ecos
-    matplotlib==3.7.1 matplotlib.pyplot                       thinc==9.0.0 thinc.api
-    pmdarima==2.0.4 pmdarima                                  arch==6.1.0 arch
-    pymatgen==2024.5.1 pymatgen.core                          scikit-learn-extra==0.3.0 sklearn_extra.cluster
-    pyzbar==0.1.9 pyzbar.pyzbar                               sounddevice==0.4.6 sounddevice
-"""
+TODAY = "2026-12-01"
+FIRST_DAY = datetime.date(2023, 1, 1)
+DAYS = 3 * 365
 
 
-def install(venv, *specs):
-    command = [uv.find_uv_bin(), "pip", "install", "--quiet", "--only-binary", ":all:", "--python", venv, *specs]
-    subprocess.run(command, check=True)
+def run(*command, **options):
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace", **options)
 
 
-def imports(venv, module):
-    return subprocess.run([venv / "bin/python", "-I", "-c", f"import {module}"], capture_output=True).returncode == 0
-
-
-def smoke(venv, module):
-    failed = [run for run in libclash.smoke(venv).runs if run.fails]
-    return f"found: {failed[0].message[:150]}" if failed else "MISSED"
-
-
-def solve(venv, module):
-    predicted = [finding.rule for finding in libclash.check(venv).findings if finding.severity != "note"]
-    report = libclash.solve(venv, smoke=True)
-    pins = [f"{move.name}=={move.to}" for move in report.pins if not move.follows]
-    if pins:
-        install(venv, *(f"{move.name}=={move.to}" for move in report.pins))
-    outcome = "imports" if imports(venv, module) else f"FAILS {report.search.tried}"
-    cost = f"{report.search.environments} environments, {report.search.sets_judged} sets"
-    return f"{pins} {outcome}; {cost}; check: {predicted}"
+def installed(name, day, folder):
+    """Install the release of that day beside today's dependencies. Return its pin, or None if it has no wheels."""
+    wheels_only = ("--only-binary", ":all:", "--python", sys.executable)
+    chosen = run(
+        uv.find_uv_bin(),
+        "pip",
+        "compile",
+        "-",
+        "--no-deps",
+        "--no-annotate",
+        "--no-header",
+        *wheels_only,
+        "--exclude-newer",
+        day,
+        input=name,
+    )
+    if chosen.returncode:
+        return None
+    pin = chosen.stdout.strip()
+    run(uv.find_uv_bin(), "venv", "--python", sys.executable, folder, check=True)
+    done = run(uv.find_uv_bin(), "pip", "install", *wheels_only[:2], "--python", folder, "--exclude-newer", TODAY, pin)
+    return None if done.returncode else pin
 
 
 def main():
-    command, *wanted = sys.argv[1:]
-    words = BROKEN.split()
-    for pin, module in zip(words[::2], words[1::2], strict=True):
-        if wanted and pin.partition("==")[0] not in wanted:
+    seed, *wanted = sys.argv[1:] or ["0"]
+    lines = Path(__file__).with_suffix(".txt").read_text().splitlines()
+    counts = collections.Counter()
+    for name, module in (line.split() for line in lines if not line.startswith("#")):
+        if wanted and name not in wanted:
             continue
+        day = FIRST_DAY + datetime.timedelta(random.Random(f"{seed} {name}").randrange(DAYS))
         with tempfile.TemporaryDirectory() as folder:
-            venv = Path(folder, "venv")
-            subprocess.run([uv.find_uv_bin(), "venv", "--quiet", "--python", sys.executable, venv], check=True)
-            install(venv, pin, "--exclude-newer", TODAY)
-            measure = {"smoke": smoke, "solve": solve}[command]
-            print(f"{pin}: {'it imports here' if imports(venv, module) else measure(venv, module)}", flush=True)
+            environment = Path(folder, "env")
+            pin = installed(name, day, environment)
+            if pin is None:
+                print(f"left out: {name} has no wheels on {day}", flush=True)
+                continue
+            real = run(environment / "bin/python", "-B", "-c", f"import {module}", cwd=folder)
+            status = run(
+                sys.executable, "-m", "libclash", "check", environment, "--order", module, cwd=folder
+            ).returncode
+        is_broken = real.returncode != 0
+        counts[is_broken, status == is_broken] += 1
+        if status != is_broken:
+            really = (real.stderr.strip().splitlines() or ["a signal"])[-1][:160] if is_broken else "it imports"
+            print(f"wrong: {pin} exits {status}. Really: {really}", flush=True)
+    broken, working = (counts[kind, True] + counts[kind, False] for kind in (True, False))
+    print(f"{counts[True, True]} of {broken} failures caught; {counts[False, False]} of {working} working ones failed")
+    return int(counts[False, False] > 0)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

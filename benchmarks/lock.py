@@ -1,86 +1,110 @@
-"""`check` of a uv.lock with 150 packages on three platforms, when the facts are cached and there is no network."""
+"""`check` of a lock of 24 native packages, cold, unchanged, with one package moved, and from facts.
+
+Each figure is a ratio to a peer of the same run. With `torch`, the lock is of torch and its CUDA wheels, and only the
+shared facts are tried: they must give the same JSON as the wheels, with no download.
+"""
 
 import json
 import os
-import resource
-import statistics
+import re
 import subprocess
 import sys
-import threading
+import tempfile
 import time
-from collections import Counter
 from pathlib import Path
-from socketserver import BaseRequestHandler, TCPServer
+from typing import NamedTuple
 
 import uv
+from check import LIBCLASH, compile_bytecode
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-
-from helpers import real
-
-REQUIREMENTS = [
-    *("jupyterlab", "numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "pillow", "pyarrow", "sqlalchemy"),
-    *("fastapi", "uvicorn", "aiohttp", "boto3", "cryptography", "lxml", "rich", "typer", "pytest", "openpyxl", "tqdm"),
-    *("sphinx", "black"),
-]
-PACKAGES = 150
-RUNS = 5
-TARGET_SECONDS = 5
+PACKAGES = """
+    numpy scipy pandas scikit-learn pillow matplotlib pyarrow opencv-python-headless numba lightgbm faiss-cpu h5py
+    cryptography lxml grpcio shapely pyzmq psycopg2-binary onnxruntime duckdb av netCDF4 rasterio polars
+"""
+PLATFORMS = ["--platform=linux-64", "--platform=osx-arm64", "--platform=win-64"]
+MOVED = "six<1.17"
+UV = uv.find_uv_bin()
 
 
-def make_lock(folder):
-    folder.mkdir()
-    project = f'[project]\nname = "app"\nversion = "0"\nrequires-python = "==3.12.*"\ndependencies = {REQUIREMENTS}\n'
-    (folder / "pyproject.toml").write_text(project)
-    python = real.conda_prefix("python=3.12") / "bin/python"
-    subprocess.run([uv.find_uv_bin(), "lock", "--quiet", "--no-build", "--python", python], cwd=folder, check=True)
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    """The peak of the largest process."""
+    output: bytes
 
 
-def cpu_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def measure(command, folder, **variables):
+    with tempfile.TemporaryFile() as output:
+        start = time.perf_counter()
+        child = subprocess.Popen(command, cwd=folder, env=os.environ | variables, stdout=output)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode not in (0, 1):
+            sys.exit(f"{command} exited {child.returncode}")
+        output.seek(0)
+        megabytes = usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, megabytes, output.read())
 
 
-def check(lock, variables):
-    """Return the report, the seconds, and the seconds of CPU time."""
-    command = [sys.executable, "-m", "libclash", "check", lock, "--format", "json"]
-    cpu_start = cpu_seconds()
-    start = time.perf_counter()
-    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-    assert done.returncode in (0, 1), done.stderr
-    return json.loads(done.stdout), time.perf_counter() - start, cpu_seconds() - cpu_start
+def lock(folder, requirements):
+    command = [UV, "pip", "compile", "-", "--universal", "--python-version=3.11", "--quiet", "-o", "pylock.toml"]
+    subprocess.run(command, input="\n".join(requirements), text=True, cwd=folder, check=True)
+
+
+def check(folder, cache, *options):
+    command = [*LIBCLASH, "check", "pylock.toml", "--python=3.11", "--format=json", *options]
+    return measure(command, folder, LIBCLASH_CACHE=str(folder / cache))
+
+
+def show(title, cost, peer, target):
+    ratio = cost.seconds / peer.seconds
+    print(
+        f"{title}: {ratio:.3f}x (target {target}x); {cost.seconds:.1f} s against {peer.seconds:.1f} s; "
+        f"{cost.cpu_seconds:.1f} s of CPU time against {peer.cpu_seconds:.1f} s; {cost.megabytes:.0f} MB",
+        flush=True,
+    )
+    return ratio <= target
+
+
+def from_facts(folder, cache, cold, platforms):
+    shared = check(folder, "empty", "--facts", folder / cache / "facts", *platforms)
+    downloads = len(list((folder / "empty").glob("downloads/*/*")))
+    size = sum(entry.stat().st_size for entry in (folder / cache / "facts").iterdir()) >> 20
+    is_same = json.loads(shared.output) == json.loads(cold.output)
+    print(f"from {size} MB of facts: {downloads} downloads; the same JSON: {is_same}; {shared.seconds:.1f} s")
+    return is_same and not downloads
+
+
+def native_packages(folder):
+    lock(folder, PACKAGES.split())
+    subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, "venv"], cwd=folder, check=True)
+    install = [UV, "pip", "install", "--quiet", "--python", "venv", "-r", "pylock.toml"]
+    installing = measure(install, folder, UV_CACHE_DIR=str(folder / "uv"))
+    holds = [show("linux-64, cold, against uv", check(folder, "one", PLATFORMS[0]), installing, 1.5)]
+    cold = check(folder, "three", *PLATFORMS)
+    print(f"three platforms, cold: {cold.seconds:.1f} s, {cold.megabytes:.0f} MB (target 450 MB)", flush=True)
+    unchanged = check(folder, "three", *PLATFORMS)
+    assert unchanged.output == cold.output
+    holds += [cold.megabytes <= 450, show("unchanged, against cold", unchanged, cold, 0.02)]
+    holds.append(from_facts(folder, "three", cold, PLATFORMS))
+    lock(folder, [*PACKAGES.split(), MOVED])
+    moved = check(folder, "three", *PLATFORMS)
+    assert re.search(rb'"version": "1\.16\.0"', moved.output)
+    return [*holds, show("one small package moved, against cold", moved, cold, 0.08)]
+
+
+def torch(folder):
+    lock(folder, ["torch==2.8.0"])
+    return [from_facts(folder, "cold", check(folder, "cold", PLATFORMS[0]), PLATFORMS[:1])]
 
 
 def main():
-    os.environ["LIBCLASH_CACHE"] = str(real.CACHE / "libclash")
-    with real.once("lock", REQUIREMENTS) as (folder, empty):
-        if empty:
-            make_lock(folder)
-    lock = folder / "uv.lock"
-    first, _, _ = check(lock, {})
-    sizes = Counter(package["group"] for package in first["packages"])
-    print(f"packages: {dict(sizes)}; findings: {dict(Counter(finding['severity'] for finding in first['findings']))}")
-
-    connections = []
-
-    class Refusal(BaseRequestHandler):
-        def handle(self):
-            connections.append(self.client_address)
-
-    with TCPServer(("127.0.0.1", 0), Refusal) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{proxy.server_address[1]}"
-        variables = {"http_proxy": address, "https_proxy": address, "all_proxy": address, "no_proxy": ""}
-        variables |= {name.upper(): value for name, value in variables.items()}
-        reports, seconds, cpu = zip(*(check(lock, variables) for _ in range(RUNS)), strict=True)
-        proxy.shutdown()
-    median = statistics.median(seconds)
-    print(f"cached: {median:.2f} s (target {TARGET_SECONDS} s), {statistics.median(cpu):.2f} s of CPU time")
-    print(f"connections: {len(connections)}")
-    assert all(report == first for report in reports)
-    assert len(sizes) == 3
-    assert min(sizes.values()) >= PACKAGES
-    return int(median > TARGET_SECONDS or bool(connections))
+    compile_bytecode()
+    with tempfile.TemporaryDirectory() as folder:
+        holds = (torch if sys.argv[1:] == ["torch"] else native_packages)(Path(folder))
+    return int(not all(holds))
 
 
 if __name__ == "__main__":

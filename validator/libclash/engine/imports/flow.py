@@ -81,10 +81,10 @@ class Flow:
         return event
 
     def settled_events(self) -> list[Event]:
-        """Return the events of the statement that has just ended, each load once, with their final chances."""
+        """Return the events of the statement that has just ended, each once, with their final chances."""
         settled: dict[object, Event] = {}
         for event in self.noted:
-            key = event.key if event.subject else len(settled)
+            key = event.key if event.subject else _identity(event)
             if key in settled:
                 earlier = settled[key]
                 chance = max(earlier.chance, event.chance)
