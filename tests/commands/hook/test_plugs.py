@@ -67,7 +67,7 @@ def test_actionlint_passes_the_workflows_and_those_in_the_docs(tmp_path):
 
 @pytest.mark.slow
 def test_the_steps_of_the_action(checkout, tmp_path):
-    _, install, step = YAML().load(REPOSITORY / "action.yml")["runs"]["steps"]
+    install, step = (each for each in YAML().load(REPOSITORY / "action.yml")["runs"]["steps"] if "run" in each)
     workspace = write(tmp_path / "workspace", {"venv.py": "raise SystemExit(9)", "glob.py": "raise SystemExit(9)"})
     feedstock(workspace / "a feedstock", RISKY)
     env = {"RUNNER_TEMP": str(tmp_path / "temp"), "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}

@@ -13,16 +13,8 @@ from libclash.model.terms import Terms
 from libclash.packages.sources import holders
 
 _OF_VERSIONS = frozenset(
-    {
-        "duplicate-pybind11-type",
-        "interposed-symbol",
-        "mismatched-copies",
-        "missing-module",
-        "missing-name",
-        "missing-symbol",
-    }
+    {"duplicate-pybind11-type", "interposed-symbol", "mismatched-copies", "missing-module", "missing-symbol"}
     | {"numpy-abi", "os-too-old", "pybind11-abi", "shadowed-library", "split-cxx-runtime", "symbol-version"}
-    | {"missing-name"}
 )
 """The rules whose warnings come and go with releases. The others warn of how a project always builds."""
 

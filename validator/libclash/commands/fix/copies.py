@@ -62,7 +62,7 @@ class Copy:
 
     @property
     def is_provided(self) -> bool:
-        """It comes from a package whose job is to ship it."""
+        """Whether the copy comes from a package whose job is to ship this runtime."""
         return self.package is not None and self.package.name in runtimes.RUNTIME_PROVIDERS
 
     @functools.cached_property

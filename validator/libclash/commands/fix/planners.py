@@ -31,7 +31,7 @@ def _each_file(action: Action, proof: str) -> Planner:
 
 
 def _renew_record(problem: Problem) -> list[Plan]:
-    """Only in a package file. In an environment the record is the evidence of damage, and a reinstall is the mend."""
+    """Plan a new RECORD for a package file. A damaged environment needs a reinstall instead."""
     plans = []
     for package in problem.scene.prefix.packages:
         is_archive = package.form in (Form.WHEEL, Form.CONDA)

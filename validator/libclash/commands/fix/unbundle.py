@@ -86,7 +86,7 @@ def _require_shared(found: list[Copy]) -> None:
 
 
 def _is_sidelined(scene: Scene, copy: Copy) -> bool:
-    """Its own name leads elsewhere, as libgomp.so.1 leads to libomp in a prefix that has chosen LLVM's."""
+    """Whether a library's name leads to another file, as libgomp.so.1 leads to libomp in an LLVM prefix."""
     return scene.prefix.file(_path_by_own_name(copy)) != copy.path
 
 

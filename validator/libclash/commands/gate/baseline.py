@@ -217,7 +217,7 @@ def _groups(report: Report) -> set[str]:
 
 
 def _known_runs(report: Report, before: Report) -> Iterator[int]:
-    """Each failure of the baseline excuses one like it. Where it ran nothing, its predictions stand in."""
+    """Return the failed runs that the baseline has too. Where it ran nothing, its predictions count."""
     failures = collections.Counter((run.group, run.title, run.outcome) for run in before.runs or ())
     failing = (order for order in before.orders or () if order.verdict is Verdict.FAILS)
     predicted = set() if before.runs else {(order.group, order.imports) for order in failing}

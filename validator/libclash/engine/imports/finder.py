@@ -251,7 +251,7 @@ class Finder:
     def is_stub_of_a_lost_extension(self, name: str) -> bool:
         """Whether only the .pyi file of a module is there, in a folder where such files stand beside extensions.
 
-        A folder's only extension may well make the other modules, so it takes two to show the habit.
+        At least two extensions there must have a stub. A single one may make the other modules itself.
         """
         package, _, last = name.rpartition(".")
         for folder in self._folders_of(package) if package else ():

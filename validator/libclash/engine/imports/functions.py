@@ -10,7 +10,7 @@ from typing import Any
 from libclash.engine.imports.code import CHANGED_UNSEEN, Code, Effect, Instance, Scope, Source
 from libclash.engine.imports.events import Assumptions, Unresolved
 from libclash.engine.imports.expressions import Expressions
-from libclash.engine.imports.flow import Way
+from libclash.engine.imports.flow import OutOfStepsError, Way
 from libclash.engine.imports.values import (
     CONTENT,
     GAP,
@@ -34,6 +34,7 @@ _DEEPEST_CALL = 16
 _DEEPEST_SEARCH = 3
 _DEEPEST_REEXPORT = 6
 _MOST_IDLE_CALLS = 8
+_BRIEF_STEPS = 3000
 _YIELDED = "(yielded)"
 _TRANSPARENT_DECORATORS = frozenset(
     {"lru_cache", "cache", "wraps", "staticmethod", "classmethod", "property", "cached_property", "contextmanager"}
@@ -96,10 +97,30 @@ class Functions(Expressions):
         self._idle_calls[code] += 1
         loads_before = self.loads_noted
         self.is_open |= bool(self.reach(code) & Effect.RENAMES)
-        result = self._run(code, args, keywords)
-        if self.loads_noted > loads_before:
+        if self._depth or self.reach(code) & Effect.LOADS:
+            result = self._run(code, args, keywords)
+        else:
+            result = self._run_briefly(code, args, keywords)
+        if self.loads_noted > loads_before and self._idle_calls[code] < _MOST_IDLE_CALLS:
             self._idle_calls[code] = 0
         return result
+
+    def _run_briefly(self, code: Code, args: list[Any], keywords: dict[str, Any]) -> Any:
+        """Run a function that opens no library. If it takes long, what it has imported so far stays possible."""
+        state, chance, exits = self.memory.now, self.chance, len(self.exits)
+        held_back = max(0, self.steps_left - _BRIEF_STEPS)
+        self.steps_left -= held_back
+        try:
+            return self._run(code, args, keywords)
+        except OutOfStepsError:
+            self.memory.go_to(state)
+            self.chance = chance
+            del self.exits[exits:]
+            self._idle_calls[code] = _MOST_IDLE_CALLS
+        finally:
+            self.steps_left += held_back
+        self.pass_over(code, [*args, *keywords.values()])
+        return UNKNOWN
 
     def pass_over(self, function: Any, arguments: list[Any]) -> None:
         """Forget whatever a call that is not followed could change."""

@@ -163,7 +163,7 @@ class Importing(Calls):
         return module if wants_the_last else self._module_value(name.partition(".")[0])
 
     def _import_own_extension(self, name: str) -> None:
-        """A package that imports its own name has put a folder with its extension in front of sys.path."""
+        """Handle a package that puts one of its folders first on sys.path, and imports its own name from there."""
         if name == self.module.name and self.module.folders:
             inside = self.finder.prefix.walk(paths.parent(self.module.path))
             own = (path for path in inside if self.finder.extension_name(path) == name.rpartition(".")[2])

@@ -1,75 +1,23 @@
 """Python's names link as symbols do. This tells whether a module or a name that is asked for is really missing."""
 
-import enum
 import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from libclash.engine.imports import hollow
-from libclash.engine.imports.events import ImportNames, Means, ModuleSummary, Provide, Raise
+from libclash.engine.imports.events import ImportNames, ModuleSummary, Raise
 from libclash.engine.imports.finder import Finder, Module, ModuleKind
+from libclash.engine.imports.lacks import Lack, Missing
+from libclash.engine.imports.providers import Provided, Providers, init_functions, top_of
 from libclash.engine.imports.usage import Usage
 from libclash.knowledge import python_api
 from libclash.knowledge.runtimes import stem
 from libclash.model.results import Location
-from libclash.packages.binaries import c_api
-from libclash.packages.binaries.model import Binary
 from libclash.packages.sources.package import Package
 from libclash.support import paths
 
 _MAKES_A_FILE = ("download", "urlretrieve", "urlopen", "subprocess", "os.system", "extractall", "shutil.", "build_ext")
-
-
-class Lack(enum.Enum):
-    MODULE = enum.auto()
-    """A module of the package's own."""
-    INIT_FUNCTION = enum.auto()
-    """The extension module is there, but Python finds no function to start it."""
-    LIBRARY = enum.auto()
-    """The package looks for its library, finds none, and fails."""
-    REQUIREMENT = enum.auto()
-    """Another project's module, which nothing in the set provides."""
-    NAME = enum.auto()
-    """A name or a submodule of another package that is there."""
-    SYSTEM_LIBRARY = enum.auto()
-    """The package looks for a library of the machine, and fails without it."""
-    CONSENT = enum.auto()
-    """Nothing is absent, but the module raises on this platform, with this Python or beside these packages."""
-
-
-@dataclass(frozen=True)
-class Missing:
-    """Something without which an import fails."""
-
-    lack: Lack
-    name: str
-    """Of the module, the name in it, or the library's file. For CONSENT, the exception."""
-    needed_by: str
-    """The path of the module that needs it."""
-    line: int = 0
-    files: tuple[str, ...] = ()
-    """The builds that this Python cannot use, the module that lacks the name, or the places that were searched."""
-    is_certain: bool = True
-    """False where the machine, or a package that the set does not show, may have it."""
-
-    @property
-    def location(self) -> Location | None:
-        return Location(self.needed_by, self.line) if self.line else None
-
-
-@dataclass
-class Provided:
-    """What one process has gained that no file shows."""
-
-    by_whom: dict[tuple[Means, str], set[str]] = field(default_factory=dict)
-    """The top-level packages whose modules made each."""
-    begun: list[Module] = field(default_factory=list)
-    """The modules that have begun to run, in order."""
-
-    def add(self, event: Provide, module: Module) -> None:
-        self.by_whom.setdefault((event.means, event.what), set()).add(_top(module.name))
 
 
 class Linked(NamedTuple):
@@ -91,10 +39,10 @@ class Linker:
         self._summary_of = summary_of
         self._usage = usage
         self._is_whole_set = is_whole_set
+        self.providers = Providers(finder, summary_of, usage)
         # Each order asks the same questions again.
         self._linked: dict[tuple[str, tuple[str, ...]], Linked] = {}
         self.lacks_init_function = functools.cache(self._lacks_init_function)
-        self._can_register = functools.cache(self._has_means_to_register)
 
     def link(self, event: ImportNames) -> Linked:
         key = event.module, event.names
@@ -153,42 +101,13 @@ class Linker:
         """Judge a name that no file of a module shows. Return None if this process may have it all the same."""
         module = self._finder.find(event.module)
         assert module is not None
-        if not self._is_lost(module, name, None) and self._may_have_been_set(module, name, provided):
+        if not self._is_lost(module, name, None) and self.providers.may_have_set(module, name, provided):
             return None
         if module.folders:
             return self.missing_module(f"{module.name}.{name}", event.line, importer, provided)
-        if self._is_own(module, importer):
+        if self._is_own(module, importer) or self.providers.may_be_vendored(module.name, importer, provided):
             return None
         return Missing(Lack.NAME, f"{module.name}.{name}", importer.path, event.line, (module.path,))
-
-    def _may_have_been_set(self, module: Module, name: str, provided: Provided) -> bool:
-        starred = self._with_stars(module)
-        for each in starred:
-            settings = ((Means.ATTRIBUTE, f"{each}:"), (Means.ATTRIBUTE, f"{each}:{name}"), (Means.MODULES, each))
-            # A package stores its own name where nothing is known of the key. That replaces no module.
-            if any(setting in provided.by_whom for setting in settings[: 2 + ("." in each)]):
-                return True
-        relatives = [other for other in provided.begun if _top(other.name) == _top(module.name)]
-        summaries = [self._summary_of(other).names for other in relatives if other.kind is ModuleKind.SOURCE]
-        if any(names.fills_others for names in summaries) and any(name in names.bound for names in summaries):
-            return True
-        extensions = (other for other in relatives if other.kind is ModuleKind.EXTENSION)
-        return any(self._may_fill(extension, module) for extension in extensions)
-
-    def _with_stars(self, module: Module) -> list[str]:
-        names = [module.name]
-        for name in names:
-            found = self._finder.find(name)
-            names += [star for star in self._summary_of(found).names.stars if star not in names] if found else []
-        return names
-
-    def _may_fill(self, extension: Module, module: Module) -> bool:
-        """Whether C code may add names to a module: to one that it names, or to the top of its package."""
-        binary = self._binary(extension.path)
-        if binary is None or c_api.is_cython(binary):
-            return False
-        is_near = module.name in (_top(extension.name), extension.name.rpartition(".")[0])
-        return module.name in binary.python_modules or (is_near and self._can_register(extension))
 
     def missing_module(self, name: str, line: int, importer: Module, provided: Provided) -> Missing | None:
         """Judge an import that no file answers. Return None if this process may find the module all the same."""
@@ -201,7 +120,7 @@ class Linker:
             return self._missing_below_a_file(name, line, package, importer, provided)
         folders = package.folders if package else self._finder.search_path
         other_builds = self._other_builds(name, folders)
-        if self._has_bytecode(name, folders) or self._is_provided(
+        if self._has_bytecode(name, folders) or self.providers.may_provide(
             name, importer, provided, was_built=bool(other_builds)
         ):
             return None
@@ -224,7 +143,11 @@ class Linker:
         if parent.kind is ModuleKind.EXTENSION or self._is_own(parent, importer):
             return None
         names = self._summary_of(parent).names
-        if names.is_open or "__path__" in names.bound or self._is_provided(name, importer, provided, was_built=False):
+        if (
+            names.is_open
+            or "__path__" in names.bound
+            or self.providers.may_provide(name, importer, provided, was_built=False)
+        ):
             return None
         return Missing(Lack.NAME, name, importer.path, line, (parent.path,))
 
@@ -263,9 +186,9 @@ class Linker:
 
     def _is_own(self, module: Module, importer: Module) -> bool:
         """Other projects share a namespace package. Below a regular one, it is only a folder without __init__.py."""
-        if _top(module.name) != _top(importer.name):
+        if top_of(module.name) != top_of(importer.name):
             return False
-        holder = self._finder.find(_top(module.name)) if module.kind is ModuleKind.NAMESPACE else module
+        holder = self._finder.find(top_of(module.name)) if module.kind is ModuleKind.NAMESPACE else module
         owners = self._prefix.owners
         return holder is not None and owners.get(holder.path) is owners.get(importer.path)
 
@@ -287,89 +210,17 @@ class Linker:
         )
         return tuple(sorted(builds))
 
-    def is_provided(self, name: str, importer: Module, provided: Provided) -> bool:
-        """Whether Python code of this process has done something that may provide a module."""
-        for (means, what), makers in provided.by_whom.items():
-            if means is Means.MODULES and (name.startswith(what) or what.startswith(f"{name}.")):
-                return True
-            if means is Means.FOLDER and "." not in name and self._may_be_in(what, name, _top(importer.name) in makers):
-                return True
-            if means is Means.FINDER and (_top(name) in makers or self._is_named_in(what, _top(name))):
-                return True
-        return False
-
-    def _may_be_in(self, folder: str, name: str, is_importers_doing: bool) -> bool:
-        if not folder:
-            return is_importers_doing
-        return any(entry.partition(".")[0] == name for entry in self._prefix.listdir(folder) or ())
-
-    def _is_named_in(self, path: str, name: str) -> bool:
-        owner = self._prefix.owners.get(path)
-        spellings = (f"'{name}", f'"{name}')
-        return owner is not None and any(path in self._usage.sources_mentioning(owner, each) for each in spellings)
-
-    def _is_provided(self, name: str, importer: Module, provided: Provided, *, was_built: bool) -> bool:
-        """As `is_provided`, with what the extensions that have started may do."""
-        owner = self._prefix.owners[importer.path]
-        has_lost_it = hollow.lacks_extensions(owner) and name.rpartition(".")[2].startswith("_")
-        if self.is_provided(name, importer, provided) and not (has_lost_it and self._only_shares_its_namespace(name)):
-            return True
-        extensions = [
-            module
-            for module in provided.begun
-            if module.kind is ModuleKind.EXTENSION
-            and (_top(module.name) == _top(name) or self._prefix.owners.get(module.path) is owner)
-        ]
-        if any(self._holds_module(extension, name) for extension in extensions):
-            return True
-        if was_built or self._finder.is_stub_of_a_lost_extension(name):
-            return False
-        return any(self._may_register(extension, name) for extension in extensions if extension != importer)
-
-    def _only_shares_its_namespace(self, name: str) -> bool:
-        package = self._finder.find(name.rpartition(".")[0])
-        owner = self._prefix.owners.get(package.path) if package else None
-        return bool(package and owner and package.path in self._usage.sources_mentioning(owner, "extend_path("))
-
-    def _holds_module(self, extension: Module, name: str) -> bool:
-        """Whether another module is linked into an extension, which then brings a finder for it."""
-        last = name.rpartition(".")[2]
-        binary = self._binary(extension.path) if extension.name.rpartition(".")[2] != last else None
-        return binary is not None and not _init_functions(last).isdisjoint(binary.exports)
-
-    def _may_register(self, extension: Module, name: str) -> bool:
-        """An extension adds modules below the package that it is in, or at the top of its project."""
-        package = name.rpartition(".")[0]
-        is_near = package in ("", _top(extension.name)) or package.startswith(extension.name.rpartition(".")[0])
-        return is_near and self._can_register(extension)
-
-    def _has_means_to_register(self, extension: Module) -> bool:
-        """Whether an extension, or a library of its package, can reach sys.modules."""
-        binary = self._binary(extension.path)
-        owner = self._prefix.owners.get(extension.path)
-        if binary is None or owner is None or c_api.is_cython(binary):
-            return False
-        return any(map(c_api.can_reach_sys_modules, [binary, *self._libraries_of(owner)]))
-
-    def _libraries_of(self, owner: Package) -> Iterator[Binary]:
-        binaries = filter(None, (self._binary(path) for path, _ in owner.natives(self._prefix.layout.site_packages)))
-        return (binary for binary in binaries if binary.is_library and not binary.is_extension)
-
-    def _binary(self, path: str) -> Binary | None:
-        real = self._prefix.file(path)
-        return self._prefix.binary(real) if real else None
-
     def _lacks_init_function(self, module: Module) -> bool:
-        binary = self._binary(module.path)
+        binary = self.providers.binary(module.path)
         last = module.name.rpartition(".")[2]
         if binary is None or not last.isascii():
             return False
-        wanted = _init_functions(last)
+        wanted = init_functions(last)
         if not wanted.isdisjoint(binary.exports):
             return False
         # dlsym also looks in the libraries that a file links to.
         linked = {paths.base_name(dependency.name) for dependency in binary.dependencies}
-        libraries = (self._binary(path) for path in self._prefix.owners if paths.base_name(path) in linked)
+        libraries = (self.providers.binary(path) for path in self._prefix.owners if paths.base_name(path) in linked)
         return not any(library and not wanted.isdisjoint(library.exports.set) for library in libraries)
 
     def cause_of(self, event: Raise, raiser: Module, provided: Provided) -> Missing | None:
@@ -409,14 +260,6 @@ class Linker:
         absent = self._finder.absent_requirements(owner)
         words = {_first_word(owner.name), *(_first_word(self._finder.place_of(path)) for path in searched)}
         return any(owner.is_conda or words & _words(name) for name in absent)
-
-
-def _init_functions(last_name: str) -> set[str]:
-    return {prefix + last_name for prefix in python_api.INIT_PREFIXES}
-
-
-def _top(name: str) -> str:
-    return name.partition(".")[0]
 
 
 def _words(name: str) -> set[str]:

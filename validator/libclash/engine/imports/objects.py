@@ -173,7 +173,7 @@ class Objects(Variables, abc.ABC):
         return Box(found) if type(found) is list else found
 
     def take_first_of_none(self, error: str) -> None:
-        """Raise if a sequence is empty for want of a library. Otherwise the evaluator does not stake an error on it."""
+        """Raise where the module has found no library, as in `glob(pattern)[0]`. Any other empty list gives UNKNOWN."""
         if self.absent_libraries and not self.has_found_a_library:
             self.leave(Way.RAISE, Error(error))
 

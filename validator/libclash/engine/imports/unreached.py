@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from libclash.engine.imports import hollow
 from libclash.engine.imports.events import ImportNames
 from libclash.engine.imports.finder import Finder, Module, ModuleKind
-from libclash.engine.imports.linking import Lack, Missing
+from libclash.engine.imports.lacks import Lack, Missing
 from libclash.engine.imports.modules import Modules
 from libclash.engine.imports.usage import is_for_users
 from libclash.engine.imports.walk import ImportWalk, Opening

@@ -15,8 +15,9 @@ from typing import NamedTuple, Protocol
 from libclash.engine.imports import compiled, events
 from libclash.engine.imports.events import USUAL, Assumptions, Chance, Event, Failing, ModuleSummary
 from libclash.engine.imports.finder import Module, ModuleKind
-from libclash.engine.imports.linking import Lack, Missing, Provided
+from libclash.engine.imports.lacks import Lack, Missing
 from libclash.engine.imports.modules import Modules
+from libclash.engine.imports.providers import Provided, top_of
 from libclash.knowledge import load_flags
 from libclash.model.results import Location, Skipped
 from libclash.support import paths
@@ -254,16 +255,19 @@ class ImportWalk:
                 return failing
             if event.guarded and missing is None:
                 doubt = _IMPORT_ERROR._replace(chance=Chance.LIKELY)
-        is_of_another_package = event.module.partition(".")[0] != frame.module.name.partition(".")[0]
-        if event.guarded and not linked.is_sure and is_of_another_package and self._finder.find(event.module):
-            return doubt or _IMPORT_ERROR._replace(chance=Chance.UNLIKELY)
-        return doubt
+        if not event.guarded or linked.is_sure or not self._finder.find(event.module):
+            return doubt
+        # A package tests so for a part of its own that no file shows. Another's open module usually has the name.
+        is_own = top_of(event.module) == top_of(frame.module.name)
+        return doubt or _IMPORT_ERROR._replace(chance=Chance.LIKELY if is_own else Chance.UNLIKELY)
 
     def _act(self, event: Event, frame: _Frame) -> Failing | None:
         match event:
             case events.Import(module):
                 # The summary took it to be absent. The process may have been given it, and then both can happen.
-                if module in self._imported or self._linker.is_provided(module, frame.module, self._provided):
+                if module in self._imported or self._linker.providers.python_may_provide(
+                    module, frame.module, self._provided
+                ):
                     return _NOT_FOUND._replace(chance=Chance.UNLIKELY)
                 self.done_without.add(module)
             case events.OpenLibrary(name, flags):
@@ -316,7 +320,7 @@ class ImportWalk:
 
     def _open_library(self, name: str, flags: int, frame: _Frame) -> Failing | None:
         if any(name in missing.files for missing in self.missing):
-            return None  # The module has already raised for want of this library. That is one fault, not two.
+            return None  # The module has already raised because this library is absent. That is one fault, not two.
         is_the_machines = not self._modules.prefix.file(name) and not self._is_absent_from_the_prefix(name)
         assert frame.event
         if not (is_the_machines and frame.event.guarded):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from libclash.engine.imports.linking import Missing
+from libclash.engine.imports.lacks import Missing
 from libclash.knowledge import runtimes
 from libclash.model.request import Imports
 from libclash.model.results import Location, Skipped

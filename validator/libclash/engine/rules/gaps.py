@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from libclash.engine.imports import hollow
 from libclash.engine.imports.finder import Module
-from libclash.engine.imports.linking import Lack, Missing
+from libclash.engine.imports.lacks import Lack, Missing
 from libclash.engine.rules.scene import Judgement, Scene, listing, spell
 from libclash.model.request import Imports
 from libclash.model.results import Severity, Verdict

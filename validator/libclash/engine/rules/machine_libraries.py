@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from libclash.engine.imports.linking import Lack
+from libclash.engine.imports.lacks import Lack
 from libclash.engine.rules import gaps
 from libclash.engine.rules.scene import Judgement, Scene
 from libclash.knowledge import runtimes

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from libclash.engine.imports import hollow
-from libclash.engine.imports.linking import Lack, Missing
+from libclash.engine.imports.lacks import Lack, Missing
 from libclash.engine.rules import gaps
 from libclash.engine.rules.gaps import Gap
 from libclash.engine.rules.scene import Judgement, Scene, listing

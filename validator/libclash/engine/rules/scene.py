@@ -9,7 +9,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from libclash.engine.imports.finder import Module
-from libclash.engine.imports.linking import Missing
+from libclash.engine.imports.lacks import Missing
 from libclash.engine.imports.modules import Modules
 from libclash.engine.loaders.base import Machine
 from libclash.engine.loaders.process import Cause, Failure, Image, Phase, Process

@@ -79,7 +79,7 @@ def inspect(name: str, size: int, chunks: Iterator[bytes]) -> FileFacts:
 
 
 def _inspect_large_binary(size: int, chunks: Iterator[bytes]) -> FileFacts:
-    """It goes through a temporary file, to keep memory flat. Another thread hashes it while this one inflates."""
+    """Read a binary through a temporary file, to keep memory flat. Another thread hashes it meanwhile."""
     digest = hashlib.sha256()
     with tempfile.TemporaryFile() as copy, ThreadPoolExecutor(1) as hasher:
         hashing = hasher.submit(digest.update, b"")

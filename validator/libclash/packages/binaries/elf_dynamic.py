@@ -134,7 +134,7 @@ class Dynamic:
             yield self._strings.path(library_at), tuple(required)
 
     def _symbol_count(self, sections: list[ElfSection]) -> int:
-        """No tag gives it. The section header is the quickest source, and a hash table the one that is always there."""
+        """Return the number of dynamic symbols, from the section header or else from a hash table. No tag gives it."""
         if Tag.SYMTAB not in self._tags:
             return 0
         for section in sections:

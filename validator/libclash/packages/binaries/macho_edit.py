@@ -51,7 +51,7 @@ def _edit_slice(macho: MachO, edits: Edits) -> bool:
 
 
 def _has_broken_signature(macho: MachO) -> bool:
-    """Only ARM code has to be signed."""
+    """Whether a slice's signature would be refused. Only ARM code has to be signed."""
     state = signature.verify(macho)
     return state is Signature.STALE or (state is Signature.ABSENT and macho.machine.startswith("arm"))
 

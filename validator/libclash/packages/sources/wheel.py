@@ -65,7 +65,7 @@ class Wheel(Source):
         return paths.join(folders.get(scheme, layout.site_packages), name)
 
     def _is_data_folder(self, folder: str) -> bool:
-        """Only the version is compared: tools spell the name in different ways."""
+        """Whether a folder is the wheel's `NAME-VERSION.data`. Tools spell the name in different ways."""
         version = self.dist_info.partition("-")[2].removesuffix(".dist-info")
         return folder.partition("-")[2] == f"{version}.data"
 

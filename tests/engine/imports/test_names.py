@@ -1,0 +1,117 @@
+"""Names and modules that one package imports from another. CPython gives each expected result."""
+
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import libclash
+from helpers.packages import wheel
+
+pytestmark = pytest.mark.quick
+
+FROM_DEP = "from dep import old"
+FAILS = {
+    "a name that is gone": (FROM_DEP, "def new(): pass", "missing-name"),
+    "one that no star import brings": (FROM_DEP, "from .parts import *", "missing-name"),
+    "one for type checkers": (
+        FROM_DEP,
+        "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n old = 1",
+        "missing-name",
+    ),
+    "one for an older Python": (FROM_DEP, "import sys\nif sys.version_info < (3, 8):\n old = 1", "missing-name"),
+    "one that is deleted": (FROM_DEP, "old = 1\ndel old", "missing-name"),
+    "a submodule": ("import dep.old", "", "missing-name"),
+    "a name of a submodule": ("from dep.parts import old", "", "missing-name"),
+    "in a class body": (f"class C:\n {FROM_DEP}", "", "missing-name"),
+    "in a function that is called": (f"def f():\n {FROM_DEP}\nf()", "", "missing-name"),
+    "in the fallback too": (f"try:\n from dep import older\nexcept ImportError:\n {FROM_DEP}", "", "missing-name"),
+    "under another error's guard": (f"try:\n {FROM_DEP}\nexcept KeyError:\n pass", "", "missing-name"),
+    "a refusal of the version": (
+        "import dep\ndef check():\n if dep.VERSION >= (2, 0):\n  raise ImportError('too new')\ncheck()",
+        "VERSION = (2, 1)",
+        "refused-import",
+    ),
+}
+WORKS = {
+    "a star import": ("from dep import other", "from .parts import *"),
+    "globals()": (FROM_DEP, "for name in ['old']:\n globals()[name] = 1"),
+    "__getattr__": (FROM_DEP, "def __getattr__(name): return 1"),
+    "exec": (FROM_DEP, "exec('old = 1')"),
+    "its own module object": (FROM_DEP, "import sys\nsetattr(sys.modules[__name__], 'o' + str(input)[:0] + 'ld', 1)"),
+    "a global in a function": (f"import dep\ndep.start()\n{FROM_DEP}", "def start():\n global old\n old = 1"),
+    "a patch by the importer": (f"import dep\ndep.old = 1\n{FROM_DEP}", ""),
+    "an alias in sys.modules": ("import dep.old", "import sys\nfrom . import parts\nsys.modules['dep.old'] = parts"),
+    "a guard": (f"try:\n {FROM_DEP}\nexcept ImportError:\n from dep.parts import other", ""),
+    "a name that only a handler binds": (FROM_DEP, "try:\n from . import absent\nexcept ImportError:\n old = 1"),
+    "a test that is not known": (f"import dep\nif hasattr(dep, 'old'):\n {FROM_DEP}", ""),
+    "another module's flag": (
+        "import dep\nif dep.HAS_PART:\n import dep.absent",
+        "try:\n from . import absent\n HAS_PART = True\nexcept ImportError:\n HAS_PART = False",
+    ),
+    "a marker that an open package lacks": (
+        "import dep",
+        "names = globals()\ntry:\n from . import _gpu\nexcept ImportError:\n pass\nelse:\n import dep.absent",
+    ),
+    "a vendored copy": (
+        "import os, sys\nsys.path.insert(0, os.path.dirname(__file__) + '/vendor')\nfrom dep.parts import old",
+        "",
+    ),
+    "a switch that users set": ("import os\nif os.getenv('PKG_OFF'):\n raise ImportError", ""),
+}
+
+
+def judged(tmp_path, source, dependency):
+    """Return whether the import really works, and the rules of the errors and warnings."""
+    vendored = {"pkg/vendor/dep/__init__.py": "", "pkg/vendor/dep/parts.py": "old = 1"}
+    wheels = [
+        wheel(tmp_path, "pkg", {"pkg/__init__.py": source, **vendored}, "py3-none-any", requires=["dep"]),
+        wheel(tmp_path, "dep", {"dep/__init__.py": dependency, "dep/parts.py": "other = 1"}, "py3-none-any"),
+    ]
+    for path in wheels:
+        with zipfile.ZipFile(path) as archive:
+            archive.extractall(tmp_path / "site")
+    real = subprocess.run([sys.executable, "-SE", "-c", "import pkg"], cwd=tmp_path / "site", capture_output=True)
+    report = libclash.check(wheels, orders="pkg")
+    alarms = [finding.rule for finding in report.findings if finding.severity != "note"]
+    assert (report.orders[0].verdict == "fails") is (not report.passed) is bool(alarms)
+    return real.returncode == 0, alarms
+
+
+@pytest.mark.parametrize("case", FAILS)
+def test_what_really_fails_is_an_error(tmp_path, case):
+    source, dependency, rule = FAILS[case]
+    assert judged(tmp_path, source, dependency) == (False, [rule])
+
+
+@pytest.mark.parametrize("case", WORKS)
+def test_what_really_works_is_quiet(tmp_path, case):
+    assert judged(tmp_path, *WORKS[case]) == (True, [])
+
+
+@pytest.mark.parametrize(("python", "passes"), [("3.11", True), ("3.12", False)])
+@pytest.mark.parametrize("module", ["imp", "pkg_resources"])
+def test_a_solved_set_has_the_standard_library_and_the_venv_of_its_python(empty_index, module, python, passes):
+    empty_index.wheel("pkg", files={"pkg/__init__.py": f"import {module}"})
+    assert libclash.check(pip="pkg", index_url=empty_index.url, python=python).passed is passes
+
+
+def test_the_table_has_this_pythons_standard_library():
+    from libclash.knowledge import standard_library
+    from libclash.model.platforms import OS
+
+    listed = set().union(*(standard_library.modules_of(sys.version_info[:2], system) for system in OS))
+    assert sys.stdlib_module_names - listed == set()
+
+
+def test_a_library_of_the_machine(tmp_path):
+    source = "import ctypes.util\nif not ctypes.util.find_library({!r}):\n raise ImportError"
+
+    def alarms(name):
+        path = wheel(tmp_path / name, "pkg", {"pkg.py": source.format(name)}, "py3-none-any")
+        report = libclash.check(path, orders="pkg", platform="linux-64")
+        return [(finding.id, finding.severity) for finding in report.findings]
+
+    assert alarms("notthere") == [("missing-library:pkg:libnotthere", "warning")]
+    assert alarms("m") == []
