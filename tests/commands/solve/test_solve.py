@@ -9,6 +9,7 @@ import pytest
 
 import libclash
 from helpers import channels, command, native, real
+from helpers.index import LINUX
 from helpers.project_files import run, uv_project, versions, write
 from libclash.commands.solve.pin_file import HEADING
 
@@ -337,3 +338,17 @@ def test_a_line_keeps_its_extras_and_its_hash(index):
     assert snippet.text == line("shape[fast]==1.0", "shape-1.0")
     write("requirements.txt", kept + snippet.text)
     run("uv", "pip", "install", "--require-hashes", "--target", "site", "-r", "requirements.txt")
+
+
+def test_a_warning_of_how_a_project_builds_offers_no_search_and_ends_one_early(index, tmp_path):
+    system = native.elf(tmp_path / "libgomp.so.1", "", "-nostdlib", soname="libgomp.so.1")
+    core = native.elf(tmp_path / "_core.so", "void PyInit__core(void) {}", "-nostdlib", needs=[system])
+    for number in range(1, 31):
+        files = {"leaner/__init__.py": "from . import _core", "leaner/_core.so": core}
+        index.wheel("leaner", f"{number}.0", files, LINUX, requires=["shape"])
+    asked = {"pip": "leaner", "index_url": index.url, **ON_LINUX}
+    (warning,) = [finding for finding in libclash.check(**asked).findings if finding.severity == "warning"]
+    assert "libclash solve" not in warning.remedy
+    search = libclash.solve(**asked, fail_on="warning").search
+    assert search.sets_judged <= 17
+    assert [sentence.split()[0] for sentence in search.tried[1:]] == ["leaner"]

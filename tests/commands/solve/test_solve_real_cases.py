@@ -97,7 +97,10 @@ def test_a_pixi_project_with_torch_on_the_mac_only():
     write(manifest, manifest.read_text().replace("==2.3.1", ">=2.3.1"))
     report = libclash.solve("pixi.lock")
     assert [(move.name, move.last_bad, move.to) for move in report.pins] == [("torch", "2.3.1", "2.4.0")]
-    assert report.snippets[0].text == '[target.osx-arm64.pypi-dependencies]\ntorch = ">=2.4.0"'
+    # Which of the two depends on the newest release of torch.
+    heading, line = report.snippets[0].text.splitlines()
+    assert heading == "[target.osx-arm64.pypi-dependencies]"
+    assert line in ('torch = ">=2.4.0"', 'torch = "==2.4.0"')
 
 
 def test_another_blas_variant_ends_a_clash_of_runtimes(spin_wheel):
