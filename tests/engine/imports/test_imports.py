@@ -121,6 +121,7 @@ def test_a_failure_takes_the_handler(events):
         ("import os\nif os.path.exists('/usr/lib/x'):\n import pkg.a", ["pkg.a?"]),
         ("import sys\nif sys.version_info >= (3, 11, 0):\n import pkg.a", ["pkg.a"]),
         ("import sys\nif sys.version_info >= (3, 11, 4):\n import pkg.a", ["pkg.a?"]),
+        ("import sys\nif sys.modules.get('pkg.b', None) is not object:\n import pkg.a", ["pkg.a"]),
         ("import os\nif not os.getenv('PKG_KEY'):\n raise OSError", ["raise OSError?"]),
     ],
 )

@@ -203,7 +203,7 @@ class Calls(Functions):
                 module = self.force(name)
                 if self.system_contains(owner, module) is False and len(args) == 1:
                     return None
-                return one_of([self.imported_module(module), UNKNOWN])
+                return one_of([self.imported_module(module), args[1] if args[1:] else None])
             case "sys.modules", "setdefault" | "update", _:
                 self.provide_module(self.known_start(node.args[0], scope) if node and node.args else "")
             case "sys.path", "append" | "insert", [*_, folder]:

@@ -19,6 +19,7 @@ from libclash.engine.imports.values import (
     External,
     Maybe,
     Method,
+    ModuleValue,
     OneOf,
     Opaque,
     Table,
@@ -315,12 +316,20 @@ def _is_same(left: Any, right: Any) -> Any:
     """Return `left is right`, or UNKNOWN."""
     if isinstance(left, _SINGLETONS):
         left, right = right, left
+    if type(left) is ModuleValue and _is_builtin(right):
+        return False
     if not isinstance(right, _SINGLETONS):
         return True if left is right and isinstance(left, Table | Code) else UNKNOWN
     if left is SOMETHING_TRUE:
         return UNKNOWN if right else False
-    is_an_attribute_of_anything = type(left) is Method or (type(left) is External and "." in left.name)
+    is_an_attribute_of_anything = type(left) is Method or (
+        type(left) is External and "." in left.name and not _is_builtin(left)
+    )
     is_decorated = type(left) is Code and left.header
     if type(left) is Opaque or is_an_attribute_of_anything or is_decorated:
         return UNKNOWN
     return left is right
+
+
+def _is_builtin(value: Any) -> bool:
+    return type(value) is External and value.name.removeprefix("builtins.").isidentifier() and "." in value.name
