@@ -164,6 +164,8 @@ class Functions(Expressions):
         module = top.source.module.name
         package = module.partition(".")[0]
         first, *rest = dotted_name.split(".")
+        if top is self.top and self.memory.read(top.names, first) is UNBOUND:
+            return None
         value: Any = Reference(module, first)
         for _ in range(_DEEPEST_REEXPORT + len(rest)):
             if type(value) is ModuleValue and rest:

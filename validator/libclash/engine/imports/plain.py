@@ -145,7 +145,7 @@ def contains(container: Any, item: Any) -> Any:
         return attempt(operator.contains, container, item)
     if type(container) is dict:
         container = [Maybe(key) if type(value) is Maybe else key for key, value in container.items()]
-    known = [each for each in container if is_plain(each)]
+    known = [each for each in container if not isinstance(each, Opaque | tuple | list | dict) or is_plain(each)]
     if item in known:
         return True
     return False if len(known) == len(container) else UNKNOWN

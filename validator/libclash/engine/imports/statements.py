@@ -281,9 +281,10 @@ class Statements(Importing):
         if not isinstance(node, ast.Call):
             return self._error_of(self.value(node, scope))
         error = self._error_of(self.value(node.func, scope))
-        first = node.args[0] if node.args else None
-        message = self.known_start(first, scope) if isinstance(first, ast.Constant | ast.JoinedStr) else ""
-        return Error(error.base, error.own_class, message)
+        match node.args:
+            case [ast.Constant(str(message)), *_] | [ast.JoinedStr([ast.Constant(str(message)), *_]), *_]:
+                return Error(error.base, error.own_class, message)
+        return error
 
     def _error_of(self, value: Any, depth: int = _DEEPEST_BASE) -> Error:
         """Return the exception that a class or an object stands for."""

@@ -193,6 +193,8 @@ def is_plain(value: Any) -> bool:
         if not pending:
             return True
         item = pending.pop()
+        if item is None or (type(item) is str and len(item) <= LONGEST):
+            continue
         if isinstance(item, Opaque) or (isinstance(item, str | bytes) and len(item) > LONGEST):
             return False
         if isinstance(item, int) and item.bit_length() > 128:

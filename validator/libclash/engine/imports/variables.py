@@ -306,6 +306,8 @@ class Variables(Flow):
 
     def data(self, value: Any, depth: int = _DEEPEST_DATA) -> Any:
         """Return a value as Python's own containers, all the way down."""
+        if type(value) is str:
+            return value
         content = self.content(value)
         if not depth:
             return UNKNOWN
