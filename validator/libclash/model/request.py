@@ -37,6 +37,8 @@ class Request:
     machine: MachineSpec = field(default_factory=MachineSpec)
     needs_python: bool = False
     """Solve with a Python even if no package asks for one, because the set is to be run."""
+    as_author: bool = False
+    """The reader answers for the packages that are named, even by a spec. So it is with `gate` and `audit`."""
 
     @property
     def platform(self) -> Platform | None:

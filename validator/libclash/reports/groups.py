@@ -1,13 +1,16 @@
 """A report on several platforms and Pythons: each finding once, and the verdict of each group."""
 
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from libclash.model.results import Finding, Report
+from libclash.model.results import Finding, Order, Report, Skipped
 from libclash.reports import wording
 
 PASSED = "passed"
 FAILED = "failed"
 UNCHECKED = "unchecked"
+_GROUP = re.compile(r"[a-z]+(?:-\w+)+/py3\.\d+t?")
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class SharedFinding:
 
     @property
     def where(self) -> str:
-        return ", ".join(self.groups)
+        return wording.where(self.groups)
 
 
 def shared_findings(report: Report) -> list[SharedFinding]:
@@ -38,16 +41,52 @@ def shared_findings(report: Report) -> list[SharedFinding]:
     return shared
 
 
+def shared_orders(report: Report) -> list[tuple[list[str], list[Order]]]:
+    """Return the sets of groups whose orders all end alike, each with the orders of its first group."""
+    orders_in: dict[str, list[Order]] = {}
+    for order in report.orders or ():
+        orders_in.setdefault(order.group, []).append(order)
+    shared: dict[object, tuple[list[str], list[Order]]] = {}
+    for group, orders in orders_in.items():
+        outcomes = tuple((order.imports, order.verdict) for order in orders)
+        groups, _ = shared.setdefault(outcomes, ([], orders))
+        groups.append(group)
+    return list(shared.values())
+
+
+def shared_skipped(report: Report) -> list[Skipped]:
+    """Return what was not checked, with the entries joined that differ only in their group."""
+    shared: dict[tuple[str, str, str], list[str]] = {}
+    for item in report.skipped:
+        found = _GROUP.search(item.what)
+        before, group, after = item.what.partition(found[0]) if found else (item.what, "", "")
+        shared.setdefault((before, after, item.why), []).append(group)
+    return [Skipped(f"{before}{wording.where(groups)}{after}", why) for (before, after, why), groups in shared.items()]
+
+
+def resolved(report: Report) -> list[tuple[str, str]]:
+    """Return the id of each finding of the baseline that is gone, and where."""
+    groups_of: dict[str, list[str]] = {}
+    for key in report.baseline.resolved if report.baseline else ():
+        groups_of.setdefault(key.id, []).append(key.group)
+    return [(identity, wording.where(groups)) for identity, groups in groups_of.items()]
+
+
+def _each_of(groups: Iterable[str]) -> Iterator[str]:
+    """A finding in a recipe lists all the platforms that it holds on as its group."""
+    return (group for listed in groups for group in listed.split(", ") if group)
+
+
 def verdicts(report: Report) -> dict[str, str]:
     """Return each group's verdict. Empty unless several groups were checked."""
     if report.findings is None or report.audit is not None or report.command == "tree":
         return {}
     sections = (report.subjects, report.packages, report.orders, report.findings)
-    found = {entry.group: PASSED for section in sections for entry in section or () if entry.group}
+    found = dict.fromkeys(_each_of(entry.group for section in sections for entry in section or ()), PASSED)
     found |= dict.fromkeys(report.unjudged_groups, UNCHECKED)
     failed = [finding.group for finding in wording.failing_findings(report)]
     failed += [run.group for run, is_known in wording.failed_runs(report) if not is_known]
-    found |= dict.fromkeys(filter(None, failed), FAILED)
+    found |= dict.fromkeys(_each_of(failed), FAILED)
     return found if len(found) > 1 else {}
 
 
@@ -55,7 +94,6 @@ def grid(report: Report) -> list[list[str]]:
     """Return the verdicts as a table: a heading with the Pythons, then a row for each platform."""
     cells = {tuple(group.partition("/")[::2]): verdict for group, verdict in verdicts(report).items()}
     platforms = sorted({platform for platform, _ in cells})
-    # By length first, so that 3.10 comes after 3.9.
-    pythons = sorted({python for _, python in cells}, key=lambda python: (len(python.rstrip("t")), python))
+    pythons = wording.in_python_order({python for _, python in cells})
     rows = [[platform, *(cells.get((platform, python), "-") for python in pythons)] for platform in platforms]
     return [["", *pythons], *rows] if rows else []

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from libclash.model.results import Order, Report, Verdict
-from libclash.reports import audit_page, groups, load_graph, pin_wording, wording
+from libclash.reports import audit_page, groups, load_graph, pin_wording, release_changes, wording
 from libclash.reports.terminal import printable
 
 _MOST_DETAILED_ORDERS = 60
@@ -29,7 +29,7 @@ class _Detail:
 class _Grid:
     """Rows are imported first, columns second, and the diagonal holds each module alone."""
 
-    group: str
+    where: str
     modules: list[str]
     cells: dict[tuple[str, str], Order]
     others: list[Order]
@@ -50,7 +50,10 @@ def render(report: Report) -> str:
     page = environment.get_template("page.html.jinja").render(
         report=report,
         wording=wording,
-        grids=[_grid(report, group) for group in dict.fromkeys(order.group for order in report.orders or ())],
+        grids=[_grid(wording.where(alike), orders) for alike, orders in groups.shared_orders(report)],
+        resolved=groups.resolved(report),
+        skipped=groups.shared_skipped(report),
+        changes_in_short=release_changes.summary(report) if release_changes.is_of_several_builds(report) else [],
         verdict_grid=groups.grid(report),
         shared_findings=groups.shared_findings(report),
         moves=list(pin_wording.sentences(report)),
@@ -81,8 +84,8 @@ def _fits_a_cell(order: Order) -> bool:
     return len(order.imports) in (1, 2) and len(set(order.imports)) == len(order.imports)
 
 
-def _grid(report: Report, group: str) -> _Grid:
-    orders = _worst_first(order for order in report.orders or () if order.group == group)
+def _grid(where: str, unsorted: list[Order]) -> _Grid:
+    orders = _worst_first(unsorted)
     short = list(filter(_fits_a_cell, orders))
     worst_modules = list(dict.fromkeys(name for order in short for name in order.imports))
     modules = sorted(worst_modules[:_MOST_IN_GRID])
@@ -91,7 +94,7 @@ def _grid(report: Report, group: str) -> _Grid:
         if set(order.imports) <= set(modules):
             cells.setdefault((order.imports[0], order.imports[-1]), order)
     placed = set(map(id, cells.values()))
-    return _Grid(group, modules, cells, [order for order in orders if id(order) not in placed])
+    return _Grid(where, modules, cells, [order for order in orders if id(order) not in placed])
 
 
 def _details(report: Report) -> Iterator[_Detail]:

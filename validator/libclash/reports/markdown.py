@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterator
 
 from libclash.model.results import Outcome, Report, Verdict
-from libclash.reports import groups, pin_wording, wording
+from libclash.reports import groups, pin_wording, release_changes, wording
 from libclash.reports.terminal import one_line, printable
 
 STEP_SUMMARY_BYTES = 1024 * 1024
@@ -146,18 +146,20 @@ def _runs(report: Report) -> Iterator[str]:
 
 
 def _skipped(report: Report) -> Iterator[str]:
-    return _titled("Not checked", [f"- {_span(item.what)}: {_span(item.why)}\n" for item in report.skipped])
+    entries = [f"- {_span(item.what)}: {_span(item.why)}\n" for item in groups.shared_skipped(report)]
+    return _titled("Not checked", entries)
 
 
 def _orders(report: Report) -> Iterator[str]:
-    orders = sorted(report.orders or (), key=lambda order: -order.verdict.rank)
-    fine = sum(order.verdict is Verdict.OK for order in orders)
+    shared = [(order, wording.where(alike)) for alike, orders in groups.shared_orders(report) for order in orders]
+    shared.sort(key=lambda entry: -entry[0].verdict.rank)
+    fine = sum(order.verdict is Verdict.OK for order, _ in shared)
     is_brief = fine > _MOST_FINE_ORDERS
     rows = []
-    for order in orders:
+    for order, where in shared:
         if order.verdict is not Verdict.OK or not is_brief:
             verdict = order.verdict if order.verdict is Verdict.OK else f"**{order.verdict}**"
-            rows.append(f"| {verdict} | {_span(wording.imports(order.imports))} | {_span(order.group)} |\n")
+            rows.append(f"| {verdict} | {_span(wording.imports(order.imports))} | {_span(where)} |\n")
     if is_brief:
         rows.append(f"| ok | {fine} orders | |\n")
     if rows:
@@ -168,7 +170,13 @@ def _orders(report: Report) -> Iterator[str]:
 def _changes(report: Report) -> Iterator[str]:
     if report.baseline is None:
         return iter(())
-    entries = [f"\n**resolved** {_span(key.id)} on {_span(key.group)}\n" for key in report.baseline.resolved]
+    entries = [f"\n**resolved** {_span(identity)} on {_span(where)}\n" for identity, where in groups.resolved(report)]
+    if release_changes.is_of_several_builds(report):
+        entries += [
+            _fence(_wrapped("\n".join(release_changes.summary(report)))),
+            "\nThe JSON report lists each file.\n",
+        ]
+        return _titled("Since the baseline", entries)
     for change in report.baseline.changes or ():
         lines = wording.change_lines(change)
         title = f"\n**{change.kind}** {_span(change.path)} in {_span(change.package)} on {_span(change.group)}\n"

@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from libclash.model.results import Report, Severity, Verdict
-from libclash.reports import groups, pin_wording, terminal, text_audit, text_runs, text_tree, wording
+from libclash.reports import groups, pin_wording, release_changes, terminal, text_audit, text_runs, text_tree, wording
 from libclash.reports.terminal import indented, one_line, plain, status
 
 _MOST_CHANGES = 15
@@ -29,7 +29,7 @@ def show(report: Report, console: Console, *, verbose: bool = False) -> None:
         predictions = [text_tree.lines(report)]
     if report.audit is not None:
         predictions = [text_audit.lines(report, verbose)]
-    sections = [_repairs(report), *predictions, text_runs.lines(report), _changes(report)]
+    sections = [_repairs(report), *predictions, text_runs.lines(report), _changes(report, verbose)]
     sections += [_moves(report), _artifacts(report), _snippets(report)]
     for section in (*sections, _skipped(report), _grid(report)):
         lines = list(section)
@@ -69,13 +69,12 @@ def _findings(report: Report, verbose: bool) -> Lines:
 
 
 def _orders(report: Report, verbose: bool) -> Lines:
-    for group in dict.fromkeys(order.group for order in report.orders or ()):
-        orders = [order for order in report.orders or () if order.group == group]
+    for alike, orders in groups.shared_orders(report):
         shown = [order for order in orders if verbose or order.verdict is not Verdict.OK]
         if not shown:
             continue
         is_recheck = report.command == "fix" and report.artifacts
-        yield plain(f"Import orders on {group}{', checked again' if is_recheck else ''}", "bold")
+        yield plain(f"Import orders on {wording.where(alike)}{', checked again' if is_recheck else ''}", "bold")
         for order in shown:
             yield Text.assemble("  ", status(order.verdict, 8), plain(one_line(wording.imports(order.imports))))
         if len(shown) < len(orders):
@@ -116,7 +115,7 @@ def _snippets(report: Report) -> Lines:
 
 
 def _skipped(report: Report) -> Lines:
-    for item in report.skipped:
+    for item in groups.shared_skipped(report):
         yield Text.assemble(status("skipped"), " ", plain(f"{item.what}: {item.why}".replace("\n", "\n  ")))
 
 
@@ -129,24 +128,29 @@ def _grid(report: Report) -> Lines:
         yield line
 
 
-def _changes(report: Report) -> Lines:
+def _changes(report: Report, verbose: bool) -> Lines:
     if report.baseline is None:
         return
-    for key in report.baseline.resolved:
-        yield plain(one_line(f"Resolved since the baseline: {key.id} [{key.group}]"))
+    for identity, where in groups.resolved(report):
+        yield plain(one_line(f"Resolved since the baseline: {identity} [{where}]"))
     changes = report.baseline.changes
     if changes is None:
         return
     if not changes:
         yield "No bundled library or load command changed since the baseline."
-    by_build = itertools.groupby(changes[:_MOST_CHANGES], lambda change: (change.package, change.group))
+    if release_changes.is_of_several_builds(report) and not verbose:
+        yield plain("Changes since the baseline (-v shows the files)", "bold")
+        yield from (indented(one_line(line)) for line in release_changes.summary(report))
+        return
+    most = len(changes) if verbose else _MOST_CHANGES
+    by_build = itertools.groupby(changes[:most], lambda change: (change.package, change.group))
     for (package, group), related in by_build:
         yield plain(one_line(f"Changes in {package} on {group} since the baseline"), "bold")
         for change in related:
             yield Text.assemble("  ", status(change.kind, 8), plain(one_line(change.path)))
             yield from (indented(one_line(line), 12) for line in wording.change_lines(change))
-    if len(changes) > _MOST_CHANGES:
-        yield f"  and {len(changes) - _MOST_CHANGES} more files, which --format json lists"
+    if len(changes) > most:
+        yield f"  and {len(changes) - most} more files, which -v lists"
 
 
 def _summary(report: Report, verbose: bool) -> Text:

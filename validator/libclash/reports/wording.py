@@ -1,7 +1,7 @@
 """The words that every format shares."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from libclash.model.results import (
     Change,
@@ -17,6 +17,8 @@ from libclash.model.results import (
     Verdict,
 )
 from libclash.model.results.audits import AuditStatus
+
+_MOST_GROUPS_SPELLED = 3
 
 
 def verdict(report: Report) -> str:
@@ -144,24 +146,60 @@ def headline(report: Report) -> str:
     return ": ".join(filter(None, [f"libclash {report.command} {verdict(report)}", tally(report)]))
 
 
-def judged_lines(report: Report) -> list[str]:
-    """Return sentences that say what was judged in each group, and how. It holds text from packages."""
-    lines = []
-    for group in dict.fromkeys(subject.group for subject in report.subjects or ()):
+def where(groups: Iterable[str]) -> str:
+    """Return groups in few words. Platforms that have the same Pythons share one list of them."""
+    unique = list(dict.fromkeys(groups))
+    if len(unique) <= _MOST_GROUPS_SPELLED:
+        return ", ".join(unique)
+    pythons_of: dict[str, list[str]] = {}
+    for platform, _, python in (group.partition("/") for group in unique):
+        pythons_of.setdefault(platform, []).append(python)
+    platforms_of: dict[str, list[str]] = {}
+    for platform, pythons in sorted(pythons_of.items()):
+        platforms_of.setdefault(", ".join(in_python_order(filter(None, pythons))), []).append(platform)
+    lists = (", ".join(platforms) + (f" ({pythons})" if pythons else "") for pythons, platforms in platforms_of.items())
+    return "; ".join(lists)
+
+
+def in_python_order(pythons: Iterable[str]) -> list[str]:
+    """By length first, so that 3.10 comes after 3.9."""
+    return sorted(pythons, key=lambda python: (len(python.rstrip("t")), python))
+
+
+def _counted_range(counts: Sequence[int], noun: str) -> str:
+    most = counted(max(counts), noun)
+    return most if min(counts) == max(counts) else f"{min(counts)} to {most}"
+
+
+def _judged_line(report: Report, titles: str, groups: list[str]) -> str:
+    others = []
+    natives = []
+    orders = []
+    for group in groups:
         subjects = [subject for subject in report.subjects or () if subject.group == group]
-        titles = [f"{subject.name} {subject.version}".strip() for subject in subjects]
         named = {subject.name for subject in subjects}
-        others = [package for package in report.packages or () if package.group == group and package.name not in named]
-        what = _few(titles)
-        if others:
-            what += f" with {counted(len(others), 'package')}"
-        details = [counted(sum(subject.native_files for subject in subjects), "native file")]
-        orders = [order for order in report.orders or () if order.group == group and order.imports]
-        if not any(subject.native_files for subject in subjects):
-            details = ["no native code of its own" if orders else "no native code"]
-        if orders:
-            details.append(counted(len(orders), "import order"))
-        lines.append(f"Judged {what} on {group}: {', '.join(details)}.")
+        others.append(sum(each.group == group and each.name not in named for each in report.packages or ()))
+        natives.append(sum(subject.native_files for subject in subjects))
+        orders.append(sum(order.group == group and bool(order.imports) for order in report.orders or ()))
+    what = f"{titles} with {_counted_range(others, 'package')}" if any(others) else titles
+    details = [_counted_range(natives, "native file")]
+    if not any(natives):
+        details = ["no native code of its own" if any(orders) else "no native code"]
+    if any(orders):
+        details.append(_counted_range(orders, "import order"))
+    each = " each" if len(groups) > 1 else ""
+    return f"Judged {what} on {where(groups)}: {', '.join(details)}{each}."
+
+
+def judged_lines(report: Report) -> list[str]:
+    """Return sentences that say what was judged where, and how. It holds text from packages."""
+    titles_in: dict[str, list[str]] = {}
+    for subject in report.subjects or ():
+        titles_in.setdefault(subject.group, []).append(f"{subject.name} {subject.version}".strip())
+    groups_of: dict[str, list[str]] = {}
+    for group, titles in titles_in.items():
+        groups_of.setdefault(_few(titles), []).append(group)
+    lines = [_judged_line(report, named, groups) for named, groups in groups_of.items()]
     lines += _bounds_lines(report)
     if report.command == "check":
         offer = f" To run it here: {report.smoke_command}" if report.smoke_command else ""
@@ -170,12 +208,14 @@ def judged_lines(report: Report) -> list[str]:
 
 
 def _bounds_lines(report: Report) -> Iterator[str]:
+    groups_of: dict[str, list[str]] = {}
     for entry in report.bounds or ():
         versions = {"works beside": entry.good, "fails beside": entry.bad}
         clauses = [f"{verb} {entry.requirement} {', '.join(each)}" for verb, each in versions.items() if each]
         predicted = [version for version in (*entry.good, *entry.bad) if version not in entry.ran]
         how = "predicted" if not entry.ran else f"run; {', '.join(predicted)} predicted" if predicted else "run"
-        yield f"Bounds on {entry.group}: {entry.package} {', and '.join(clauses)} ({how})."
+        groups_of.setdefault(f"{entry.package} {', and '.join(clauses)} ({how})", []).append(entry.group)
+    return (f"Bounds on {where(groups)}: {result}." for result, groups in groups_of.items())
 
 
 def audited_title(report: Report, position: int) -> str:

@@ -43,7 +43,7 @@ def audit(request: Request, settings: Settings, options: AuditOptions) -> Report
     # A worker has its own working directory.
     channels = tuple(os.path.abspath(channel) if os.path.isdir(channel) else channel for channel in request.channels)
     # The settings' orders name the modules of one project, which the other packages lack.
-    request = replace(request, channels=channels, orders=())
+    request = replace(request, channels=channels, orders=(), as_author=True)
     entries = entries_of(request, options.lists)
     brief = Brief(uuid.uuid4().hex[:8], replace(request, pip=(), conda=()), settings, options.bounds, options.timeout)
     folder = AuditFolder(options.output)

@@ -20,7 +20,7 @@ from libclash.model.results import Change, Comparison, Outcome, Report, ShippedB
 from libclash.model.settings import Settings
 from libclash.packages.sources import holders, targets
 from libclash.packages.sources.package import Source
-from libclash.support.errors import LibclashError, UsageError
+from libclash.support.errors import LibclashError, UnsolvableError, UsageError
 from libclash.support.files import decode_text
 
 _SPEC = re.compile(r"([A-Za-z0-9][\w.-]*) *[<=~!][^/\\]*")
@@ -105,7 +105,7 @@ def establish(given: Given, batches: Sequence[Batch], session: Session) -> Basel
             f"the baseline is {', '.join(sorted(given.names))}, which is not at the gate: {', '.join(sorted(current))}"
         )
     try:
-        earlier = release.examine((request for batch in batches for request in _requests(given, batch)), session)
+        earlier = _where_it_was_built([request for batch in batches for request in _requests(given, batch)], session)
     except LibclashError as error:
         raise type(error)(f"in the baseline: {error}") from error
     report = release.report(earlier, session.settings)
@@ -121,6 +121,20 @@ def establish(given: Given, batches: Sequence[Batch], session: Session) -> Basel
     return Baseline(
         replace(report, findings=tuple(findings), binaries=binaries), earlier, None if whole else given.names
     )
+
+
+def _where_it_was_built(requests: Sequence[Request], session: Session) -> list[Batch]:
+    """Judge the last release. A platform or a Python that it had no package for is new, and has no baseline."""
+    earlier = []
+    unsolved = []
+    for request in dict.fromkeys(requests):
+        try:
+            earlier.append(release.examine_one(request, session))
+        except UnsolvableError as error:
+            unsolved.append(error)
+    if unsolved and not earlier:
+        raise unsolved[0]
+    return earlier
 
 
 def _of_projects(given: Given, batches: Sequence[Batch], session: Session) -> Baseline:
@@ -172,6 +186,7 @@ def _requests(given: Given, batch: Batch) -> Iterator[Request]:
         pip=(*request.pip, *(spec for name, spec in specs.items() if not named[name].conda)),
         conda=(*request.conda, *(spec for name, spec in specs.items() if named[name].conda)),
         deps=False,
+        as_author=True,
     )
     if specs:  # A spec does not tell the platform and Python, as the file that it replaces did.
         for layout in (analysis.assembly.layout for analysis in batch.analyses):

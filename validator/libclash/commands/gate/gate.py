@@ -33,6 +33,7 @@ class GateOptions:
 
 def gate(request: Request, settings: Settings, options: GateOptions) -> Report:
     session = Session(settings)
+    request = replace(request, as_author=True)
     expected_elsewhere = {parse_platform(name) for name in settings.gate.runs_elsewhere}
     given = baseline.read(options.baseline) if options.baseline else None
     requests, artifacts, unbuilt = _build(request, options.build, given)

@@ -54,12 +54,12 @@ class Batch:
 
 
 def examine(requests: Iterable[Request], session: Session) -> list[Batch]:
-    batches = [_examine(request, session) for request in dict.fromkeys(requests)]
+    batches = [examine_one(request, session) for request in dict.fromkeys(requests)]
     require_modules([analysis for batch in batches for analysis in batch.analyses])
     return batches
 
 
-def _examine(request: Request, session: Session) -> Batch:
+def examine_one(request: Request, session: Session) -> Batch:
     if request.deps or kinds.project_files(request):
         return _analysed(replace(request, deps=True), session)
     try:

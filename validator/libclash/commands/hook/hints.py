@@ -198,9 +198,9 @@ RULES = {
     ),
     "openmp-not-in-host": RecipeRule(
         _openmp_not_in_host,
-        Severity.WARNING,
-        "The code is linked to a runtime whose version and, in a cross-build, architecture are not the target's.",
-        "List the runtime under `host`.",
+        Severity.NOTE,
+        "conda-forge advises that. The code can then be linked to another version than it gets at run time.",
+        "If the built package loads the wrong runtime, list it under `host` too.",
     ),
     "untested-platform": RecipeRule(
         _untested_platform,

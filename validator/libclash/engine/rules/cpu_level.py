@@ -104,8 +104,8 @@ def _judge(scene: Scene, package: Package, binaries: dict[str, Binary], limit: C
         [package.name],
         message=f"{package} needs {level} ({processors.ADDITIONS[level]}), {'but' if is_described else 'which'} "
         f"{machines}.\nCompiled so: {listing(map(scene.prefix.short, files), 3)}. {evidence}",
-        remedy=f"Maintainers: build without -march=native, for {limit} at most, or choose the faster code at run time. "
-        "Users: choose another release.",
+        remedy=f"Build without -march=native, for {limit} at most, or choose the faster code at run time.",
+        for_users="Choose another release.",
         files=files,
         effects=impact.effects(Verdict.FAILS if is_refused else Verdict.RISK),
         location=impact.location,

@@ -48,20 +48,20 @@ def _judge(scene: Scene, owner_names: tuple[str, ...], registrations: list[_Regi
             f"{modules} each define it in the module {first.common_module}, and cannot see the other's type. "
             'The second to load raises "an object with that name is already defined".'
         )
-        cure = "link the bindings' own extension module, and do not compile them into yours"
+        cure = "Link the bindings' own extension module, and do not compile them into yours"
     else:
         trouble = (
             f"{modules} share one registry of types. "
             'Unless a binding is module-local, the second to load raises "type is already registered".'
         )
-        cure = "bind the type with py::module_local(), or put it in a namespace of your own"
+        cure = "Bind the type with py::module_local(), or put it in a namespace of your own"
     return scene.judge(
         RULE,
         Severity.WARNING,
         ["+".join(owner_names)],
         message=f"{owners} both bind the C++ type {listing(types, 3)} with pybind11.\n{trouble}",
-        remedy=f"Maintainers: {cure}. "
-        "Users: choose another release of either package, or import them in separate processes.",
+        remedy=f"{cure}.",
+        for_users="Choose another release of either package, or import them in separate processes.",
         files=files,
         effects={registration.order: Verdict.RISK for registration in registrations},
         location=first.later.cause.location,

@@ -206,9 +206,9 @@ def _describe_orders(
     reversed_process = next((process for process in scene.processes if process.imports == reverse), None)
     if reversed_process and reverse != order:
         yield _describe_reverse(scene, reversed_process, clashes, worst.severity, files)
-    others = [",".join(other) for other in effects if other and other not in (order, reverse)]
+    others = [spell(other) for other in effects if other and other not in (order, reverse)]
     if others:
-        yield f"Also affected: {listing(others, 6)}."
+        yield f"Also affected: {listing(others, 3)}."
 
 
 def _describe_reverse(scene: Scene, process: Process, clashes: list[_Clash], worst: Severity, files: set[str]) -> str:

@@ -29,8 +29,9 @@ def run(scene: Scene) -> Iterator[Judgement]:
                 f"{listing(map(scene.prefix.short, binaries), 2)}.\n"
                 "That is a distribution's OpenSSL, which compares its own file with a checksum as it is loaded. "
                 'A bundled copy cannot pass: "FATAL FIPS SELFTEST FAILURE".',
-                remedy="Maintainers: bundle an OpenSSL built from its own source, not the build image's. "
-                "Users of such hosts: choose another release, or build it there.",
+                remedy="Bundle an OpenSSL built from its own source, not the build image's.",
+                for_users="On such hosts, choose another release, or build it there.",
+                is_about_other_machines=True,
                 files=binaries,
                 location=impact.location,
             )

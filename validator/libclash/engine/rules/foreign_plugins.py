@@ -80,8 +80,8 @@ def _judge(scene: Scene, owner_names: tuple[str, str], clashes: list[_Clash]) ->
         f"{spell(order)} loads both {prefix.short(own.path)} and {prefix.short(other.path)}, and "
         f"{prefix.short(redirection.source)} sets {redirection.variable} for the whole process. A plugin works only "
         "with the copy that it links to, so opening a window aborts.",
-        remedy=f"Maintainers: give the plugins' folder to your own {host.title} alone, not to the environment. "
-        f"Users: install a build of {owner_names[0]} without {host.title}, or remove {redirection.variable} from "
+        remedy=f"Give the plugins' folder to your own {host.title} alone, not to the environment.",
+        for_users=f"Install a build of {owner_names[0]} without {host.title}, or remove {redirection.variable} from "
         "os.environ after importing it.",
         files=[own.path, other.path, redirection.source],
         effects={clash.order: Verdict.RISK for clash in clashes},

@@ -62,12 +62,11 @@ def _judge(scene: Scene, package: Package, gpu: Gpu, lacking: dict[str, CudaUse]
     codes = sorted(lacking[files[0]].codes, key=lambda code: (code.ptx_version is not None, code.gpu))
     impact = impacts.of_files(scene, files)
     subject = f"{package} has" if severity is Severity.ERROR else f"Parts of {package} have"
-    remedy = (
-        f"Users: choose a release that is built for {gpu}. "
-        f"Maintainers: add -gencode arch=compute_{gpu.major}{gpu.minor},code={gpu}, or PTX for an earlier GPU."
-    )
+    remedy = f"Add -gencode arch=compute_{gpu.major}{gpu.minor},code={gpu}, or PTX for an earlier GPU."
+    for_users = f"Choose a release that is built for {gpu}."
     if severity is Severity.NOTE:
         remedy = "Nothing, unless your work uses those parts."
+        for_users = ""
     return scene.judge(
         RULE,
         severity,
@@ -76,6 +75,7 @@ def _judge(scene: Scene, package: Package, gpu: Gpu, lacking: dict[str, CudaUse]
         f"{scene.prefix.short(files[0])} is built for {listing(map(str, codes), 12)}. It loads, but its kernels fail "
         'with "no kernel image is available for execution on the device".',
         remedy=remedy,
+        for_users=for_users,
         files=files,
         effects={} if severity is Severity.NOTE else impact.effects(Verdict.RISK),
         location=impact.location,

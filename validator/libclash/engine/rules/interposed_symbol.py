@@ -81,12 +81,14 @@ def _judge(scene: Scene, owner_names: tuple[str, ...], clashes: list[_Clash], ha
         if clash.severity in _VERDICTS:
             effects[clash.process.imports] = _VERDICTS[clash.severity]
     better_order = _better_order(scene, worst, harmed)
+    remedy, for_users = _remedies(scene, worst, better_order)
     return scene.judge(
         RULE,
         worst.severity,
         ["+".join(owner_names)],
         message="\n".join(_describe(scene, shown, effects, better_order)),
-        remedy=_remedy(scene, worst, better_order),
+        remedy=remedy,
+        for_users=for_users,
         files=[image.path for clash in shown for image in (clash.crossing.winner, clash.crossing.loser)],
         effects=effects,
         location=worst.crossing.user.cause.location,
@@ -134,9 +136,9 @@ def _describe(
     )
     if better_order:
         yield f"{spell(better_order)} is fine."
-    others = [",".join(other) for other in effects if other and other not in (order, better_order)]
+    others = [spell(other) for other in effects if other and other not in (order, better_order)]
     if others:
-        yield f"Also affected: {listing(others, 6)}."
+        yield f"Also affected: {listing(others, 3)}."
 
 
 def _mechanism(scene: Scene, crossing: Crossing) -> str:
@@ -150,19 +152,20 @@ def _mechanism(scene: Scene, crossing: Crossing) -> str:
     return ", since a process has one of each GNU-unique symbol"
 
 
-def _remedy(scene: Scene, worst: _Clash, better_order: Imports | None) -> str:
+def _remedies(scene: Scene, worst: _Clash, better_order: Imports | None) -> tuple[str, str]:
+    """Return what the author can do, and what a user can."""
     if worst.severity is Severity.NOTE:
         unless = "" if worst.weighed.harm.severity is Severity.NOTE else ", unless you use that optional part"
-        return f"Nothing needs to change{unless}. Hiding the symbols in either package would end the sharing."
+        return f"Nothing needs to change{unless}. Hiding the symbols in either package would end the sharing.", ""
     user, winner, _, _ = worst.crossing
     title = worst.weighed.library.title
-    cure = f"Maintainers: hide the symbols of {title} ({_HIDING[scene.system.platform.os]})"
+    cure = f"Hide the symbols of {title} ({_HIDING[scene.system.platform.os]})"
     if winner.is_global and winner in user.scope.images and winner not in user.scope.own_load:
         cure += f", or have {scene.owner_name(winner.path)} load its files without RTLD_GLOBAL"
     if better_order:
-        return f"{cure}. Users: import in the order {spell(better_order)}."
+        return f"{cure}.", f"Import in the order {spell(better_order)}."
     choice = f"that hold the same build of {title}, or of which one hides it"
     if worst.weighed.harm is Harm.SPLIT_LIBRARY:
         choice = f"that hold different releases of {title}, or of which one hides it"
     packages = f"{scene.owner_name(winner.path)} and {scene.owner_name(user.path)}"
-    return f"{cure}. Users: choose releases of {packages} {choice}."
+    return f"{cure}.", f"Choose releases of {packages} {choice}."

@@ -76,8 +76,8 @@ def _judge(scene: Scene, library: str, own: _Copy, theirs: _Copy) -> Judgement:
         f"{library} {dotted(theirs.version)}.\n"
         f"{prefix.short(own.extension)} uses the C API of {prefix.short(theirs.extension)}. The copies lay their "
         "structures out differently, so the import is refused, or one misreads what the other made.",
-        remedy=f"Maintainers: require the releases of {provider.name} that hold {library} {dotted(own.version)}. "
-        f"Users: install such a release, or build both packages from source against one {library}.",
+        remedy=f"Require the releases of {provider.name} that hold {library} {dotted(own.version)}.",
+        for_users=f"Install such a release, or build both packages from source against one {library}.",
         files=[own.extension, own.holder, theirs.extension, theirs.holder],
         effects=impact.effects(Verdict.RISK),
         location=impact.location,

@@ -22,6 +22,6 @@ def run(scene: Scene) -> Iterator[Judgement]:
             [user.name, provider.name],
             summary=f"{user} imports {listing(gap.missing)}, which {provider} does not have.",
             details=places,
-            remedy=f"Maintainers: bound the requirement on {provider.name} to the releases that have it. "
-            f"Users: install another release of {user.name} or of {provider.name}.",
+            remedy=f"Bound the requirement on {provider.name} to the releases that have it.",
+            for_users=f"Install another release of {user.name} or of {provider.name}.",
         )

@@ -9,7 +9,6 @@ from libclash.knowledge import systems
 from libclash.model.platforms import OS, dotted
 from libclash.model.results import Severity
 from libclash.packages.binaries.model import Binary
-from libclash.packages.sources import holders
 from libclash.packages.sources.package import Form, Package
 
 RULE = "msvc-runtime"
@@ -47,19 +46,20 @@ def _leans_on_it(binary: Binary, library: str) -> bool:
 
 
 def _judge(scene: Scene, package: Package, files: list[str]) -> Judgement:
-    """Only its author can mend it, and its user may well have a new runtime."""
-    is_for_author = package.form is Form.WHEEL and package.origin in holders.expand(scene.request.targets)
+    """A conda package gets its runtime from the channel."""
+    is_exposed = package.form is Form.WHEEL and is_reached(scene, files)
     impact = impacts.of_files(scene, files)
     version = dotted(systems.MSVC_MUTEX_CHANGE)
     return scene.judge(
         RULE,
-        Severity.WARNING if is_for_author and is_reached(scene, files) else Severity.NOTE,
+        Severity.WARNING if is_exposed else Severity.NOTE,
         [package.name],
         message=f"{package} crashes on machines whose msvcp140.dll is older than {version}, and brings none.\n"
         f"{listing(map(scene.prefix.short, files), 3)} was built by MSVC {version} or later, and its first lock of a "
         "std::mutex is then an access violation.",
-        remedy="Maintainers: define _DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR, or bundle the runtime with delvewheel. "
-        "Users: install the latest Visual C++ Redistributable.",
+        remedy="Define _DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR, or bundle the runtime with delvewheel.",
+        for_users="Install the latest Visual C++ Redistributable.",
+        is_about_other_machines=True,
         files=files,
         location=impact.location,
     )

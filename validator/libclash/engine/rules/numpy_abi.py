@@ -40,12 +40,12 @@ def _judge(
         major = partners.ARRAY_ABI_BREAK[0]
         problem = f"was built for {title} {major - 1}, whose ABI {provider} no longer has"
         requirement = f"{partners.ARRAY_PACKAGE}<{major}"
-        rebuild = f"build against {title} {major} (with pybind11 2.12 or later), which also serves {title} {major - 1}"
+        rebuild = f"Build against {title} {major} (with pybind11 2.12 or later), which also serves {title} {major - 1}"
     else:
         needed = dotted(max(api.oldest_release or () for api in apis.values()))
         problem = f"needs the C API of {title} {needed}, which is newer than that of {provider}"
         requirement = f"{partners.ARRAY_PACKAGE}>={needed}"
-        rebuild = f"build for the oldest {title} that the package admits"
+        rebuild = f"Build for the oldest {title} that the package admits"
     severity = impact.severity
     effects = impact.effects()
     ending = impact.consequence()
@@ -62,8 +62,8 @@ def _judge(
         severity,
         [package.name],
         message=f"{package} {problem}.\nBuilt so: {listing(map(scene.prefix.short, files), 3)}. {ending}",
-        remedy=f"Maintainers: {rebuild}, or require {requirement}. "
-        f"Users: install '{requirement}', or another release of {package.name}.",
+        remedy=f"{rebuild}, or require {requirement}.",
+        for_users=f"Install '{requirement}', or another release of {package.name}.",
         files=files,
         effects=effects,
         location=impact.location,

@@ -107,7 +107,7 @@ def _judge(
     if not files:
         remedy = (
             "Build with the SDK's own headers and their availability checks on, or link the C++ library of the "
-            f"compiler that you use, or raise the package's {promise}. Users: update macOS, or choose another release."
+            f"compiler that you use, or raise the package's {promise}."
         )
     effects = None
     if limit.is_this_machine:
@@ -118,6 +118,8 @@ def _judge(
         [package.name],
         message="\n".join(lines),
         remedy=remedy,
+        for_users="Update macOS, or choose another release.",
+        is_about_other_machines=not limit.is_this_machine,
         files=[*ordered, *users],
         effects=effects,
         symbols=[symbol.name for symbol in lacking],

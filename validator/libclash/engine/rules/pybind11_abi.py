@@ -59,9 +59,9 @@ def _judge(scene: Scene, user: str, provider: str, types: list[str], keys: tuple
         message=f"{user_package} uses C++ types of {provider_package}, but was built with another pybind11 ABI.\n"
         f"{prefix.short(user)} looks for {listing(types, 3)} in {own_key}, and {prefix.short(provider)} registers "
         f'them in {their_key}. That raises "referenced unknown base type" at the import, or "Unregistered type" later.',
-        remedy=f"Maintainers: build with the pybind11 and the compiler that {provider_package.name} uses, and require "
-        f"the releases that were built so. Users: install the {provider_package.name} that came out with "
-        f"{user_package}.",
+        remedy=f"Build with the pybind11 and the compiler that {provider_package.name} uses, and require "
+        "the releases that were built so.",
+        for_users=f"Install the {provider_package.name} that came out with {user_package}.",
         files=[user, provider],
         effects=impact.effects(Verdict.RISK),
         location=impact.location,

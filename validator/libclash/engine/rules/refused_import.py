@@ -20,6 +20,6 @@ def run(scene: Scene) -> Iterator[Judgement]:
             [gap.package.name],
             summary=f"{gap.package} refuses to be imported on {scene.prefix.layout.group}, beside these packages.",
             details=raises,
-            remedy="Maintainers: say in the package's tags and requirements what that code tests for. "
-            f"Users: meet that test, or install another release of {gap.package.name}.",
+            remedy="Say in the package's tags and requirements what that code tests for.",
+            for_users=f"Meet that test, or install another release of {gap.package.name}.",
         )

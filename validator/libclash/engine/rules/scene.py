@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
@@ -18,6 +19,7 @@ from libclash.knowledge import runtimes
 from libclash.model.request import Imports, Request
 from libclash.model.results import Finding, FindingPart, Location, Severity, Verdict
 from libclash.packages.binaries.model import Binary, Native
+from libclash.packages.sources import holders
 from libclash.packages.sources.package import Form, Package
 from libclash.packages.sources.prefix import Prefix
 from libclash.support import paths
@@ -114,6 +116,16 @@ class Scene:
         owner = self.prefix.owners.get(path)
         return owner.name if owner else "system"
 
+    @functools.cached_property
+    def _given_paths(self) -> set[Path]:
+        return set(holders.expand(self.request.targets))
+
+    def is_readers_own(self, package: Package) -> bool:
+        """Whether the reader is this package's author. One who names a project, an environment or a spec is a user."""
+        if self.request.as_author or self.request.building:
+            return package.judged
+        return package.form is not Form.INSTALLED and package.origin in self._given_paths
+
     def judge(
         self,
         rule: str,
@@ -123,6 +135,8 @@ class Scene:
         message: str,
         remedy: str,
         files: Iterable[str],
+        for_users: str = "",
+        is_about_other_machines: bool = False,
         effects: Effects | None = None,
         location: Location | None = None,
         owners: Iterable[Package] = (),
@@ -131,9 +145,21 @@ class Scene:
         parts: Iterable[FindingPart] = (),
         failures: Iterable[Failure] = (),
     ) -> Judgement:
-        """Make a finding. `key` makes its id, so it holds no version, hash or Python tag. `symbols` are mangled."""
+        """Make a finding. `key` makes its id, so it holds no version, hash or Python tag. `symbols` are mangled.
+
+        With `for_users`, `remedy` is what the package's author can do, and a user is spared it.
+        `is_about_other_machines` marks a fault that breaks only systems or Pythons which nobody asked about.
+        A user gets that as a note.
+        """
         involved = tuple(dict.fromkeys(files))
         packages = [*owners, *filter(None, map(self.prefix.owners.get, involved))]
+        is_for_author = any(map(self.is_readers_own, packages))
+        if for_users and is_for_author:
+            remedy = f"Maintainers: {_as_clause(remedy)} Users: {_as_clause(for_users)}"
+        elif for_users:
+            remedy = for_users
+        if is_about_other_machines and not is_for_author:
+            severity = Severity.NOTE
         if mendable and any(package.form is not Form.LOOSE for package in packages):
             remedy = f"{remedy} To mend it: {self._fix_command()}"
         finding = Finding(
@@ -168,6 +194,10 @@ class Scene:
             if ancestor.path:
                 steps.append(self.prefix.short(ancestor.path))
         return " -> ".join(steps)
+
+
+def _as_clause(sentence: str) -> str:
+    return sentence[:1].lower() + sentence[1:]
 
 
 def finding_id(rule: str, key: Iterable[str]) -> str:

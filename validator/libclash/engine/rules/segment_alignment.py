@@ -77,5 +77,7 @@ def _conditional(scene: Scene, package: Package, files: list[str], where: str, r
         message=f"{package} cannot be loaded {where}.\n"
         f"The segments of {listing(map(scene.prefix.short, files), 3)} are not aligned for that.",
         remedy=remedy,
+        for_users="Choose another release, if you have such a machine.",
+        is_about_other_machines=True,
         files=files,
     )

@@ -170,8 +170,8 @@ def _false_twins(scene: Scene, owner_names: tuple[str, ...], reuses: list[_Reuse
         f"After {spell(process.imports)}, it serves {prefix.short(user.path)}. That file uses {split.users}, and the "
         f"copy that it gets uses {split.winners}, so objects of one are handed to the other, which can hang or crash.\n"
         f"It is loaded by {scene.chain(winner)}.",
-        remedy="Maintainers: repair both wheels under the same policy, or give the files names of their own. "
-        f"Users: import {scene.owner_name(user.path)} first if you use that part of it, or choose another release.",
+        remedy="Repair both wheels under the same policy, or give the files names of their own.",
+        for_users=f"Import {scene.owner_name(user.path)} first if you use that part of it, or choose another release.",
         files=filter(
             None, (path for each in reuses for path in (each.winner.path, each.link.displaced, each.user.path))
         ),

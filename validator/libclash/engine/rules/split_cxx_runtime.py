@@ -144,19 +144,20 @@ def _judge(scene: Scene, owner_name: str, splits: list[_Split]) -> Judgement:
         f"It is loaded by {scene.chain(first.holder)}.",
     ]
     reverse = first.order[::-1]
-    for_users = f"choose a release of {owner_name} that does not export it"
+    for_users = f"Choose a release of {owner_name} that does not export it"
     if reverse not in effects and any(process.imports == reverse for process in scene.processes):
-        for_users = f"import in the order {spell(reverse)}"
-    others = [",".join(order) for order in effects if order and order != first.order]
+        for_users = f"Import in the order {spell(reverse)}"
+    others = [spell(order) for order in effects if order and order != first.order]
     if others:
-        lines.append(f"Also affected: {listing(others, 6)}.")
+        lines.append(f"Also affected: {listing(others, 3)}.")
     return scene.judge(
         RULE,
         Severity.WARNING,
         [owner_name],
         message="\n".join(lines),
-        remedy=f"Maintainers: use the system's {embedded.CXX_RUNTIME}, or hide the copy with -Wl,--exclude-libs,ALL "
-        f"or a version script. Users: {for_users}.",
+        remedy=f"Use the system's {embedded.CXX_RUNTIME}, or hide the copy with -Wl,--exclude-libs,ALL "
+        "or a version script.",
+        for_users=f"{for_users}.",
         files=[image.path for split in (first, *splits) for image in (split.holder, split.victim)],
         effects=effects,
         location=first.holder.cause.location,

@@ -47,10 +47,10 @@ def _remoteness(split: _StringSplit) -> tuple[int, bool]:
 def _judge(scene: Scene, rule: str, owner_name: str, splits: list[_StringSplit]) -> Judgement:
     order, holder, bringer = min(splits, key=_remoteness)
     effects = {split.order: Verdict.RISK for split in splits}
-    for_users = f"choose a release of {owner_name} that does not export it"
+    for_users = f"Choose a release of {owner_name} that does not export it"
     reverse = order[::-1]
     if reverse not in effects and any(process.imports == reverse for process in scene.processes):
-        for_users = f"import in the order {spell(reverse)}"
+        for_users = f"Import in the order {spell(reverse)}"
     symbols = runtime_copies.exposed_strings(holder)
     runtime = embedded.APPLE_CXX_RUNTIME
     return scene.judge(
@@ -62,8 +62,8 @@ def _judge(scene: Scene, rule: str, owner_name: str, splits: list[_StringSplit])
         f"{spell(order)} is at risk: {bringer.name} brings the shared {runtime} in, and dyld merges weak definitions: "
         f"{symbol_listing(symbols, 2)}. If the copies were built with different layouts, strings are garbled.\n"
         f"It is loaded by {scene.chain(holder)}.",
-        remedy=f"Maintainers: use the system's {runtime}, or hide the copy with -Wl,-unexported_symbols_list. "
-        f"Users: {for_users}.",
+        remedy=f"Use the system's {runtime}, or hide the copy with -Wl,-unexported_symbols_list.",
+        for_users=f"{for_users}.",
         files=[image.path for split in splits for image in (split.holder, split.bringer)],
         effects=effects,
         location=holder.cause.location,

@@ -76,6 +76,7 @@ def _too_new(scene: Scene, package: Package, users: Users, oldest: Version) -> J
     ]
     first_exported = max(EXPORTED_SINCE.get(symbol, since[symbol]) for symbol in symbols)
     loads_from = needed if scene.system.platform.os is OS.WINDOWS else first_exported
+    loads_here = scene.prefix.layout.python.version >= loads_from
     if loads_from <= oldest:
         lines.append("It loads all the same, because older Pythons happen to export these. Nothing promises that.")
     return scene.judge(
@@ -84,8 +85,10 @@ def _too_new(scene: Scene, package: Package, users: Users, oldest: Version) -> J
         [package.name, "newer"],
         message="\n".join(lines),
         remedy=f"Tag it cp3{needed[1]}-abi3, or define Py_LIMITED_API as 0x03{oldest[1]:02X}0000 and build it again.",
+        for_users=f"Use Python {dotted(loads_from)} or later, or choose another release.",
+        is_about_other_machines=loads_here,
         files=_files(users),
-        effects=impact.effects() if scene.prefix.layout.python.version < loads_from else {},
+        effects={} if loads_here else impact.effects(),
         symbols=symbols,
     )
 
@@ -98,6 +101,8 @@ def _unstable(scene: Scene, package: Package, users: Users) -> Judgement:
         message=f"{package} is tagged abi3, but uses {counted(len(users), 'symbol')} outside the stable ABI: "
         f"{listing(users)}.\nUsed by {listing(map(scene.prefix.short, _files(users)))}. Python may drop them.",
         remedy="Define Py_LIMITED_API for every source file, or build a wheel for each Python.",
+        for_users="Check it again before you move to a newer Python.",
+        is_about_other_machines=True,
         files=_files(users),
         symbols=users,
     )

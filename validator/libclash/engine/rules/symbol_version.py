@@ -95,6 +95,8 @@ def _beyond_promise(scene: Scene, package: Package, binaries: dict[str, Binary],
             message=f"{package} claims to run with glibc {dotted(glibc)}, but needs {listing(newest)}.\n"
             f"Needed by {listing(map(scene.prefix.short, files))}.",
             remedy="Build on the older system, or raise the wheel's tag or the package's __glibc requirement.",
+            for_users="Choose another release, if you have such a system.",
+            is_about_other_machines=True,
             files=files,
         )
 

@@ -43,6 +43,8 @@ def _native_but_tagged_pure(scene: Scene, package: Package, binaries: dict[str, 
             message=f"{package} is tagged for any platform, but cannot do without code for {scene.system.platform}.\n"
             f"It loads {listing(map(scene.prefix.short, needed))}, so it installs everywhere and fails elsewhere.",
             remedy="Build it as a platform wheel: declare the extension, or set Root-Is-Purelib to false and retag it.",
+            for_users="Use it on this platform only.",
+            is_about_other_machines=True,
             files=needed,
         )
 
@@ -103,6 +105,8 @@ def _linked_to_one_python(scene: Scene, package: Package, binaries: dict[str, Bi
         message=f"{package} is tagged for Python {_tags(package)}, but links to {listing(linked.values())}.\n"
         f"Linked by {listing(map(scene.prefix.short, linked))}. Under any other Python that fails, or loads a second.",
         remedy="Build it with the Python that the tag names. For abi3, define Py_LIMITED_API and link to python3.dll.",
+        for_users="Use the Python that it links to, or choose another release.",
+        is_about_other_machines=_is_this_python(scene, linked),
         files=linked,
         effects={} if _is_this_python(scene, linked) else impact.effects(),
         location=impact.location,
@@ -141,6 +145,8 @@ def _named_for_one_python(scene: Scene, package: Package, binaries: dict[str, Bi
             message=f"{package} is tagged for Python {_tags(package)}, but has modules that only {python} imports.\n"
             f"Other versions do not find {listing(map(scene.prefix.short, files))}.",
             remedy="Build with py_limited_api, which names them *.abi3.so or *.pyd. Or tag it for one Python.",
+            for_users="Stay with this Python, or choose another release.",
+            is_about_other_machines=True,
             files=files,
             location=impact.location,
         )
@@ -187,8 +193,8 @@ def _built_for_the_gil(scene: Scene, package: Package, binaries: dict[str, Binar
         [package.name, "free-threaded"],
         message=f"{package} installs on the free-threaded Python {python}, but its modules {built} for the GIL.\n"
         f"Importing {listing(map(scene.prefix.short, files), 3)} there crashes, since objects have another layout.",
-        remedy="Maintainers: give the wheel the ABI tag of the Python that built it, not `none`. "
-        "Users: use a Python with the GIL.",
+        remedy="Give the wheel the ABI tag of the Python that built it, not `none`.",
+        for_users="Use a Python with the GIL.",
         files=files,
         effects=impact.effects(Verdict.FAILS if certain else Verdict.RISK),
         location=impact.location,
