@@ -2,10 +2,13 @@
 
 import html
 import json
+import os
 import re
+import subprocess
 import textwrap
 from pathlib import Path
 
+from helpers import real
 from libclash.commands.triage.cleaning import clean
 from libclash.commands.triage.triage import triage_text
 
@@ -82,3 +85,14 @@ WAYS = {
     **{f"wrapped-at-{width}": _bare(_wrapped_at(width)) for width in (72, 80, 100)},
     "wrapped-with-its-prefixes": _wrapped_at(100),
 }
+
+
+def output(*command, **environment):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL, "timeout": 300}
+    return subprocess.run(command, text=True, env=os.environ | environment, **options).stdout
+
+
+def under_gdb(*command, **environment):
+    steps = ("set debuginfod enabled off", "run", "bt", "thread apply all bt", "info sharedlibrary")
+    options = [word for step in steps for word in ("-ex", step)]
+    return output(real.tool("gdb"), "-nx", "-batch", *options, "--args", *command, **environment)

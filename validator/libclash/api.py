@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from libclash.model.inputs import Options, PathLike, Targets
+    from libclash.model.inputs import Options, PathLike, Targets, Words
     from libclash.model.results import Report
     from libclash.model.results.triage import Triage
 
@@ -149,17 +149,27 @@ def gate(
     return stages.gate(*combine(paths, near=recipe, **options), chosen)
 
 
-def triage(file: PathLike | None = None, *, text: str | None = None) -> Triage:
-    """Judge the crash report in a file, or in `text`."""
-    from libclash.commands.triage.triage import triage_file, triage_text
+def triage(
+    file: PathLike | None = None,
+    *,
+    text: str | None = None,
+    packages: PathLike | None = None,
+    platform: str | None = None,
+    python: str | None = None,
+    channels: Words = (),
+    index_url: str | None = None,
+) -> Triage:
+    """Judge the crash report in a file, or in `text`. The other arguments are the options of `libclash triage`."""
+    from libclash.commands.triage.triage import packages_to_judge, triage_file, triage_text
     from libclash.model.inputs import checked, path_of
     from libclash.support.errors import WrongTypeError
 
     text = checked("text", text, str)
+    asked = packages_to_judge(packages, platform=platform, python=python, channels=channels, index_url=index_url)
     if file is not None and text is None:
-        return triage_file(path_of("file", file))
+        return triage_file(path_of("file", file), asked)
     if text is not None and file is None:
-        return triage_text(text)
+        return triage_text(text, asked)
     raise WrongTypeError("triage() takes either a file or text=")
 
 

@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from helpers.triage import LABELS, WAYS, case, expected, verdict
-from libclash.commands.triage.triage import triage_file, triage_text
+from libclash.commands.triage.triage import triage_bytes, triage_text
 from libclash.engine.rules import catalogue
 from libclash.knowledge.failures.tables import causes
 
@@ -27,11 +27,11 @@ def test_the_way_of_pasting_changes_nothing(way):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_the_way_of_saving_changes_nothing(encoding, pack, tmp_path):
+def test_the_way_of_saving_changes_nothing(encoding, pack):
     for name in LABELS:
         text = "Grüße\n" + case(name)
-        (tmp_path / name).write_bytes(pack(text.replace("\n", "\r\n").encode(encoding)))
-        assert triage_file(tmp_path / name) == triage_text(text)
+        saved = pack(text.replace("\n", "\r\n").encode(encoding))
+        assert triage_bytes(saved, name) == triage_text(text)
 
 
 @pytest.mark.parametrize("name", LABELS)

@@ -1,6 +1,5 @@
 """Real crashes, as gdb, faulthandler, AddressSanitizer and glibc's loader report them."""
 
-import os
 import platform
 import subprocess
 import sys
@@ -8,9 +7,9 @@ import zipfile
 
 import pytest
 
-from helpers import native, real
+from helpers import native
 from helpers.packages import SPIN_WORK
-from helpers.triage import verdict
+from helpers.triage import output, under_gdb, verdict
 from libclash.commands.triage.triage import triage_text
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs glibc and gdb")
@@ -23,17 +22,6 @@ void overflow(void) { volatile size_t size = 64; memset(malloc(8), 0, size); }
 void give_up(void) { abort(); }
 void multiply(void) { __asm__(".byte %s"); }
 """ % ("0x06" if platform.machine() == "x86_64" else "0, 0, 0, 0")
-
-
-def output(*command, **environment):
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL, "timeout": 300}
-    return subprocess.run(command, text=True, env=os.environ | environment, **options).stdout
-
-
-def under_gdb(*command, **environment):
-    steps = ("set debuginfod enabled off", "run", "bt", "thread apply all bt", "info sharedlibrary")
-    options = [word for step in steps for word in ("-ex", step)]
-    return output(real.tool("gdb"), "-nx", "-batch", *options, "--args", *command, **environment)
 
 
 def calling(library, function=""):

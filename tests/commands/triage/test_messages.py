@@ -71,7 +71,7 @@ def test_packaging_faults(cause, library, text):
         "libnuma.so.1: cannot open shared object file: No such file or directory, falling back to one node",
         "Could this be OMP: Error #15, an undefined symbol, or an incompatible architecture?",
         "ModuleNotFoundError: No module named 'torch'",
-        "Illegal instruction (core dumped)",
+        "Illegal instruction: 4",
     ],
 )
 def test_look_alikes(text):

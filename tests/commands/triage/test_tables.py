@@ -45,6 +45,8 @@ def test_the_way_of_pasting_changes_no_cause(way):
         ("libgomp.so.1", "/opt/conda/bin/python", "`conda install -c conda-forge libgomp`", "brew"),
         ("libcudnn_ops.so.9", "", '`pip install "nvidia-cudnn-cu12==9.*"`', "apt"),
         ("libcuda.so.1", "", "NVIDIA driver", "pip install"),
+        ("libtiff.so.5", "Ubuntu 24.04", "Rebuild the package", "apt"),
+        ("libboost_python310.so.1.74.0", "", "Rebuild the package", "Install the package that provides"),
         ("libz-0a1b2c3d.so.1.2", "", "`.libs`", "zlib1g"),
     ],
 )

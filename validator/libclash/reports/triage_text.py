@@ -16,11 +16,21 @@ def show(result: Triage, console: Console) -> None:
         heading.append(plain(f": {result.cause}{where} ({result.confidence} confidence)"))
     console.print(heading)
     console.print(indented(result.summary))
-    for label, value in (("Project", result.project), ("First own frame", result.frame), ("Probe", result.probe)):
+    facts = {
+        "Finding": result.finding,
+        "Project": result.project,
+        "First own frame": result.frame,
+        "Probe": result.probe,
+    }
+    for label, value in facts.items():
         if value:
             console.print(indented(f"{label}: {value}"))
     sections = {
         "Evidence": result.evidence,
+        "Suspects": [
+            f"{number}. {suspect.cause}: {suspect.summary}\n   Test: {suspect.test}"
+            for number, suspect in enumerate(result.suspects, 1)
+        ],
         "Next": (result.next_step, *(f"  {command}" for command in result.commands)),
         "Also in this text": [
             f"{other.category}: {other.cause} {other.library or ''}".rstrip() for other in result.others

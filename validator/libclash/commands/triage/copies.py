@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from libclash.commands.triage.libraries import is_openmp, openmp_family
+from libclash.commands.triage.libraries import is_openmp, library_name, openmp_family
 from libclash.commands.triage.model import Crash, Frame, LoadedImage, file_name
 from libclash.knowledge import runtimes
 
@@ -66,6 +66,29 @@ def listed_twice(module: str, images: list[LoadedImage]) -> tuple[str, ...]:
         return ()
     same_name = [image for image in images if file_name(image.path) == module]
     return _differing(same_name, lambda image: _normal(image.path))
+
+
+def under_two_names(frames: list[Frame]) -> tuple[Frame, ...]:
+    """Return two frames in files of one library whose names differ in a hash or a version, or none."""
+    first: dict[str, Frame] = {}
+    for frame in frames:
+        if frame.module.startswith("lib"):
+            other = first.setdefault(library_name(frame.module), frame)
+            if _are_two_files(other.module, frame.module):
+                return other, frame
+    return ()
+
+
+def listed_under_two_names(module: str, images: list[LoadedImage]) -> bool:
+    names = (file_name(image.path) for image in images)
+    same_library = (name for name in names if library_name(name) == library_name(module))
+    return module.startswith("lib") and any(_are_two_files(name, module) for name in same_library)
+
+
+def _are_two_files(first: str, second: str) -> bool:
+    """libz.so.1 and libz.so.1.3 are a link and its target, and so are libz.1.dylib and libz.1.3.dylib."""
+    shorter, longer = sorted((first.removesuffix(".dylib"), second.removesuffix(".dylib")), key=len)
+    return not f"{longer}.".startswith(f"{shorter}.")
 
 
 def _normal(path: str) -> str:

@@ -19,6 +19,8 @@ _LISTED = re.compile(
     re.ASCII,
 )
 _IMPORTED = re.compile(r"-packages[/\\]+([A-Za-z]\w{0,60})", re.ASCII)
+_TOP_LEVEL = re.compile(r"-packages[/\\]+(\w{1,60})", re.ASCII)
+_IMPORT = re.compile(r"\bfrom ([\w.]+) import \S+|\bimport ([\w.]+(?:, ?[\w.]+)*)", re.ASCII)
 _PREFIX = re.compile(
     r"""[\s"'(]((?:[A-Za-z]:)?(?:/[\w.@+-]+){1,12}?)/[Ll]ib/(?:python3[\d.]+t?/)?site-packages""", re.ASCII
 )
@@ -31,6 +33,7 @@ _EXTENSIONS = re.compile(r"Extension modules: (.*)")
 _PYTHON = re.compile(r"(?:python|Python ?|cpython-|\.cp)(3)\.?(\d\d|[89])\b")
 _ARM = re.compile(r"need 'arm64|\(arm64\)|ARM-64|aarch64|arm64(?!'\)?,)|/opt/homebrew|0x0*1[89][0-9a-f]{7}\b")
 _INTEL = re.compile(r"need 'x86_64|\(x86_64\)|X86-64|x86_64-linux|amd64")
+_BUILDS_WITHOUT_DIGITS = ("mkl", "openblas", "blis", "cpu", "cuda", "openmpi", "mpich")
 _TOOLING = frozenset({"pytest", "pluggy", "pip", "setuptools", "ipython", "ipykernel", "python", "click"})
 _OPENMP_USERS = ("numpy", "scipy", "torch", "pytorch", "scikit-learn", "xgboost", "lightgbm", "faiss-cpu", "faiss")
 _MOST_PACKAGES = 8
@@ -62,6 +65,8 @@ class ListedPackage:
     name: str
     version: str
     from_conda: bool
+    build: str = ""
+    """conda's build string, or the local part of a wheel's version."""
 
     def option(self, *, pinned: bool = True) -> str:
         """Return the option of `libclash check` that selects the package."""
@@ -112,13 +117,18 @@ class Reporter:
     def target_options(self) -> list[str]:
         """Return `--platform` and `--python`, where they are known."""
         options = []
-        platform = self._platform()
+        platform = self.platform()
         if platform:
             options.append(f"--platform {platform}")
-        python = _PYTHON.search(self._text)
+        python = self.python()
         if python:
-            options.append(f"--python {python[1]}.{python[2]}")
+            options.append(f"--python {python}")
         return options
+
+    def python(self) -> str | None:
+        listed = self.listed.get("python")
+        found = _PYTHON.search(f"python{listed.version}" if listed else self._text)
+        return f"{found[1]}.{found[2]}" if found else None
 
     def prefix(self) -> str | None:
         """Return the folder of the environment that failed, if the report shows one."""
@@ -128,7 +138,7 @@ class Reporter:
                 return found[1]
         return None
 
-    def _platform(self) -> str | None:
+    def platform(self) -> str | None:
         if self.system is ReportedSystem.WINDOWS:
             return "win-64"
         is_intel = _INTEL.search(self._text)
@@ -146,6 +156,17 @@ def last_package(text: str) -> str | None:
     return next(reversed(_IMPORTED.findall(text)), None)
 
 
+def folders_in(text: str) -> list[str]:
+    """Return the top-level name of each path in the text that lies in site-packages."""
+    return _TOP_LEVEL.findall(text)
+
+
+def imports_in(text: str) -> list[str]:
+    """Return the top-level modules of the import statements in the text."""
+    statements = (first or second for first, second in _IMPORT.findall(text))
+    return [module.strip().partition(".")[0] for modules in statements for module in modules.split(",")]
+
+
 def _system(text: str) -> ReportedSystem | None:
     return next((system for system, signs in _SYSTEM_SIGNS.items() if re.search(signs, text)), None)
 
@@ -156,12 +177,14 @@ def _listed_packages(text: str) -> dict[str, ListedPackage]:
         name = canonicalize_name(found["name"])
         version = found["frozen"] or found["exported"] or found["version"]
         build = found["build"] or found["of"]
-        if "." not in version:
+        is_a_sentence = build and build.isalpha() and build not in _BUILDS_WITHOUT_DIGITS
+        if "." not in version or is_a_sentence:
             continue
         if build and not build.startswith("pypi"):
-            packages[name] = ListedPackage(found["name"], version, from_conda=True)
+            packages[name] = ListedPackage(found["name"], version, from_conda=True, build=build)
         else:
-            packages.setdefault(name, ListedPackage(name, version.partition("+")[0], from_conda=False))
+            public, _, local = version.partition("+")
+            packages.setdefault(name, ListedPackage(name, public, from_conda=False, build=local))
     return packages
 
 

@@ -3,20 +3,13 @@
 import dataclasses
 import re
 
-from libclash.commands.triage import objc_classes, stacks
+from libclash.commands.triage import doubts, last_words, objc_classes, stacks
 from libclash.commands.triage.cleaning import FENCE
 from libclash.commands.triage.model import Crash, CrashVerdict, Message, Question, Weight, signal_in, unknown
-from libclash.commands.triage.paste import Occurrence, Paste
+from libclash.commands.triage.paste import Paste
 from libclash.knowledge.failures.tables import MessageRole, causes
 from libclash.model.results.triage import Category, Confidence
 
-_LAST_WORDS = re.compile(
-    r"Segmentation fault|segmentation fault|Bus error|bus error|Illegal instruction|illegal hardware instruction"
-    r"|Abort trap|Aborted|SIG(?:SEGV|BUS|ILL|ABRT)|[Ss]egfault|EXC_BAD_ACCESS|access violation|0x[cC]0000005"
-    r"|(?:code|status):? (?:13[2459]|-11|-1073741819|3221225477)\b"
-)
-_KILLED = re.compile(r"\bKilled\b|zsh: killed|SIGKILL|(?:code|status):? (?:137|-9)\b")
-_EXCEPTION = re.compile(r"^(?:E +| *)[\w.]{0,80}(?:Error|Exception): ", re.MULTILINE)
 _WENT_ON = re.compile(r"SIG(?:SEGV|BUS|ILL)|EXC_BAD_|Segmentation fault|Illegal instruction|= \d+ passed")
 _WEIGHTS = {
     MessageRole.ERROR: Weight.STATED,
@@ -41,6 +34,7 @@ def judge(paste: Paste, crashes: list[Crash], messages: list[Message]) -> list[C
     verdicts = [_with_stack(verdict, judged) for verdict in verdicts]
     verdicts += objc_classes.judge(paste, crashes)
     verdicts += sorted((verdict for _, verdict in judged), key=_completeness, reverse=True)
+    verdicts = [doubts.weigh(verdict, paste.text) for verdict in verdicts]
     verdicts.append(_without_a_known_failure(paste.text))
     return sorted(verdicts, key=_precedence, reverse=True)
 
@@ -62,8 +56,8 @@ def _completeness(verdict: CrashVerdict) -> tuple[bool, bool]:
 
 def _borrow_signal(text: str, crash: Crash) -> None:
     """Give a bare stack the signal that the text around it names: the nearest before it, else the first after."""
-    before = _LAST_WORDS.findall(text, max(0, crash.position - _SIGNAL_REACH), crash.position)
-    named = before[-1:] or _LAST_WORDS.findall(text, crash.position, crash.position + _SIGNAL_REACH * 4)
+    before = last_words.SIGNAL.findall(text, max(0, crash.position - _SIGNAL_REACH), crash.position)
+    named = before[-1:] or last_words.SIGNAL.findall(text, crash.position, crash.position + _SIGNAL_REACH * 4)
     if named:
         crash.signal = signal_in(named[0])
 
@@ -79,12 +73,14 @@ def _from_message(text: str, message: Message) -> CrashVerdict:
     weight = _weight(message)
     if message.warning and message.cause in ("abi-mismatch", "duplicate-library"):
         # It is a real fault, but seldom the reason for an exception that comes later.
-        raised_later = _EXCEPTION.search(text, message.position, message.position + _SAME_RUN)
+        raised_later = last_words.EXCEPTION.search(text, message.position, message.position + _SAME_RUN)
         weight = Weight.WARNING if raised_later else Weight.GUESS
     elif (message.warning and weight is not Weight.GUESS) or _outlived(text, message):
         summary = "A library reported a problem, but the program only warned of it and went on."
         return unknown(summary, *message.lines, ask=Question.WHAT_FAILS, weight=Weight.WARNING)
     category = _CATEGORIES.get(message.cause, Category.PACKAGING)
+    if message.row and message.row.is_upstreams:
+        category = Category.UPSTREAM
     if category is Category.UNKNOWN:
         # A host's limit explains an abort, but not a fault that a stack places in a library.
         weight = min(weight, Weight.EXPLAINED)
@@ -127,21 +123,19 @@ def _with_stack(verdict: CrashVerdict, judged: list[tuple[Crash, CrashVerdict]])
 
 def _without_a_known_failure(text: str) -> CrashVerdict:
     """Return what the end of the text shows, when no message or stack says more."""
-    tail = text[-_SAME_RUN:]
-    died = _LAST_WORDS.search(tail)
+    died = last_words.last_line(last_words.SIGNAL, text)
+    raised = last_words.last_line(last_words.EXCEPTION, text)
+    fatal = last_words.fatal_lines(text)
+    if fatal and (died or not raised):
+        return unknown("The process ended with these words. They do not show which library is at fault.", *fatal, died)
     if died:
-        return unknown("The process died on a signal, but no frames or fatal messages show where.", _line_of(died))
-    killed = _KILLED.search(tail)
+        return unknown("The process died on a signal, but no frames show where.", died, raised)
+    killed = last_words.last_line(last_words.KILLED, text)
     if killed:
         summary = "The process was killed from outside: mostly for its memory use, on macOS also over a code signature."
-        return unknown(summary, _line_of(killed), ask=Question.SYSTEM_LOG)
-    raised = list(_EXCEPTION.finditer(tail))
+        return unknown(summary, killed, ask=Question.SYSTEM_LOG)
     if raised:
         summary = "The program raised an exception that shows no fault in a native library. Nothing crashed."
-        return unknown(summary, _line_of(raised[-1]), ask=Question.PACKAGES)
+        return unknown(summary, raised, ask=Question.PACKAGES)
     summary = "The text holds no crash report or loader error that libclash knows."
-    return unknown(summary, ask=Question.FULL_MESSAGE, weight=Weight.NOTHING)
-
-
-def _line_of(found: re.Match[str]) -> str:
-    return Occurrence(found.string, found.start(), found.end()).line
+    return unknown(summary, last_words.last_error(text), ask=Question.FULL_MESSAGE, weight=Weight.NOTHING)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from libclash.commands.triage.model import Frame
-from libclash.knowledge import runtimes
+from libclash.knowledge import embedded, runtimes
 
 _SYSTEM_MODULE = re.compile(
     # C, C++ and Objective-C runtimes, loaders and sanitizers.
@@ -34,6 +34,15 @@ _SYSTEM_SYMBOL = re.compile(
 # dyld's shared cache, which holds only Apple's libraries, on arm64 and x86_64.
 _SHARED_CACHE = (range(0x1_8000_0000, 0x2_0000_0000), range(0x7FF8_0000_0000, 0x8000_0000_0000))
 _OPENMP_INSIDE = re.compile(r"(?:\w+ )?_*kmp[c_]")
+# Overlays, audio enhancers, input methods, virus scanners and their like.
+_INJECTED = re.compile(
+    r"hook(?:s|dll)?_?(?:x?64|32|x86)?\.dll|overlay\w*\.(?:dll|so)|inject|detour|nahimic|^a-?volute|^audiodevprops"
+    r"|^ss[23]\w*(?:osd|devprops)|^rtss|^nvspcap|^asw\w+\.dll|^atcuf|^bdh|^sophos|^hmpalert|^cyinjct|^cyvr|^umppc"
+    r"|^inprocessclient|^sysfer|^mfe\w+\.dll|^tmmon|^guard(?:32|64)|^asproxy|^sogou|\.ime$|^libmangohud|^liboneagent",
+    re.IGNORECASE,
+)
+_PACKAGE = re.compile(r"-packages[/\\]+(\w+)")
+_BUNDLE_FOLDER = re.compile(r"\.(?:dy)?libs[/\\]")
 
 
 @dataclass(frozen=True)
@@ -100,6 +109,34 @@ def _is_system_module(module: str) -> bool:
 def openmp_family(name: str) -> runtimes.Family | None:
     family = runtimes.family_by_name(name.replace("\\", "/").replace("libgomp_64", "libgomp"))
     return family if family and family.kind is runtimes.RuntimeKind.OPENMP else None
+
+
+def is_injected(frame: Frame) -> bool:
+    return bool(_INJECTED.search(frame.module)) and not package_of(frame)
+
+
+def package_of(frame: Frame) -> str | None:
+    """Return the folder or file in site-packages that holds the frame's code."""
+    found = _PACKAGE.search(frame.path)
+    return found[1] if found else None
+
+
+def library_name(module: str) -> str:
+    """Return a file's name without any hash or version: `libgeos` for libgeos-3-35e678a0.10.3.so."""
+    return re.sub(r"(?:[-.](?:r?\d+|[0-9a-f]{8}))+$", "", runtimes.stem(module))
+
+
+def is_third_party(frame: Frame, callers: tuple[Frame, ...]) -> bool:
+    """Whether the code belongs to another project than the package that ships it."""
+    name = library_name(frame.module).removeprefix("lib").strip("_")
+    if runtimes.is_hashed(frame.module) or _BUNDLE_FOLDER.search(frame.path):
+        # A repairer also bundles the project's own library, which is named after the project.
+        users = [package_of(frame) or "", *(caller.module for caller in callers if caller.module != frame.module)]
+        return not any(name in user.lower() for user in users[: 1 if users[0] else 2])
+    scope = frame.symbol.partition("(")[0].rpartition(" ")[2].split("::")
+    mangled = "_ZN" + "".join(f"{len(part)}{part}" for part in scope) if len(scope) > 1 else scope[0]
+    library = embedded.library_of(mangled)
+    return library.is_known and not (name and name in library.title.lower())
 
 
 def is_openmp(frame: Frame) -> bool:

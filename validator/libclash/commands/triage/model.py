@@ -21,8 +21,8 @@ class Signal(enum.Enum):
 _SIGNAL_WORDS = {
     Signal.STOPPED: r"SIGKILL|Code Signature Invalid|EXC_BAD_ACCESS \(code=50,",
     Signal.ILLEGAL: r"SIGILL|EXC_BAD_INSTRUCTION|ILLEGAL_INSTRUCTION|illegal (?:hardware )?instruction|0xc000001d",
-    Signal.MEMORY: r"SIGSEGV|SIGBUS|EXC_BAD_ACCESS|access.violation|segmentation fault|segfault|bus error|0xc0000005"
-    r"|stack.overflow",
+    Signal.MEMORY: r"SIGSEGV|SIGBUS|EXC_BAD_ACCESS|access.violation|seg(?:mentation)? ?fault|bus error|0xc0000005"
+    r"|stack.overflow|0xc0000374|0xc00000fd|\b(?:139|3221225477)$|-(?:11|1073741819)\b",
     Signal.ABORT: r"SIGABRT|\babort|hit program assert|UNCAUGHT_CXX|0xe06d7363",
     Signal.TRAP: r"EXC_BREAKPOINT|EXC_ARITHMETIC|SIGFPE|SIGTRAP|DIVIDE_BY_ZERO|floating.point exception",
 }
@@ -136,6 +136,18 @@ class Question(enum.Enum):
     WHAT_FAILS = enum.auto()
     LATER_SIGNAL = enum.auto()
     SYSTEM_LOG = enum.auto()
+    INJECTOR = enum.auto()
+
+
+class Doubt(enum.Enum):
+    """Why the library that faulted may not be to blame. The values are signs in suspects.toml."""
+
+    INJECTED = "injected"
+    IMPORT_ORDER = "import-order"
+    SECOND_COPY = "second-copy"
+    CXX_RUNTIME = "cxx-runtime"
+    THIRD_PARTY = "third-party"
+    IMPORTING = "importing"
 
 
 @dataclass(frozen=True)
@@ -152,6 +164,12 @@ class CrashVerdict:
     """The crashed thread from the blamed frame down."""
     ask: Question = Question.FULL_MESSAGE
     message: Message | None = None
+    crash: Crash | None = None
+    stack: tuple[Frame, ...] = ()
+    """The whole crashed thread."""
+    doubt: Doubt | None = None
+    doubted: "CrashVerdict | None" = None
+    """The upstream verdict that the doubt set aside."""
 
 
 def unknown(

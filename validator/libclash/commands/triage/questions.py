@@ -15,6 +15,8 @@ _GENERAL = {
     Question.LATER_SIGNAL: "Ask the reporter to continue past this signal, and to send the backtrace of the one that "
     "ends the process.",
     Question.SYSTEM_LOG: "Ask the reporter for the system's log at that moment (on Linux, `sudo dmesg`).",
+    Question.INJECTOR: "Ask the reporter to quit or uninstall the program that this library belongs to, and to try "
+    "again.",
 }
 _BY_SYSTEM = {
     ReportedSystem.MACOS: {
@@ -38,8 +40,8 @@ _BY_SYSTEM = {
 }
 
 
-def wording(question: Question, reporter: Reporter) -> str:
-    if question is Question.PACKAGES and reporter.listed:
+def wording(question: Question, reporter: Reporter, *, has_packages: bool) -> str:
+    if question is Question.PACKAGES and (reporter.listed or has_packages):
         question = Question.FULL_MESSAGE
     if question is Question.PACKAGES and reporter.uses_conda:
         return "Ask the reporter for the output of `conda list`."

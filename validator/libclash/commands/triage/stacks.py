@@ -3,7 +3,7 @@
 import dataclasses
 import re
 
-from libclash.commands.triage import copies
+from libclash.commands.triage import clashes, copies
 from libclash.commands.triage.libraries import is_openmp, is_system, openmp_family
 from libclash.commands.triage.model import Crash, CrashVerdict, Frame, Question, Signal, Weight, file_name, unknown
 from libclash.knowledge.runtimes import family_by_name
@@ -28,7 +28,6 @@ _WAITING = re.compile(
 # Where a worker faults when it is handed over to a copy of the runtime that does not know it.
 _THREAD_CONTROL = re.compile(r"suspend|resume|barrier|kmp_flag|kmp_wait|kmp_launch")
 _LOOKS_FOR_A_COPY = re.compile("kmp_register_library_startup")
-_LOADING = re.compile(r"dlopen|dl_init|call_init|PyInit_|runInitializers|findAndRunAllInitializers|_GLOBAL__sub_I")
 
 
 def judge(crash: Crash) -> CrashVerdict:
@@ -37,13 +36,16 @@ def judge(crash: Crash) -> CrashVerdict:
         return unknown(summary, crash.headline, ask=Question.FULL_MESSAGE)
     stacks = [_below_handlers(stack) for stack in crash.stacks]
     if not stacks:
-        return _without_native_frames(crash)
+        return dataclasses.replace(_without_native_frames(crash), crash=crash)
     handled = len(stacks[0]) < len(crash.stacks[0])
     if handled and crash.signal is Signal.ABORT and not _matching(_ABORTING_CODE, stacks[0][:3]):
         # A handler, such as the JVM's, turned a fault into an abort.
         crash = dataclasses.replace(crash, signal=Signal.MEMORY)
     # Several threads can fault at once; a handful tells all that they can.
-    verdicts = [_judge_thread(_CrashedThread(crash, stack)) for stack in stacks[:8]]
+    verdicts = [
+        dataclasses.replace(_judge_thread(_CrashedThread(crash, stack)), crash=crash, stack=tuple(stack))
+        for stack in stacks[:8]
+    ]
     return max(verdicts, key=lambda verdict: (verdict.weight, bool(verdict.library)))
 
 
@@ -78,11 +80,7 @@ class _CrashedThread:
 
 def _judge_thread(thread: _CrashedThread) -> CrashVerdict:
     verdict = (
-        _no_fault(thread)
-        or _gpu_failure(thread)
-        or _in_openmp(thread)
-        or _stale_cpp_runtime(thread.crash, thread.stack)
-        or _second_python(thread)
+        _no_fault(thread) or _gpu_failure(thread) or _in_openmp(thread) or _second_python(thread) or _clash(thread)
     )
     if verdict:
         return verdict
@@ -156,10 +154,9 @@ def _memory_fault(thread: _CrashedThread) -> CrashVerdict:
         return thread.blame(Category.UPSTREAM, "memory-fault", Confidence.MEDIUM, summary, *both)
     top = thread.own[0]
     is_direct = len(thread.system) <= 4 and top.module and thread.crash.headline and not is_openmp(top)
-    # A second copy crashes alike, and only an image list excludes it. So does a mismatch that strikes during loading.
-    look_alikes_excluded = thread.crash.images and not _matching(_LOADING, thread.stack)
-    sure = Confidence.HIGH if is_direct and look_alikes_excluded else Confidence.MEDIUM
-    summary = "The library touched invalid memory, or passed a bad pointer on. Nothing points at the loader."
+    # A second copy crashes alike, and only an image list excludes it.
+    sure = Confidence.HIGH if is_direct and thread.crash.images else Confidence.MEDIUM
+    summary = "The library touched invalid memory, or passed a bad pointer on."
     return thread.blame(Category.UPSTREAM, "memory-fault", sure, summary)
 
 
@@ -231,19 +228,12 @@ def _in_openmp(thread: _CrashedThread) -> CrashVerdict | None:
     return unknown(summary, *thread.lines, ask=Question.IMAGES)
 
 
-def _stale_cpp_runtime(crash: Crash, stack: list[Frame]) -> CrashVerdict | None:
-    """Return a verdict if an application's own, older msvcp140.dll serves a library that needs a newer one."""
-    name = stack[0].module
-    if name.lower() != "msvcp140.dll" or not any(re.search(r"address 0x0+\b", note) for note in crash.notes):
+def _clash(thread: _CrashedThread) -> CrashVerdict | None:
+    clash = clashes.find(thread.crash, thread.stack)
+    if clash is None:
         return None
-    for image in crash.images:
-        if file_name(image.path).lower() == name.lower() and "\\windows\\" not in image.path.lower():
-            summary = "A private copy of the C++ runtime was loaded first, and faults as an outdated one does."
-            evidence = (crash.headline, stack[0].line, image.line)
-            return CrashVerdict(
-                Category.PACKAGING, "shadowed-library", Weight.STACK, Confidence.MEDIUM, summary, evidence, name
-            )
-    return None
+    verdict = thread.blame(Category.PACKAGING, clash.cause, Confidence.MEDIUM, clash.summary, *clash.lines)
+    return dataclasses.replace(verdict, library=clash.library)
 
 
 def _without_native_frames(crash: Crash) -> CrashVerdict:

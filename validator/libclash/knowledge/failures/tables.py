@@ -7,7 +7,7 @@ in the report's package list. A part in [brackets] is left out when one of its f
 import enum
 import functools
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -52,6 +52,8 @@ class KnownMessage(Remedy, frozen=True, kw_only=True):
     role: MessageRole = MessageRole.ERROR
     certain: bool = True
     """False if another cause prints the same, so that confidence is never high."""
+    is_upstreams: bool = False
+    """The library stopped itself, during its own work."""
     file: Literal["before", "after"] | None = None
     """Where the library's name stands. A fact named `library` names it too."""
     line: str = ""
@@ -81,12 +83,27 @@ class LibraryProvider(Remedy, frozen=True, kw_only=True):
     """A pattern for the start of the library's file name, in any case. Its named groups are facts."""
 
 
+class KnownSuspect(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A row of suspects.toml, under the name of its cause."""
+
+    category: Literal["packaging", "upstream", "unknown"]
+    summary: str
+    test: str
+    """What to try, to tell it from the other suspects."""
+    points: dict[str, int]
+    """By signs, with spaces between them."""
+
+
 Row = TypeVar("Row", bound=Remedy)
 
 
+@functools.cache
+def _document(name: str) -> Any:
+    return msgspec.toml.decode((Path(__file__).parent / name).read_bytes())
+
+
 def _rows(name: str, row_type: type[Row]) -> dict[str, Row]:
-    rows = msgspec.toml.decode((Path(__file__).parent / name).read_bytes())
-    return {key: msgspec.convert(row, row_type) for key, row in rows.items()}
+    return {key: msgspec.convert(row, row_type) for key, row in _document(name).items()}
 
 
 @functools.cache
@@ -111,3 +128,25 @@ def providers() -> dict[str, LibraryProvider]:
 def causes() -> dict[str, Remedy]:
     """Return the usual summary and remedy of each cause, in order of precedence."""
     return _rows("causes.toml", Remedy)
+
+
+@functools.cache
+def suspects() -> dict[str, KnownSuspect]:
+    return msgspec.convert(_document("suspects.toml")["suspects"], dict[str, KnownSuspect])
+
+
+@functools.cache
+def signs() -> dict[str, str]:
+    """Return the pattern of each sign that gives a suspect points."""
+    return msgspec.convert(_document("suspects.toml")["signs"], dict[str, str])
+
+
+@functools.cache
+def endings() -> dict[str, tuple[str, ...]]:
+    """Return, for rules of `check`, the ways in which their faults show."""
+    return msgspec.convert(_document("endings.toml")["endings"], dict[str, tuple[str, ...]])
+
+
+@functools.cache
+def last_words_of_rules() -> dict[str, str]:
+    return msgspec.convert(_document("endings.toml")["last_words"], dict[str, str])

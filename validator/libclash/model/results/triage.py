@@ -31,6 +31,19 @@ class OtherFailure:
 
 
 @dataclass(frozen=True)
+class Suspect:
+    """A likely cause, where the verdict is not sure."""
+
+    category: Category
+    cause: str
+    summary: str
+    test: str
+    """What to try, to tell it from the other suspects."""
+    finding: str | None = None
+    """The id of the finding that raised it."""
+
+
+@dataclass(frozen=True)
 class Triage:
     """Whose fault a crash is, and what to do next."""
 
@@ -52,6 +65,9 @@ class Triage:
     """The `smoke --kernels` probe that exercises the same operation."""
     others: tuple[OtherFailure, ...] = ()
     skipped: tuple[Skipped, ...] = ()
+    suspects: tuple[Suspect, ...] = ()
+    finding: str | None = None
+    """The id of the finding in the reporter's packages that is the cause. It gives the summary and the next step."""
 
     def to_json(self) -> dict[str, Any]:
         return {"schema": SCHEMA} | dataclasses.asdict(self)

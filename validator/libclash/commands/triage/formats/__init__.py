@@ -5,6 +5,7 @@ import bisect
 from libclash.commands.triage.formats import (
     abridged,
     backtrace,
+    cxx_traceback,
     faulthandler,
     gdb,
     hs_err,
@@ -16,7 +17,7 @@ from libclash.commands.triage.formats import (
 )
 from libclash.commands.triage.model import Crash, file_name
 
-_FORMATS = (lldb, gdb, macos, ips, hs_err, sanitizer, backtrace, faulthandler, abridged, system_log)
+_FORMATS = (lldb, gdb, macos, ips, hs_err, sanitizer, backtrace, cxx_traceback, faulthandler, abridged, system_log)
 HEADINGS = (
     "stop reason",
     "received signal",
@@ -29,6 +30,7 @@ HEADINGS = (
     "Fatal Python error",
     "Windows fatal exception",
     "Segmentation fault",
+    "C++ Traceback",
     "segfault at",
     "trap invalid opcode",
     "Faulting module name",

@@ -14,6 +14,7 @@ _LINE = re.compile(
     r"|\[ *(?P<image>\d{1,5})\] +[0-9A-F-]{8,50}\s+(?:0x(?P<base>[0-9a-f]{1,16})\s+)?(?P<path>.+)"
     r"|(?P<instruction>>? *0x[0-9a-f]+ <\+\d+>:.*))"
 )
+_CORE_FILE = re.compile(r"Core file .{1,300} was loaded|--core |lldb .{0,200}-c |/cores/core")
 
 
 def parse(text: str) -> list[Crash]:
@@ -22,7 +23,14 @@ def parse(text: str) -> list[Crash]:
     reader = _LldbReader(text)
     for found in _LINE.finditer(text):
         reader.read(found)
-    return [crash for crash in reader.crashes if crash.threads]
+    crashes = [crash for crash in reader.crashes if crash.threads]
+    for crash in crashes:
+        if "SIGSTOP" in crash.headline and _CORE_FILE.search(text, 0, crash.position):
+            # lldb prints SIGSTOP for every thread of a macOS core file, whatever ended the process.
+            crash.signal = None
+            crash.in_debugger = False
+            crash.threads[0].crashed = True
+    return crashes
 
 
 class _LldbReader(StackReader):

@@ -1,0 +1,103 @@
+"""Reasons not to send a crash upstream. The library in which a clash surfaces is mostly its victim."""
+
+import dataclasses
+import re
+
+from libclash.commands.triage import copies, libraries
+from libclash.commands.triage.model import CrashVerdict, Doubt, Frame, Question, Weight
+from libclash.model.results.triage import Category, Confidence
+
+_REASONS = {
+    Doubt.INJECTED: "The fault is in a library that another program puts into every process. It is no package's.",
+    Doubt.IMPORT_ORDER: "The reporter says that other imports, or their order, matter. That points at a clash.",
+    Doubt.SECOND_COPY: "The process holds a second copy of the library that faulted, under another name.",
+    Doubt.CXX_RUNTIME: "The fault is in the C++ runtime, which every package in the process shares.",
+    Doubt.THIRD_PARTY: "The fault is in a third party's library, of which other packages may bring a copy too.",
+    Doubt.IMPORTING: "The crash came during an import, where packages meet, and not during the library's own work.",
+}
+_ORDER_MATTERS = re.compile(
+    r"\b(?:import(?:s|ing)?[ -]order|order (?:of|in which)(?: \w+){0,3} import|order matters"
+    r"|(?:swap|switch|revers|reorder|re-order)\w*(?: \w+){0,4} (?:imports?|order)\b"
+    r"|import(?:ed|ing)?\b(?: [`'\"\w.]+){0,3} (?:before|after|first|prior to)\b"
+    r"|(?:before|after) (?:importing|`?import \w)|only (?:if|when)(?: [`\w.]+){1,4} import)",
+    re.IGNORECASE,
+)
+_ORDER_DENIED = re.compile(
+    r"(?:not|n't|never) (?:matter|help|change|make)|no (?:difference|effect|matter)"
+    r"|regardless|irrespective|either order",
+    re.IGNORECASE,
+)
+_IMPORTING = re.compile(
+    r"dlopen|dl_init|call_init|PyInit_|[rR]un(?:All)?Initializers|doModInitFunctions|_GLOBAL__sub_I|pybind11_init_"
+    r"|__static_initialization|__pyx_pymod_exec|PyModule_ExecDef|imp_(?:create|exec)_dynamic|LdrpCallInitRoutine"
+)
+_TRACEBACK_OF_AN_IMPORT = re.compile(r"^ *(?:from \S+ )?import .*\n(?=\S*(?:Error|Exception)\b)", re.MULTILINE)
+_CXX_RUNTIME = re.compile(r"libstdc\+\+|libc\+\+|msvcp\d|libgcc_s|libunwind", re.IGNORECASE)
+# A fault in these only shows that the caller's object is gone, or that the caller threw.
+_ON_THE_CALLERS_BEHALF = re.compile(r"mutex|condition_variable|terminate|abort|throw|cxa_|_Unwind_|personality")
+_SHARED_STATE = re.compile(r"std::use_facet<|__throw_bad_cast|^std::(?:locale|random_device|codecvt)\b")
+_NEAR_THE_FAULT = 12
+_REACH = 50_000
+
+
+def weigh(verdict: CrashVerdict, text: str) -> CrashVerdict:
+    """Return the verdict, or `unknown` in the place of an upstream verdict that a clash would explain as well."""
+    is_final = verdict.category is not Category.UPSTREAM or verdict.cause == "gpu-kernel"
+    doubt = None if is_final else _doubt(verdict, text)
+    if doubt is None:
+        return verdict
+    return dataclasses.replace(
+        verdict,
+        category=Category.UNKNOWN,
+        cause="unknown",
+        weight=min(verdict.weight, Weight.EXPLAINED),
+        confidence=Confidence.LOW,
+        summary=_REASONS[doubt],
+        library=None,
+        message=None,
+        ask=Question.INJECTOR if doubt is Doubt.INJECTED else Question.PACKAGES,
+        doubt=doubt,
+        doubted=verdict,
+    )
+
+
+def order_matters(text: str) -> bool:
+    """Whether someone says that the crash depends on the order of the imports."""
+    sentences = re.split(r"(?<=[.!?])\s|\n", text[:_REACH])
+    return any(_ORDER_MATTERS.search(each) and not _ORDER_DENIED.search(each) for each in sentences)
+
+
+def _doubt(verdict: CrashVerdict, text: str) -> Doubt | None:
+    top = verdict.frames[0] if verdict.frames else None
+    if top and libraries.is_injected(top):
+        return Doubt.INJECTED
+    if verdict.cause == "illegal-instruction":
+        return None  # The stack shows the very code that is at fault.
+    if order_matters(text):
+        return Doubt.IMPORT_ORDER
+    if top and verdict.crash and copies.listed_under_two_names(top.module, verdict.crash.images):
+        return Doubt.SECOND_COPY
+    if _is_in_cxx_runtime(verdict.stack):
+        return Doubt.CXX_RUNTIME
+    if top and libraries.is_third_party(top, verdict.frames):
+        return Doubt.THIRD_PARTY
+    if any(_IMPORTING.search(frame.symbol) for frame in verdict.stack):
+        return Doubt.IMPORTING
+    if verdict.message and _TRACEBACK_OF_AN_IMPORT.search(text, verdict.message.position):
+        return Doubt.IMPORTING
+    return None
+
+
+def _is_in_cxx_runtime(stack: tuple[Frame, ...]) -> bool:
+    # A file that links the runtime statically shows these under its own name.
+    if any(_SHARED_STATE.search(frame.symbol) for frame in stack[:_NEAR_THE_FAULT]):
+        return True
+    for frame in stack:
+        is_runtime = _CXX_RUNTIME.match(frame.module) or "libstdc++-v3" in frame.source
+        if not is_runtime and not libraries.is_system(frame):
+            return False
+        if is_runtime and frame.symbol and not _ON_THE_CALLERS_BEHALF.search(frame.symbol):
+            return True
+        if is_runtime and frame is stack[0] and not frame.symbol:
+            return True
+    return False
