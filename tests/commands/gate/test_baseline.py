@@ -7,6 +7,7 @@ import pytest
 from helpers import native, packages
 from helpers import reports as samples
 from helpers.command import findings, libclash, report
+from helpers.index import serving
 from libclash.commands.gate import baseline, shipped
 from libclash.model.results import ChangeKind, Order, Outcome, Report, Run, Severity, ShippedBinary, Verdict
 
@@ -135,3 +136,31 @@ def test_a_new_hash_new_contents_and_a_new_search_order_are_each_one_change():
     assert _change((old, (), None, "aa"), (old, (), None, "bb")) == (("sha256 aa",), ("sha256 bb",))
     order = ("RPATH a", "RPATH b")
     assert _change((old, order), (old, order[::-1])) == (order, order[::-1])
+
+
+def test_a_python_that_the_baseline_had_no_wheel_for_is_new(tmp_path):
+    wheels = [release(tmp_path, "2", python=python) for python in ("311", "312")]
+    with serving(tmp_path / "index") as index:
+        index.wheel("toy", "1", tag="cp311-cp311-macosx_11_0_arm64")
+        document = report("gate", *wheels, "--baseline", "toy==1", "--index-url", index.url, exits=0)
+        refused = libclash("gate", *wheels, "--baseline", "toy==0.9", "--index-url", index.url)
+    assert {change["group"] for change in document["baseline"]["changes"]} == {"osx-arm64/py3.11", "osx-arm64/py3.12"}
+    assert refused.returncode == 2
+    assert "in the baseline" in refused.stderr
+
+
+def test_what_changed_in_many_builds_is_said_once(tmp_path):
+    pythons = ("310", "311", "312", "313")
+    for python in pythons:
+        release(tmp_path, "1", bundles=["z.1.2.13"], python=python)
+        release(tmp_path, "2", bundles=["z.1.3.1", "new"], python=python)
+    arguments = ("gate", tmp_path / "2", "--baseline", tmp_path / "1")
+    lines = libclash(*arguments).stdout.splitlines()
+    (change,) = (line for line in lines if "libz" in line)
+    assert change.startswith("  osx-arm64: ")
+    assert "libz 1.2.13 to 1.3.1" in change
+    assert "libnew added" in change
+    assert sum(line.startswith("Judged toy 2 on osx-arm64 (py3.10, py3.11, py3.12, py3.13)") for line in lines) == 1
+    assert len(lines) <= 12
+    assert libclash(*arguments, "-v").stdout.count("Changes in toy on") == len(pythons)
+    assert libclash(*arguments, "--format", "markdown").stdout.count("libz") == 1
