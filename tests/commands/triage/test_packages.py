@@ -45,6 +45,7 @@ def saved(text, name="packages.txt", encoding="utf-8"):
             "utf-8-sig",
         ),
         ("# Name Version Build Channel\nshape 2.0 pypi_0 pypi\nuser 1.0 pypi_0 pypi\n", "conda.txt", "utf-8"),
+        ("shape 2.0 <pip>\nuser 1.0 <pip>\n", "old-conda.txt", "utf-8"),
     ],
 )
 def test_each_kind_of_list_gives_the_finding(index, listing, name, encoding):
@@ -83,7 +84,28 @@ def test_a_finding_that_cannot_crash_is_not_the_cause_of_a_crash(index):
     assert libclash.triage(text=AT_IMPORT, packages=saved("shape==2.0\nuser==1.0\n"), **HOST).finding is None
 
 
-@pytest.mark.parametrize("listing", ["shape==1.0\n", "shape==1.0\nuser==1.0\nprivate==1.0\n"])
+@pytest.mark.parametrize(
+    ("last_line", "cause"),
+    [
+        ("KeyError: 'a'", "unknown"),
+        ("ImportError: the native part did not start", "missing-symbol"),
+        ("qt.qpa.xcb: could not connect to display", "unknown"),
+    ],
+)
+def test_only_a_failed_import_is_put_down_to_a_broken_package(index, last_line, cause):
+    text = f'Traceback (most recent call last):\n  File "{SITE}/user/a.py", line 3, in f\n    g()\n{last_line}\n'
+    assert libclash.triage(text=text, packages=saved("shape==2.0\nuser==1.0\n"), **HOST).cause == cause
+
+
+def test_a_finding_about_another_package_is_not_the_cause(index):
+    text = f"ImportError: {SITE}/other/libother.so: undefined symbol: volume\n"
+    result = libclash.triage(text=text, packages=saved("shape==2.0\nuser==1.0\n"), **HOST)
+    assert (result.library, result.finding) == ("libother.so", None)
+
+
+@pytest.mark.parametrize(
+    "listing", ["shape==1.0\n", "shape==1.0\nuser==1.0\n-e ./mine\n", "shape==1.0\nuser==1.0\nprivate==1.0\n"]
+)
 def test_what_was_not_judged_clears_nothing(index, listing):
     result = libclash.triage(text=AT_IMPORT, packages=saved(listing), **HOST)
     assert result.category == "unknown"

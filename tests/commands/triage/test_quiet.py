@@ -52,6 +52,7 @@ def suspects(text):
             gdb(("std::codecvt<char32_t>::do_in", STDCXX), ("std::ostream::_M_insert", STDCXX)),
             "split-cxx-runtime",
         ),
+        (gdb(("llvm::cl::Option::addArgument", OWN[1]), ("PyInit_demo", OWN[1])), "interposed-symbol"),
         (EVENT.format("MSVCP140.dll", "14.29.30133.0"), "shadowed-library"),
     ],
 )
@@ -69,6 +70,7 @@ def test_a_current_msvcp140_is_no_clash():
     [
         gdb(OWN),
         gdb(("work", f"{SITE}/demo.libs/libdemo-0a1b2c3d.so.1")),
+        gdb(("SSL_read", "/usr/lib/libssl.so.3")),
         gdb(("std::mutex::lock", STDCXX), OWN),
         gdb(("a", "/opt/libdemo.so.1"), ("b", "/opt/libdemo.so.1.2")),
         "Swapping the imports makes no difference.\n" + gdb(OWN),
@@ -157,6 +159,6 @@ def test_the_tables_name_only_what_exists():
     signs = {*tables.signs(), *(doubt.value for doubt in Doubt), "blamed-frame"}
     assert {sign for row in tables.suspects().values() for key in row.points for sign in key.split()} == signs
     assert set(tables.suspects()) <= set(catalogue.all_names())
-    assert {*tables.endings(), *tables.last_words_of_rules()} <= set(RULES)
+    assert {*tables.endings(), *tables.subjects_of_rules(), *tables.last_words_of_rules()} <= set(RULES)
     endings = {ending for row in tables.endings().values() for ending in row}
     assert endings <= {*tables.causes(), "signal", "exception", "unstated"}

@@ -1,6 +1,7 @@
 """Reasons not to send a crash upstream. The library in which a clash surfaces is mostly its victim."""
 
 import dataclasses
+import functools
 import re
 
 from libclash.commands.triage import copies, libraries
@@ -31,7 +32,11 @@ _IMPORTING = re.compile(
     r"dlopen|dl_init|call_init|PyInit_|[rR]un(?:All)?Initializers|doModInitFunctions|_GLOBAL__sub_I|pybind11_init_"
     r"|__static_initialization|__pyx_pymod_exec|PyModule_ExecDef|imp_(?:create|exec)_dynamic|LdrpCallInitRoutine"
 )
-_TRACEBACK_OF_AN_IMPORT = re.compile(r"^ *(?:from \S+ )?import .*\n(?=\S*(?:Error|Exception)\b)", re.MULTILINE)
+_TRACEBACK_OF_AN_IMPORT = re.compile(
+    r'(?:^ *(?:from \S+ )?import .*|, in init [\w.]+|"<string>", line 1, in <module>)'
+    r"\n(?:[ ~^]+\n)?\S*(?:Error|Exception)\b",
+    re.MULTILINE,
+)
 _CXX_RUNTIME = re.compile(r"libstdc\+\+|libc\+\+|msvcp\d|libgcc_s|libunwind", re.IGNORECASE)
 # A fault in these only shows that the caller's object is gone, or that the caller threw.
 _ON_THE_CALLERS_BEHALF = re.compile(r"mutex|condition_variable|terminate|abort|throw|cxa_|_Unwind_|personality")
@@ -46,6 +51,14 @@ def weigh(verdict: CrashVerdict, text: str) -> CrashVerdict:
     doubt = None if is_final else _doubt(verdict, text)
     if doubt is None:
         return verdict
+    if _is_interposed(verdict, doubt):
+        summary = (
+            "The fault is in a library that many packages build in, and it depends on what was imported. Most likely "
+            "another package's copy has answered this one's calls."
+        )
+        return dataclasses.replace(
+            verdict, category=Category.PACKAGING, cause="interposed-symbol", confidence=Confidence.LOW, summary=summary
+        )
     return dataclasses.replace(
         verdict,
         category=Category.UNKNOWN,
@@ -61,10 +74,30 @@ def weigh(verdict: CrashVerdict, text: str) -> CrashVerdict:
     )
 
 
+def _is_interposed(verdict: CrashVerdict, doubt: Doubt) -> bool:
+    if verdict.cause != "memory-fault" or not verdict.frames or not libraries.is_built_in(verdict.frames[0]):
+        return False
+    return doubt is Doubt.IMPORT_ORDER or _is_importing(verdict.stack)
+
+
+def _is_importing(stack: tuple[Frame, ...]) -> bool:
+    return any(_IMPORTING.search(frame.symbol) for frame in stack)
+
+
 def order_matters(text: str) -> bool:
     """Whether someone says that the crash depends on the order of the imports."""
-    sentences = re.split(r"(?<=[.!?])\s|\n", text[:_REACH])
+    return _says_that_order_matters(text[:_REACH])
+
+
+@functools.lru_cache(maxsize=1)  # A log may hold hundreds of crashes.
+def _says_that_order_matters(text: str) -> bool:
+    sentences = re.split(r"(?<=[.!?])\s|\n", text)
     return any(_ORDER_MATTERS.search(each) and not _ORDER_DENIED.search(each) for each in sentences)
+
+
+def raised_by_an_import(text: str) -> bool:
+    """Whether a traceback's last statement is an import, so that the exception came out of an extension's start-up."""
+    return bool(_TRACEBACK_OF_AN_IMPORT.search(text))
 
 
 def _doubt(verdict: CrashVerdict, text: str) -> Doubt | None:
@@ -81,9 +114,9 @@ def _doubt(verdict: CrashVerdict, text: str) -> Doubt | None:
         return Doubt.CXX_RUNTIME
     if top and libraries.is_third_party(top, verdict.frames):
         return Doubt.THIRD_PARTY
-    if any(_IMPORTING.search(frame.symbol) for frame in verdict.stack):
+    if _is_importing(verdict.stack):
         return Doubt.IMPORTING
-    if verdict.message and _TRACEBACK_OF_AN_IMPORT.search(text, verdict.message.position):
+    if verdict.message and raised_by_an_import(text[verdict.message.position :][:_REACH]):
         return Doubt.IMPORTING
     return None
 

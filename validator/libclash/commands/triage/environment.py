@@ -2,6 +2,7 @@
 
 import enum
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,11 +12,12 @@ from libclash.commands.triage.libraries import PROJECTS
 
 # Names, versions and paths are held to characters that are safe in a shell command.
 _NAME = r"[A-Za-z][\w.-]{0,60}+"
-_VERSION = r"\d[\w.+]{0,40}+"
+_VERSION = r"(?:\d!)?\d[\w.+]{0,40}+"
 _LISTED = re.compile(
     rf"\n[ \t-]{{0,8}}+(?:\[(?:pip3?|conda)\] )?(?P<name>{_NAME})"
     rf"(?:==(?P<frozen>{_VERSION})(?=\s)|=(?P<exported>{_VERSION})=(?P<of>\w+)"
-    rf"|[ \t]++(?P<version>{_VERSION})(?:[ \t]++(?P<build>\w++)(?:[ \t]++(?P<channel>[\w/:.-]++))?)?[ \t]*+(?=\n))",
+    rf"|[ \t]++(?P<version>{_VERSION})(?:[ \t]++(?P<build>\w++)(?:[ \t]++(?P<channel>[\w/:.-]++))?)?"
+    r"(?:[ \t]++<pip>)?[ \t]*+(?=\n))",
     re.ASCII,
 )
 _IMPORTED = re.compile(r"-packages[/\\]+([A-Za-z]\w{0,60})", re.ASCII)
@@ -34,6 +36,7 @@ _PYTHON = re.compile(r"(?:python|Python ?|cpython-|\.cp)(3)\.?(\d\d|[89])\b")
 _ARM = re.compile(r"need 'arm64|\(arm64\)|ARM-64|aarch64|arm64(?!'\)?,)|/opt/homebrew|0x0*1[89][0-9a-f]{7}\b")
 _INTEL = re.compile(r"need 'x86_64|\(x86_64\)|X86-64|x86_64-linux|amd64")
 _BUILDS_WITHOUT_DIGITS = ("mkl", "openblas", "blis", "cpu", "cuda", "openmpi", "mpich")
+_HASHED_BUILD = re.compile(r"h[0-9a-f]{7}_")
 _TOOLING = frozenset({"pytest", "pluggy", "pip", "setuptools", "ipython", "ipykernel", "python", "click"})
 _OPENMP_USERS = ("numpy", "scipy", "torch", "pytorch", "scikit-learn", "xgboost", "lightgbm", "faiss-cpu", "faiss")
 _MOST_PACKAGES = 8
@@ -70,13 +73,9 @@ class ListedPackage:
 
     def option(self, *, pinned: bool = True) -> str:
         """Return the option of `libclash check` that selects the package."""
-        if self.from_conda:
-            flag = f"--conda {self.name}"
-            pin = f"={self.version}"
-        else:
-            flag = f"--pip {self.name}"
-            pin = f"=={self.version}"
-        return flag + pin if pinned else flag
+        flag, equals = ("--conda", "=") if self.from_conda else ("--pip", "==")
+        spec = f"{self.name}{equals}{self.version}" if pinned else self.name
+        return f"{flag} {shlex.quote(spec)}"
 
 
 class Reporter:
@@ -178,7 +177,7 @@ def _listed_packages(text: str) -> dict[str, ListedPackage]:
         version = found["frozen"] or found["exported"] or found["version"]
         build = found["build"] or found["of"]
         is_a_sentence = build and build.isalpha() and build not in _BUILDS_WITHOUT_DIGITS
-        if "." not in version or is_a_sentence:
+        if is_a_sentence or ("." not in version and not _HASHED_BUILD.search(build or "")):
             continue
         if build and not build.startswith("pypi"):
             packages[name] = ListedPackage(found["name"], version, from_conda=True, build=build)

@@ -9,7 +9,7 @@ import enum
 import re
 from dataclasses import dataclass
 
-from libclash.commands.triage import last_words
+from libclash.commands.triage import doubts, last_words
 from libclash.commands.triage.environment import folders_in, imports_in
 from libclash.commands.triage.libraries import is_system
 from libclash.commands.triage.model import CrashVerdict, Doubt, Signal, Weight, file_name, signal_in
@@ -22,6 +22,7 @@ from libclash.model.results.triage import Category, Confidence
 _NEAR_THE_FAULT = 3
 """So many libraries, from the top of the stack. Those further down only called the code that failed."""
 _TRACEBACK_REACH = 3000
+_LOAD_ERRORS = {"ImportError", "ModuleNotFoundError"}
 _WORD = re.compile(r"[\w.+-]{4,}")
 _TEMPLATE_ARGUMENTS = re.compile(r"[(<@\[].*")
 
@@ -33,7 +34,7 @@ class Touch(enum.IntEnum):
     IMPORT = enum.auto()
     """It is about a package that the report imports."""
     PACKAGE = enum.auto()
-    """It is about the package in which the failure came."""
+    """It is about the package in which the failure came, or about two that the report imports."""
     FILE = enum.auto()
     SYMBOL = enum.auto()
 
@@ -55,6 +56,8 @@ class _Clues:
         modules = list(dict.fromkeys(frame.module for frame in own))[:_NEAR_THE_FAULT]
         near = [frame for frame in own if frame.module in modules]
         said = "\n".join(verdict.evidence if verdict.message or not verdict.stack else last_words.fatal_lines(text))
+        self.message = verdict.message.passage if verdict.message else ""
+        self.is_a_failed_import = doubts.raised_by_an_import(text) or bool(_LOAD_ERRORS & set(_WORD.findall(said)))
         self.words = {word.rstrip(".") for word in _WORD.findall(said)}
         self.symbols = {_bare(frame.symbol) for frame in (*verdict.stack[:8], *near[:20]) if frame.symbol} | self.words
         self.files = {*modules, verdict.library, *self.words}
@@ -75,7 +78,7 @@ class _Clues:
         if self.files.intersection(map(file_name, finding.files)):
             return Touch.FILE
         names = {_plain(name) for name in (*finding.packages, *folders_in(" ".join(finding.files)))}
-        if names & self.packages:
+        if names & self.packages or len(names & self.imports) > 1:
             return Touch.PACKAGE
         return Touch.IMPORT if names & self.imports else Touch.NONE
 
@@ -126,6 +129,11 @@ def _can_cause(finding: Finding, ending: str, clues: _Clues) -> bool:
     needed = tables.last_words_of_rules().get(finding.rule)
     if needed:
         return needed in clues.words
+    subject = tables.subjects_of_rules().get(finding.rule)
+    if subject and clues.message and not re.search(subject, clues.message):
+        return False
+    if ending == "exception" and not clues.is_a_failed_import:
+        return False  # Programs raise exceptions all day, whatever their packages.
     if _is_named(finding, ending):
         return True
     return ending in ("exception", "unstated") and finding.severity is Severity.ERROR
@@ -142,16 +150,18 @@ def _is_the_cause(finding: Finding, touch: Touch, verdict: CrashVerdict, ending:
     if is_confirmed:
         # A message that names a file is about that file alone.
         is_about_another_file = verdict.message and verdict.library and verdict.library not in finding.message
-        return touch >= Touch.PACKAGE if is_about_another_file else True
-    if verdict.category is not Category.UNKNOWN:
+        is_this_fault = finding.rule == verdict.cause or finding.rule in tables.subjects_of_rules()
+        return touch >= Touch.PACKAGE or (is_this_fault and not is_about_another_file)
+    if verdict.category is not Category.UNKNOWN and verdict.confidence is not Confidence.LOW:
         return False
     if touch is Touch.PACKAGE:
-        return True
+        return verdict.category is not Category.UPSTREAM
     return touch is Touch.IMPORT and finding.severity is Severity.ERROR and not verdict.stack
 
 
 def _because_of(finding: Finding, touch: Touch, verdict: CrashVerdict, packages: JudgedPackages) -> CrashVerdict:
-    is_direct = touch >= Touch.FILE or verdict.category is Category.PACKAGING
+    is_certain = touch is Touch.FILE and finding.severity is Severity.ERROR
+    is_direct = touch is Touch.SYMBOL or is_certain or verdict.category is Category.PACKAGING
     is_same = verdict.category is Category.PACKAGING and verdict.cause == finding.rule and verdict.library
     native = (file_name(path) for path in finding.files if path in packages.native_files)
     library = verdict.library if is_same else next(native, None)

@@ -18,10 +18,12 @@ _FATAL = re.compile(
     r"|(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): |double free|corrupted (?:size|double|top)"
     r"|malloc: \*\*\*|\*\*\* (?:stack smashing|buffer overflow|Error in)|Assertion .{0,300}failed|Assertion failed"
     r"|_ASSERT\b|Check failed|CHECK failed|\bFATAL\b|\bFatal ?(?:Python )?[Ee]rror|fatal (?:error|exception)"
-    r"|LLVM ERROR|^F\d{4} |: F \w+/|Inconsistency detected|Exception code: |RAW: ",
+    r"|LLVM ERROR|^F\d{4} |: F \w+/|Inconsistency detected|Exception code: |RAW: |free invalid pointer",
     re.MULTILINE,
 )
 _ANY_ERROR = re.compile(r"\b(?:error|failed|failure|panic)\b ?[:!]", re.IGNORECASE)
+_SENTENCE = re.compile(r"\b(?:I|[Ww]e|[Mm]y|[Ii]t|[Tt]his)\b ")
+_MOST_COMPARED = 20
 _REACH = 100_000
 _MOST_LINES = 3
 
@@ -40,9 +42,10 @@ def fatal_lines(text: str) -> tuple[str, ...]:
 
 
 def last_line(pattern: re.Pattern[str], text: str) -> str:
-    """Return the last line that matches, or nothing."""
-    found = list(pattern.finditer(text, max(0, len(text) - _REACH)))
-    return Occurrence(text, found[-1].start(), found[-1].end()).line if found else ""
+    """Return the last line that matches, or nothing. A program's line goes before a sentence about it."""
+    found = list(pattern.finditer(text, max(0, len(text) - _REACH)))[-_MOST_COMPARED:]
+    lines = [Occurrence(text, each.start(), each.end()).line for each in reversed(found)]
+    return next((line for line in lines if not _SENTENCE.search(line)), lines[0] if lines else "")
 
 
 def last_error(text: str) -> str:

@@ -128,15 +128,26 @@ def library_name(module: str) -> str:
 
 def is_third_party(frame: Frame, callers: tuple[Frame, ...]) -> bool:
     """Whether the code belongs to another project than the package that ships it."""
-    name = library_name(frame.module).removeprefix("lib").strip("_")
-    if runtimes.is_hashed(frame.module) or _BUNDLE_FOLDER.search(frame.path):
-        # A repairer also bundles the project's own library, which is named after the project.
-        users = [package_of(frame) or "", *(caller.module for caller in callers if caller.module != frame.module)]
-        return not any(name in user.lower() for user in users[: 1 if users[0] else 2])
-    scope = frame.symbol.partition("(")[0].rpartition(" ")[2].split("::")
+    if not runtimes.is_hashed(frame.module) and not _BUNDLE_FOLDER.search(frame.path):
+        return is_built_in(frame)
+    # A repairer also bundles the project's own library, which is named after the project.
+    caller = next((caller.module for caller in callers if caller.module != frame.module), "")
+    return _project_name(frame) not in (package_of(frame) or caller).lower()
+
+
+def is_built_in(frame: Frame) -> bool:
+    """Whether the function is of a library such as protobuf or zlib, and lies in a file that is not that library."""
+    scope = frame.symbol.partition("(")[0].partition("<")[0].rpartition(" ")[2].split("::")
     mangled = "_ZN" + "".join(f"{len(part)}{part}" for part in scope) if len(scope) > 1 else scope[0]
     library = embedded.library_of(mangled)
-    return library.is_known and not (name and name in library.title.lower())
+    if not library.is_known or runtimes.is_hashed(frame.module):
+        return False
+    name = _project_name(frame).partition("_")[0]
+    return not name or name not in f"{library.title} {library.prefixes}".lower()
+
+
+def _project_name(frame: Frame) -> str:
+    return library_name(frame.module).removeprefix("lib").strip("_")
 
 
 def is_openmp(frame: Frame) -> bool:

@@ -30,7 +30,7 @@ _MOST_LISTED = 2000
 _USUAL_PLATFORMS = {ReportedSystem.MACOS: "osx-arm64", ReportedSystem.LINUX: "linux-64"}
 # A line that `pip freeze` never writes: a bare name, a range or an included file.
 _LEFT_TO_A_SOLVER = re.compile(r"^(?:[\w.-]+(?:\[.*\])? *(?:$|[<>~!])|-[rc] )", re.MULTILINE)
-_WITHOUT_VERSION = re.compile(r"^([A-Za-z][\w.-]{0,60}) @ ", re.MULTILINE)
+_WITHOUT_VERSION = re.compile(r"^(?:[A-Za-z][\w.-]{0,60}(?= @ )|-e \S{1,300})", re.MULTILINE)
 
 
 @dataclass(frozen=True)

@@ -150,3 +150,8 @@ def endings() -> dict[str, tuple[str, ...]]:
 @functools.cache
 def last_words_of_rules() -> dict[str, str]:
     return msgspec.convert(_document("endings.toml")["last_words"], dict[str, str])
+
+
+@functools.cache
+def subjects_of_rules() -> dict[str, str]:
+    return msgspec.convert(_document("endings.toml")["subjects"], dict[str, str])

@@ -24,8 +24,9 @@ def parse(text: str) -> list[Crash]:
     for found in _LINE.finditer(text):
         reader.read(found)
     crashes = [crash for crash in reader.crashes if crash.threads]
+    core = _CORE_FILE.search(text)
     for crash in crashes:
-        if "SIGSTOP" in crash.headline and _CORE_FILE.search(text, 0, crash.position):
+        if core and core.start() < crash.position and "SIGSTOP" in crash.headline:
             # lldb prints SIGSTOP for every thread of a macOS core file, whatever ended the process.
             crash.signal = None
             crash.in_debugger = False
