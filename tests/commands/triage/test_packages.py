@@ -60,6 +60,13 @@ def test_versions_that_no_installer_would_combine_are_judged(index, name):
     assert libclash.triage(text=UNDEFINED, packages=saved("shape==2.0\nuser==3.0\n", name), **HOST).finding
 
 
+def test_a_wheel_from_the_reporters_disk_goes_by_its_name(index):
+    listing = saved("shape @ file:///home/a/shape-2.0-py3-none-any.whl#sha256=00\nuser==1.0\n")
+    result = libclash.triage(text=UNDEFINED, packages=listing, **HOST)
+    assert result.finding.startswith("missing-symbol")
+    assert [skip.what for skip in result.skipped] == ["shape 2.0"]
+
+
 def test_a_conda_list_gives_the_very_builds(empty_index, tmp_path):
     absent = native.elf(tmp_path / "libgone.so.1", soname="libgone.so.1")
     library = native.elf(tmp_path / "libdemo.so", needs=[absent])

@@ -162,3 +162,8 @@ def test_the_tables_name_only_what_exists():
     assert {*tables.endings(), *tables.subjects_of_rules(), *tables.last_words_of_rules()} <= set(RULES)
     endings = {ending for row in tables.endings().values() for ending in row}
     assert endings <= {*tables.causes(), "signal", "exception", "unstated"}
+
+
+@pytest.mark.parametrize(("words", "platform"), [("MacOS (arm64)", "osx-arm64"), ("\npywin32==306", "win-64")])
+def test_the_platform_is_the_reporters(words, platform):
+    assert f"--platform {platform}" in triage_text(f"Segmentation fault\n{words}\n").commands[0]

@@ -50,9 +50,10 @@ class ReportedSystem(enum.Enum):
 
 
 _SYSTEM_SIGNS = {
-    ReportedSystem.MACOS: r"\.dylib|(?<!:)/Users/|darwin|macOS|EXC_[BC]|\(lldb\)|fault: 11|trap: 6",
-    ReportedSystem.WINDOWS: r"\.dll|[A-Z]:\\|WinError|DLL load|Windows|0x[cC]0000005",
-    ReportedSystem.LINUX: r"\.so\b|/home/|/usr/lib|[Ll]inux|Ubuntu|core dumped|\(gdb\)",
+    ReportedSystem.MACOS: r"\.dylib|(?<!:)/Users/|darwin|Darwin|(?i:mac ?os)|EXC_[BC]|\(lldb\)|fault: 11|trap: 6"
+    r"|\n(?:appnope|libcxx)\b",
+    ReportedSystem.WINDOWS: r"\.dll|[A-Z]:\\|WinError|DLL load|Windows|0x[cC]0000005|\n(?:pywin32|ucrt)\b",
+    ReportedSystem.LINUX: r"\.so\b|/home/|/usr/lib|[Ll]inux|Ubuntu|core dumped|\(gdb\)|\nlibgcc\b",
 }
 _DISTRIBUTION_SIGNS = {
     "apk": r"(?i:alpine)|Error loading shared library|Error relocating",

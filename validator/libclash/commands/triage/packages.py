@@ -27,9 +27,12 @@ from libclash.support.files import decode_text
 
 _LARGEST_LIST = 1 << 24
 _MOST_LISTED = 2000
+_STOOD_IN = "the index's usual build stood in for it"
 _USUAL_PLATFORMS = {ReportedSystem.MACOS: "osx-arm64", ReportedSystem.LINUX: "linux-64"}
 # A line that `pip freeze` never writes: a bare name, a range or an included file.
 _LEFT_TO_A_SOLVER = re.compile(r"^(?:[\w.-]+(?:\[.*\])? *(?:$|[<>~!])|-[rc] )", re.MULTILINE)
+# Only the name of such a wheel is read: the place is a stranger's, and is never opened.
+_WHEEL_BY_PLACE = re.compile(r"^([A-Za-z][\w.-]{0,60}) @ \S*/\w+-(\d[\w.]*)-[^/\s]+\.whl\b.*", re.MULTILINE)
 _WITHOUT_VERSION = re.compile(r"^(?:[A-Za-z][\w.-]{0,60}(?= @ )|-e \S{1,300})", re.MULTILINE)
 
 
@@ -114,6 +117,8 @@ def _for_the_reporter(request: Request, reporter: Reporter, listing: Reporter) -
 def _listed_set(listing: str, request: Request) -> InstallSet:
     """Return the very files that are listed. Nothing is solved: the list says what is installed, fit or not."""
     source = request.targets[0]
+    stand_ins = [f"{name} {version}" for name, version in _WHEEL_BY_PLACE.findall(listing)]
+    listing = _WHEEL_BY_PLACE.sub(r"\1==\2", listing)
     listed = [each for each in Reporter(listing, "").listed.values() if each.from_conda or each.name != "python"]
     if not listed:
         raise TargetError(f"{source} lists no packages. Give the output of `pip freeze`, `pip list` or `conda list`.")
@@ -122,6 +127,7 @@ def _listed_set(listing: str, request: Request) -> InstallSet:
     target = Target(request.platforms[0], request.pythons[0] if request.pythons else host_python())
     terms = Terms(indexes=Indexes(request.index_url), channels=request.channels)
     skipped = [Skipped(name, "the list gives no version") for name in _WITHOUT_VERSION.findall(listing)]
+    skipped += [Skipped(wheel, _STOOD_IN) for wheel in stand_ins]
     refs = []
     with progress.task("Finding the listed packages", len(listed)) as advance:
         for package in listed:
@@ -131,7 +137,7 @@ def _listed_set(listing: str, request: Request) -> InstallSet:
             else:
                 refs.append(ref)
                 if package.build and not package.from_conda and "+" not in ref.version:
-                    skipped.append(Skipped(f"{package.name} +{package.build}", "the index's usual build stood in"))
+                    skipped.append(Skipped(f"{package.name} +{package.build}", _STOOD_IN))
             advance(1)
     if not refs:
         raise TargetError(f"none of the packages that {source} lists was found for {target.group}")
