@@ -67,6 +67,14 @@ def test_a_wheel_from_the_reporters_disk_goes_by_its_name(index):
     assert [skip.what for skip in result.skipped] == ["shape 2.0"]
 
 
+def test_a_remedy_for_a_list_names_the_packages(index, tmp_path):
+    library = native.elf(tmp_path / "libstack.so", "", "-Wl,-z,execstack")
+    index.wheel("stack", files={"stack/__init__.py": "", "stack/libstack.so": library}, tag="cp311-cp311-linux_x86_64")
+    text = "OSError: libstack.so: cannot enable executable stack as shared object requires"
+    result = libclash.triage(text=text, packages=saved("stack==1.0\nshape==1.0\n"), **HOST)
+    assert "libclash fix --pip stack==1.0 --platform linux-64" in result.next_step
+
+
 def test_a_conda_list_gives_the_very_builds(empty_index, tmp_path):
     absent = native.elf(tmp_path / "libgone.so.1", soname="libgone.so.1")
     library = native.elf(tmp_path / "libdemo.so", needs=[absent])

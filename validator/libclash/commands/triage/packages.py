@@ -13,7 +13,7 @@ from libclash.engine.analysis import Analysis
 from libclash.engine.session import Session
 from libclash.installs.projects import kinds
 from libclash.installs.resolve import releases, sets
-from libclash.model.install_set import InstallSet, PackageRef, Target
+from libclash.model.install_set import InstallSet, PackageKind, PackageRef, Target
 from libclash.model.machine import parse_system
 from libclash.model.platforms import host_platform, parse_platform
 from libclash.model.pythons import host_python, parse_python
@@ -65,7 +65,17 @@ def judge(request: Request, settings: Settings, reporter: Reporter) -> JudgedPac
             if listing is None or _LEFT_TO_A_SOLVER.search(listing):
                 raise
     install_set = sets.fetched(_listed_set(listing, request), session.reader)
-    return _judged([session.judge(install_set, request)], settings, guesses)
+    judged = _judged([session.judge(install_set, request)], settings, guesses)
+    return replace(judged, findings=tuple(_with_specs(finding, install_set, request) for finding in judged.findings))
+
+
+def _with_specs(finding: Finding, install_set: InstallSet, request: Request) -> Finding:
+    """No other command reads a pasted list, so the commands in a remedy name the finding's packages instead."""
+    refs = [ref for ref in install_set.named if ref.name in finding.packages]
+    pip = tuple(f"{ref.name}=={ref.version}" for ref in refs if ref.kind is PackageKind.PIP)
+    conda = tuple(f"{ref.name}={ref.version}={ref.build}" for ref in refs if ref.kind is PackageKind.CONDA)
+    by_specs = replace(request, targets=(), pip=pip, conda=conda)
+    return replace(finding, remedy=finding.remedy.replace(request.arguments(), by_specs.arguments()))
 
 
 def _judged(analyses: list[Analysis], settings: Settings, guesses: tuple[Skipped, ...]) -> JudgedPackages:
