@@ -41,6 +41,7 @@ class Gap:
         summary: str,
         details: Iterable[str],
         remedy: str,
+        for_users: str = "",
         condition: str = "",
     ) -> Judgement:
         """`condition` ends the sentence on what fails, where that is not certain."""
@@ -60,6 +61,7 @@ class Gap:
             key,
             message="\n".join([summary, *list(details)[:_MOST_LINES], ending]),
             remedy=remedy,
+            for_users=for_users,
             files=[*(missing.needed_by for missing in self.missing.values()), *held],
             effects=dict.fromkeys(self.orders, Verdict.FAILS if is_certain else Verdict.UNKNOWN),
             location=self.first.location,
