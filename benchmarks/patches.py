@@ -22,7 +22,6 @@ PATCHES = [
     ("fenics-ufl-2019.1.0-py311h38be061_38.conda", "3.11", "setuptools", "82"),
     ("polyagamma-2.0.2-py311h9ecbd09_0.conda", "3.11", "numpy", "2.4.0"),
     ("sphinx-autosummary-accessors-2023.4.0-pyhd8ed1ab_1.conda", "3.12", "sphinx", "9"),
-    ("numba-0.55.1-py310ha5257ce_1.tar.bz2", "3.10", "setuptools", "82"),
     ("pytables-3.9.1-py310h374b01c_0.conda", "3.10", "c-blosc2", "2.13"),
     ("nbconvert-core-7.16.4-pyhd8ed1ab_1.conda", "3.11", "mistune", "3.1"),
     ("anaconda-client-1.13.0-pyh29332c3_1.conda", "3.11", "setuptools", "82"),
