@@ -9,6 +9,11 @@ import libclash
 from helpers import channel, command, native
 from helpers.incidents import INCIDENTS
 from helpers.triage import under_gdb
+from libclash.commands.triage import formats, joining
+from libclash.commands.triage.judge import judge
+from libclash.commands.triage.packages import JudgedPackages
+from libclash.commands.triage.paste import Paste
+from libclash.model.results import Finding, Severity
 from libclash.reports import triage_markdown
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="builds and runs Linux libraries")
@@ -125,6 +130,15 @@ def test_what_was_not_judged_clears_nothing(index, listing):
     result = libclash.triage(text=AT_IMPORT, packages=saved(listing), **HOST)
     assert result.category == "unknown"
     assert result.skipped
+
+
+def test_a_note_is_the_cause_once_its_own_words_are_printed():
+    note = Finding("fips-self-test:a", "fips-self-test", Severity.NOTE, "Aborts.", "g", ("a/libuser.so",), ("a",), "")
+    packages = JudgedPackages((note,), frozenset(note.files), (), is_complete=True)
+    for last_words, finding in (("", None), ("FATAL FIPS SELFTEST FAILURE\n", note)):
+        text = last_words + AT_IMPORT
+        verdict, *_ = judge(Paste(text), formats.parse(text), [])
+        assert joining.join(verdict, text, packages).finding == finding
 
 
 def test_the_printed_command_runs(index):

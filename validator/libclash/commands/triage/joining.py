@@ -58,6 +58,7 @@ class _Clues:
         said = "\n".join(verdict.evidence if verdict.message or not verdict.stack else last_words.fatal_lines(text))
         self.message = verdict.message.passage if verdict.message else ""
         self.is_a_failed_import = doubts.raised_by_an_import(text) or bool(_LOAD_ERRORS & set(_WORD.findall(said)))
+        self.absent_library = verdict.library if verdict.cause == "missing-library" else None
         self.words = {word.rstrip(".") for word in _WORD.findall(said)}
         self.symbols = {_bare(frame.symbol) for frame in (*verdict.stack[:8], *near[:20]) if frame.symbol} | self.words
         self.files = {*modules, verdict.library, *self.words}
@@ -77,6 +78,8 @@ class _Clues:
             return Touch.SYMBOL
         if self.files.intersection(map(file_name, finding.files)):
             return Touch.FILE
+        if self.absent_library and self.absent_library in finding.message:
+            return Touch.FILE
         names = {_plain(name) for name in (*finding.packages, *folders_in(" ".join(finding.files)))}
         if names & self.packages or len(names & self.imports) > 1:
             return Touch.PACKAGE
@@ -95,7 +98,7 @@ def join(verdict: CrashVerdict, text: str, packages: JudgedPackages) -> Joined:
     for finding in possible:
         if _is_the_cause(finding, touches[finding], verdict, ending):
             return Joined(_because_of(finding, touches[finding], verdict, packages), finding)
-    near = tuple(finding for finding in possible if finding.severity is not Severity.NOTE)
+    near = tuple(each for each in possible if each.severity is not Severity.NOTE or touches[each] >= Touch.FILE)
     if any(touches[finding] >= Touch.PACKAGE for finding in near):
         return Joined(verdict, near=near)
     return Joined(_cleared(verdict, packages), near=near)
@@ -143,9 +146,13 @@ def _is_the_cause(finding: Finding, touch: Touch, verdict: CrashVerdict, ending:
     is_confirmed = verdict.category is Category.PACKAGING and (
         _is_named(finding, verdict.cause) or (ending == verdict.cause and touch >= Touch.PACKAGE)
     )
+    if finding.rule in tables.last_words_of_rules():
+        return True
     if finding.severity is Severity.NOTE:
-        return touch is Touch.SYMBOL or (is_confirmed and touch is Touch.FILE)
-    if touch >= Touch.FILE or finding.rule in tables.last_words_of_rules():
+        # A fault on other machines is only a note, until a report shows that the reporter has such a machine.
+        least = Touch.PACKAGE if ending == "illegal-instruction" else Touch.FILE
+        return touch is Touch.SYMBOL or (is_confirmed and touch >= least)
+    if touch >= Touch.FILE:
         return True
     if is_confirmed:
         # A message that names a file is about that file alone.
