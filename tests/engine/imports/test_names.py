@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 import libclash
+from helpers import native
 from helpers.packages import wheel
 
 pytestmark = pytest.mark.quick
@@ -115,3 +116,20 @@ def test_a_library_of_the_machine(tmp_path):
 
     assert alarms("notthere") == [("missing-library:pkg:libnotthere", "warning")]
     assert alarms("m") == []
+
+
+@pytest.mark.parametrize(("module", "passes"), [("pkg", False), ("pkgd", True)])
+def test_only_the_main_module_must_do_without_extras(empty_index, module, passes):
+    empty_index.wheel("pkg", files={"pkg/__init__.py": "", f"{module}/__init__.py": "import server_library"})
+    assert libclash.check(pip="pkg", index_url=empty_index.url).passed is passes
+    assert not libclash.check(pip="pkg", index_url=empty_index.url, orders=module).passed
+
+
+@pytest.mark.parametrize(("absent", "verdict"), [("retired", "ok"), ("_speedups", "unknown")])
+def test_an_absent_module_in_a_branch_that_may_be_dead(tmp_path, absent, verdict):
+    files = {
+        "pkg/__init__.py": f"import random\nfrom . import _core\nif random.random() > 2:\n from .{absent} import x",
+        "pkg/_core.so": native.elf(tmp_path / "core", "void PyInit__core(void) {}"),
+    }
+    report = libclash.check(wheel(tmp_path, "pkg", files, "cp311-cp311-manylinux_2_28_x86_64"))
+    assert [order.verdict for order in report.orders] == [verdict]

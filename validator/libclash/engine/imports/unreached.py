@@ -7,6 +7,8 @@ lazily. Evaluating every module would be slow, so a search of the text picks tho
 import re
 from collections.abc import Collection, Iterator
 
+from packaging.utils import canonicalize_name
+
 from libclash.engine.imports import hollow
 from libclash.engine.imports.events import ImportNames
 from libclash.engine.imports.finder import Finder, Module, ModuleKind
@@ -74,10 +76,20 @@ def _missing_in(package: Package, modules: Modules, simulated: Collection[str]) 
         # Where an order imports the package, the loader has already met what is absent.
         is_loader_asked = name.partition(".")[0] in simulated
         for missing in walk.missing if is_loader_asked else [*walk.missing, *_absent_libraries(loads, modules)]:
+            if missing.lack is Lack.REQUIREMENT and _is_beside_the_main_module(name, package, modules):
+                continue
             if "." not in name or (
                 _is_about_its_own_files(missing, package, modules) and missing.name not in done_without
             ):
                 yield module, missing
+
+
+def _is_beside_the_main_module(name: str, package: Package, modules: Modules) -> bool:
+    """Whether another top-level module has the package's own name. This one may then be for an extra."""
+    own_name = canonicalize_name(package.name)
+    return canonicalize_name(name) != own_name and own_name in map(
+        canonicalize_name, _top_level_modules(package, modules)
+    )
 
 
 def _is_about_its_own_files(missing: Missing, package: Package, modules: Modules) -> bool:

@@ -354,6 +354,15 @@ class ImportWalk:
             self._frames[-1].setbacks.append(opening)
         return self._fail(failing, None, self._modules.prefix.short(path))
 
+    def _is_retired_source(self, missing: Missing | None) -> bool:
+        """Whether an absent module was plain Python, of which a branch that is no longer taken still speaks."""
+        if missing is None or missing.lack is not Lack.MODULE or missing.files:
+            return False
+        is_named_like_an_extension = missing.name.rpartition(".")[2].startswith("_")
+        owner = self._modules.prefix.owners[missing.needed_by]
+        has_its_extensions = next(owner.natives(), None) is not None
+        return has_its_extensions and not is_named_like_an_extension
+
     def _fail(self, failing: Failing, missing: Missing | None, what: str = "") -> Failing | None:
         """Meet a failure, and return it for the imports under way to handle.
 
@@ -371,7 +380,7 @@ class ImportWalk:
                 self._frames[-1].setbacks.append(missing)
         # What another project may lack is usually behind a test for just that.
         is_about_own_files = missing is None or missing.lack in (Lack.MODULE, Lack.LIBRARY, Lack.INIT_FUNCTION)
-        if fate is Fate.MAY_STOP and is_about_own_files:
+        if fate is Fate.MAY_STOP and is_about_own_files and not self._is_retired_source(missing):
             subject = missing.name if missing else what
             self._note_unresolved("a load", f"{subject} cannot be loaded, and it is not known whether it is needed")
         return failing
