@@ -36,7 +36,7 @@ def fetched(file_name):
 
 
 def main():
-    command, *wanted = sys.argv[1:]
+    command, *wanted = sys.argv[1:] or ["smoke"]
     for file_name, python, requirement, first_bad in PATCHES:
         if wanted and not any(name in file_name for name in wanted):
             continue

@@ -133,3 +133,13 @@ def test_an_absent_module_in_a_branch_that_may_be_dead(tmp_path, absent, verdict
     }
     report = libclash.check(wheel(tmp_path, "pkg", files, "cp311-cp311-manylinux_2_28_x86_64"))
     assert [order.verdict for order in report.orders] == [verdict]
+
+
+def test_a_compiled_main_module_is_the_main_module(tmp_path, empty_index):
+    files = {
+        "pkg/__init__.py": "",
+        "pkg/__init__.cpython-311-x86_64-linux-gnu.so": native.elf(tmp_path / "core", "void PyInit_pkg(void) {}"),
+        "pkgd/__init__.py": "import server_library",
+    }
+    empty_index.wheel("pkg", files=files, tag="cp311-cp311-manylinux_2_28_x86_64")
+    assert libclash.check(pip="pkg", index_url=empty_index.url, platform="linux-64", python="3.11").passed

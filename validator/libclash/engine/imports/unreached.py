@@ -7,8 +7,6 @@ lazily. Evaluating every module would be slow, so a search of the text picks tho
 import re
 from collections.abc import Collection, Iterator
 
-from packaging.utils import canonicalize_name
-
 from libclash.engine.imports import hollow
 from libclash.engine.imports.events import ImportNames
 from libclash.engine.imports.finder import Finder, Module, ModuleKind
@@ -62,6 +60,7 @@ def unimportable(modules: Modules, simulated: Collection[str]) -> list[tuple[Mod
 def _missing_in(package: Package, modules: Modules, simulated: Collection[str]) -> Iterator[tuple[Module, Missing]]:
     finder = modules.finder
     names = [name for name in _worth_following(package, modules) if name not in simulated]
+    main_modules = _top_level_modules(package, modules) if names else []
     done_without: set[str] = set()
     for name in list(dict.fromkeys(names))[:_MOST_WALKS]:
         module = finder.find(name)
@@ -76,20 +75,9 @@ def _missing_in(package: Package, modules: Modules, simulated: Collection[str]) 
         # Where an order imports the package, the loader has already met what is absent.
         is_loader_asked = name.partition(".")[0] in simulated
         for missing in walk.missing if is_loader_asked else [*walk.missing, *_absent_libraries(loads, modules)]:
-            if missing.lack is Lack.REQUIREMENT and _is_beside_the_main_module(name, package, modules):
-                continue
-            if "." not in name or (
-                _is_about_its_own_files(missing, package, modules) and missing.name not in done_without
-            ):
+            is_own_fault = _is_about_its_own_files(missing, package, modules)
+            if name in main_modules or (is_own_fault and ("." not in name or missing.name not in done_without)):
                 yield module, missing
-
-
-def _is_beside_the_main_module(name: str, package: Package, modules: Modules) -> bool:
-    """Whether another top-level module has the package's own name. This one may then be for an extra."""
-    own_name = canonicalize_name(package.name)
-    return canonicalize_name(name) != own_name and own_name in map(
-        canonicalize_name, _top_level_modules(package, modules)
-    )
 
 
 def _is_about_its_own_files(missing: Missing, package: Package, modules: Modules) -> bool:
@@ -128,6 +116,9 @@ def _worth_following(package: Package, modules: Modules) -> Iterator[str]:
 def _top_level_modules(package: Package, modules: Modules) -> list[str]:
     """Return the module that has the package's name, or else each public one at its top."""
     site = modules.prefix.layout.site_packages
+    namesake = modules.finder.find(package.name.replace("-", "_"))
+    if namesake and modules.prefix.owners.get(namesake.path) is package:
+        return [namesake.name]
     names = []
     for path in package.files:
         if path.endswith(".py") and site in (paths.parent(path), paths.parent(path.removesuffix("/__init__.py"))):
