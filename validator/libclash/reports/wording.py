@@ -19,6 +19,7 @@ from libclash.model.results import (
 from libclash.model.results.audits import AuditStatus
 
 _MOST_GROUPS_SPELLED = 3
+_MOST_TITLES = 4
 
 
 def verdict(report: Report) -> str:
@@ -166,9 +167,12 @@ def in_python_order(pythons: Iterable[str]) -> list[str]:
     return sorted(pythons, key=lambda python: (len(python.rstrip("t")), python))
 
 
+def _range(counts: Sequence[int]) -> str:
+    return str(max(counts)) if min(counts) == max(counts) else f"{min(counts)} to {max(counts)}"
+
+
 def _counted_range(counts: Sequence[int], noun: str) -> str:
-    most = counted(max(counts), noun)
-    return most if min(counts) == max(counts) else f"{min(counts)} to {most}"
+    return counted(1, noun) if set(counts) == {1} else f"{_range(counts)} {noun}s"
 
 
 def _judged_line(report: Report, titles: str, groups: list[str]) -> str:
@@ -191,14 +195,26 @@ def _judged_line(report: Report, titles: str, groups: list[str]) -> str:
     return f"Judged {what} on {where(groups)}: {', '.join(details)}{each}."
 
 
+def _shared_titles(titles_by_group: list[list[str]]) -> str:
+    """Return one wording for all groups of a large project, whose packages differ a little by platform."""
+    if len(titles_by_group) < 2:
+        return ""
+    common = [title for title in titles_by_group[0] if all(title in titles for titles in titles_by_group)]
+    if len(common) <= _MOST_TITLES:
+        return ""
+    more = _range([len(titles) - _MOST_TITLES for titles in titles_by_group])
+    return f"{', '.join(common[:_MOST_TITLES])} and {more} more"
+
+
 def judged_lines(report: Report) -> list[str]:
     """Return sentences that say what was judged where, and how. It holds text from packages."""
     titles_in: dict[str, list[str]] = {}
     for subject in report.subjects or ():
         titles_in.setdefault(subject.group, []).append(f"{subject.name} {subject.version}".strip())
     groups_of: dict[str, list[str]] = {}
+    shared = _shared_titles(list(titles_in.values()))
     for group, titles in titles_in.items():
-        groups_of.setdefault(_few(titles), []).append(group)
+        groups_of.setdefault(shared or _few(titles), []).append(group)
     lines = [_judged_line(report, named, groups) for named, groups in groups_of.items()]
     lines += _bounds_lines(report)
     if report.command == "check":
@@ -234,7 +250,7 @@ def culprit_lines(report: Report, most_names: int = 8) -> Iterator[tuple[str, st
             yield f"{title} breaks {counted(len(titles), 'package')}", _few(titles, most_names)
 
 
-def _few(titles: list[str], most: int = 4) -> str:
+def _few(titles: list[str], most: int = _MOST_TITLES) -> str:
     shown = ", ".join(titles[:most])
     return f"{shown} and {len(titles) - most} more" if len(titles) > most else shown
 
