@@ -143,3 +143,32 @@ def test_a_compiled_main_module_is_the_main_module(tmp_path, empty_index):
     }
     empty_index.wheel("pkg", files=files, tag="cp311-cp311-manylinux_2_28_x86_64")
     assert libclash.check(pip="pkg", index_url=empty_index.url, platform="linux-64", python="3.11").passed
+
+
+PRELOAD_AND_RETRY = """
+try:
+    from pkg import _core
+except ImportError:
+    import ctypes, os, re
+    here = os.path.dirname(__file__)
+    bundled = next(filter(lambda name: re.match("libx", name), sorted(os.listdir(here))), None)
+    if not bundled:
+        raise FileNotFoundError
+    ctypes.CDLL(os.path.join(here, bundled))
+    from pkg import _core
+"""
+
+
+@pytest.mark.parametrize(
+    ("others", "verdict"), [(("libx.so", "libx.so.2.1"), "ok"), (("liby.so", "libz.so"), "unknown")]
+)
+def test_an_import_that_is_tried_again_after_an_unknown_load(tmp_path, others, verdict):
+    library = native.elf(tmp_path / "libx.so.2", "void x(void) {}", soname="libx.so.2")
+    core = native.elf(tmp_path / "core", "void x(void); void PyInit__core(void) { x(); }", needs=[library])
+    files = {"pkg/__init__.py": PRELOAD_AND_RETRY, "pkg/_core.so": core, "pkg/libx.so.2": library}
+    for name in others:
+        files[f"pkg/{name}"] = library if name.startswith("libx") else native.elf(tmp_path / name, "", soname=name)
+    report = libclash.check(wheel(tmp_path, "pkg", files, "cp311-cp311-manylinux_2_28_x86_64"))
+    assert report.passed
+    assert [order.verdict for order in report.orders] == [verdict]
+    assert bool(report.findings) is (verdict == "unknown")

@@ -107,6 +107,7 @@ class Calls(Functions):
                 self.may_raise(Error("OSError"), Chance.UNLIKELY if self.guards else Chance.REMOTE)
             if opened.unresolved:
                 self.note(opened.unresolved)
+                self.has_opened_an_unknown_library = True
             for guess in opened.guesses:
                 self.fork([functools.partial(self.load, guess), lambda: None])
             return Record()

@@ -41,16 +41,22 @@ class Importing(Calls):
         self.own_submodules: set[str] = set()
         """The names that the package has bound by `from . import name`. They exist only if the submodule does."""
         self._failing = dict(assumptions.failing)
+        self._has_failed: set[str] = set()
 
     def load(self, event: Load, *, is_standard: bool = False) -> None:
         """Note a load, and go on as the assumptions say. The usual one is that it works."""
         worked = f"worked {event.subject}"
         if self.memory.read(self.done, worked) is True:
             return
+        if self.has_opened_an_unknown_library and event.subject in self._has_failed:
+            # That library may be just what the first try lacked.
+            self.may_raise(Error("ImportError"), Chance.UNLIKELY)
+            return
         noted = self.note(event)
         self.loads_noted += not is_standard
         failing = self._failing.get(noted.key) if self._failing else None
         if failing and failing.is_certain:
+            self._has_failed.add(event.subject)
             self.leave(Way.RAISE, Error(failing.error))
         if failing:
             self.may_raise(Error(failing.error), failing.chance)

@@ -213,4 +213,10 @@ def _unclaimed_libraries(finder: Finder, module: Module) -> list[str]:
     for _, native in prefix.owners[module.path].natives(paths.parent(prefix.layout.site_packages)):
         for binary in native.slices:
             linked |= {paths.base_name(dependency.name).lower() for dependency in binary.dependencies}
-    return [path for path in libraries if paths.base_name(path).lower() not in linked]
+    return [path for path in libraries if linked.isdisjoint(_names_of(path, finder))]
+
+
+def _names_of(path: str, finder: Finder) -> set[str]:
+    """A wheel cannot hold links, so libx.so, libx.so.2 and libx.so.2.1 may be three copies with one SONAME."""
+    binary = finder.prefix.binary(path)
+    return {paths.base_name(name).lower() for name in (path, binary and binary.name) if name}

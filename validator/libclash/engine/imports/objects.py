@@ -44,6 +44,7 @@ class Objects(Variables, abc.ABC):
         self.absent_libraries: list[str] = []
         self.has_found_a_library = False
         """These three say what the module has looked for, and so why it may raise."""
+        self.has_opened_an_unknown_library = False
 
     @abc.abstractmethod
     def apply(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any: ...

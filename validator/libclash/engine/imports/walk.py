@@ -98,6 +98,8 @@ class ImportWalk:
         self._flags: dict[str, events.Flag] = {}
         """By name: the variables that differ from those in the usual process."""
         self._frames: list[_Frame] = []
+        self._doubts_of: dict[str, list[Skipped]] = {}
+        """By the path of a file that could not be loaded: what that has added to `unresolved`."""
         self._is_optional = False
         self._import_flags = load_flags.of_import(modules.prefix.layout.platform.os)
 
@@ -349,10 +351,15 @@ class ImportWalk:
             return None
         opening = self._opening(path, flags, optional=not is_needed, extension=extension)
         if self._native_side.open(opening) or is_needed:
+            for doubt in self._doubts_of.pop(path, ()):
+                self.unresolved.remove(doubt)
             return None
         if self._frames and not is_absent:
             self._frames[-1].setbacks.append(opening)
-        return self._fail(failing, None, self._modules.prefix.short(path))
+        earlier = len(self.unresolved)
+        survived = self._fail(failing, None, self._modules.prefix.short(path))
+        self._doubts_of.setdefault(path, []).extend(self.unresolved[earlier:])
+        return survived
 
     def _is_retired_source(self, missing: Missing | None) -> bool:
         """Whether an absent module was plain Python, of which a branch that is no longer taken still speaks."""

@@ -73,6 +73,7 @@ class _ImportLoads:
         self.tried.add(opening.path)
         self._loader.process.failures += failures
         if not _stop_the_load(failures):
+            self._forget_earlier_tries(opening.path)
             return True
         if opening.optional:
             only_asked = opening.flags & self._loader.dlopen_flags.RTLD_NOLOAD
@@ -82,6 +83,16 @@ class _ImportLoads:
         elif self.images_before_failure is None:
             self.images_before_failure = mark.images
         return False
+
+    def _forget_earlier_tries(self, path: str) -> None:
+        """A package may try a file, load what it lacks, and try again. Then nothing has gone wrong."""
+        earlier = self._failed_optional.get(paths.base_name(path))
+        if earlier and earlier.path == path:
+            del self._failed_optional[paths.base_name(path)]
+            process = self._loader.process
+            process.failures[:] = [
+                failure for failure in process.failures if failure.cause.target != path or not _stop_the_load([failure])
+            ]
 
     def _optional_load_behind(self, failures: list[Failure]) -> Opening | None:
         """Return an earlier optional load that failed, if it was of a library that is now lacking."""
