@@ -141,12 +141,19 @@ class Code(Opaque):
     @property
     def text_run_when_defined(self) -> str:
         """Its decorators, and for a class its body without the methods."""
-        return _METHOD.sub("", self.text) if self.is_class else self.header
+        if not self.is_class:
+            return self.header
+        rest = _METHOD.sub("", self.text)
+        return self.text if self._calls_a_method(rest) else rest
+
+    def _calls_a_method(self, class_body: str) -> bool:
+        """Whether a class body calls a function that it has defined, say as a decorator."""
+        return any(f"def {name}(" in self.text for name in called_in(class_body) if "." not in name)
 
     @property
     def node_run_when_defined(self) -> CodeNode | None:
         """As `node`, but where it can, without the text of the functions. That is nearly all of it."""
-        if isinstance(self.definition, outline.Definition):
+        if isinstance(self.definition, outline.Definition) and self.text_run_when_defined != self.text:
             text = self.header + "def function(): pass"
             if self.is_class:
                 text = _METHOD.sub(lambda method: f"\n{method[1]}def method(): pass" + _line_ends(method[0]), self.text)
