@@ -54,7 +54,9 @@ def test_the_pin_ends_a_real_failure(python, asked, faulty, code, pin):
     real.pip_install(prefix, "-r", lock)
     assert subprocess.run([prefix / "bin/python", "-c", code], capture_output=True).returncode != 0
 
-    report = libclash.solve(lock, python=python, platform="linux-64", fail_on="warning", output="pins.txt")
+    # Every release of pyllamacpp needs AVX2, which is a warning unless the processor is known.
+    machine = {"python": python, "platform": "linux-64", "cpu": "x86-64-v3"}
+    report = libclash.solve(lock, **machine, fail_on="warning", output="pins.txt")
     assert report.passed
     assert Path("pins.txt").read_text().splitlines()[1:] == [pin]
     real.pip_install(prefix, "-r", "requirements.in", "-c", "pins.txt")
@@ -64,8 +66,8 @@ def test_the_pin_ends_a_real_failure(python, asked, faulty, code, pin):
 @pytest.mark.parametrize(
     ("python", "platforms", "asked", "faulty", "pin"),
     [
-        ("3.12", ("win-64", "windows"), "pyqt6", "pyqt6==6.6.0 pyqt6-qt6==6.6.1", "pyqt6==6.6.1"),
-        ("3.9", ("osx-arm64", "aarch64-apple-darwin"), "regex", "regex==2021.10.8", "regex==2021.11.1"),
+        ("3.12", ("win-64", "windows"), "pyqt6", "pyqt6==6.6.0 pyqt6-qt6==6.6.1", "pyqt6>=6.6.1"),
+        ("3.9", ("osx-arm64", "aarch64-apple-darwin"), "regex", "regex==2021.10.8", "regex>=2021.11.1"),
     ],
 )
 def test_the_pin_for_another_platform(python, platforms, asked, faulty, pin):

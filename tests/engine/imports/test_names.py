@@ -59,6 +59,11 @@ WORKS = {
         "import os, sys\nsys.path.insert(0, os.path.dirname(__file__) + '/vendor')\nfrom dep.parts import old",
         "",
     ),
+    "a second try that is not known to be made": (
+        "import random\ntry:\n from dep import old\nexcept ImportError:\n pass\n"
+        "if random.random() > 2:\n from dep import old",
+        "",
+    ),
     "a switch that users set": ("import os\nif os.getenv('PKG_OFF'):\n raise ImportError", ""),
 }
 

@@ -15,6 +15,8 @@ from libclash.engine.imports.walk import ImportWalk
 pytestmark = pytest.mark.quick
 
 PROGRAMS = int(os.environ.get("LIBCLASH_TEST_PROGRAMS", 150))
+SEEDS = sorted({*range(PROGRAMS), 715, 969})
+"""The last two try one absent module in two statements."""
 RUNS = 12
 LEAVES = [f"m{number}" for number in range(programs.MODULES)]
 COINS = """import contextlib
@@ -35,7 +37,7 @@ class NoLoader:
 def modules(tmp_path_factory):
     files = {f"{name}.py": "" for name in LEAVES} | {"bad.py": "raise ImportError", "other.py": programs.OTHER}
     files["coins.py"] = "globals().update(unknown())"
-    files |= {f"program{seed}.py": programs.program(seed) for seed in range(PROGRAMS)}
+    files |= {f"program{seed}.py": programs.program(seed) for seed in SEEDS}
     return modules_of(packages.wheel(tmp_path_factory.mktemp("programs"), "programs", files, "py3-none-any"))
 
 
@@ -88,7 +90,7 @@ def summary_as_walked(modules, name):
 def test_certain_events_happen_and_real_ones_are_possible(modules):
     faults = []
     counts = {"certain": 0, "possible": 0, "fails": 0}
-    for seed in range(PROGRAMS):
+    for seed in SEEDS:
         summary, is_said_to_fail = summary_as_walked(modules, f"program{seed}")
         imports = [event for event in summary.events if type(event) is Import and event.module in LEAVES]
         possible = {event.module for event in imports}

@@ -190,5 +190,8 @@ class Flow:
 
 
 def _identity(event: Event) -> str:
-    """Events without a subject, such as those that steer the loader, are told apart by all that they say."""
-    return event.subject or repr(replace(event, chance=Chance.CERTAIN))
+    """Events without a subject, such as those that steer the loader, are told apart by all that they say.
+
+    The line counts too: that one statement has tried an import says nothing of whether the next one does.
+    """
+    return f"{event.line} {event.subject}" if event.subject else repr(replace(event, chance=Chance.CERTAIN))
