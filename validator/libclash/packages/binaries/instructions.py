@@ -6,8 +6,10 @@ instructions throughout. So a sample of the code is searched for their encodings
 
 import functools
 import itertools
+import os
 import re
 import struct
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -166,6 +168,14 @@ def _instruction_at(window: Window, code: Range, offset: int) -> str:
 
 @functools.cache
 def _decoder() -> Any:
-    import capstone  # Slow to import, and most packages have no match to confirm.
-
+    # conda-forge's capstone looks for its library in the active environment, and libclash's own need not be active.
+    active = os.environ.get("CONDA_PREFIX")
+    os.environ["CONDA_PREFIX"] = sys.prefix
+    try:
+        import capstone  # Slow to import, and most packages have no match to confirm.
+    finally:
+        if active is None:
+            os.environ.pop("CONDA_PREFIX", None)
+        else:
+            os.environ["CONDA_PREFIX"] = active
     return capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
