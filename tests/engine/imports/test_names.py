@@ -177,3 +177,18 @@ def test_an_import_that_is_tried_again_after_an_unknown_load(tmp_path, others, v
     assert report.passed
     assert [order.verdict for order in report.orders] == [verdict]
     assert bool(report.findings) is (verdict == "unknown")
+
+
+def test_a_function_that_was_made_a_decorator_waits_for_the_call(tmp_path):
+    source = """
+def decorator(caller):
+    return lambda function: lambda: caller(function)
+@decorator
+def with_plots(function):
+    from . import _plots
+@with_plots
+def draw(): pass
+"""
+    files = {"pkg/__init__.py": source, "pkg/_plots.so": native.elf(tmp_path / "core", "void PyInit__plots(void) {}")}
+    (order,) = libclash.check(wheel(tmp_path, "pkg", files, "cp311-cp311-manylinux_2_28_x86_64")).orders
+    assert order.loaded == ()

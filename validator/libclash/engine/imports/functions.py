@@ -209,8 +209,16 @@ class Functions(Expressions):
                 return self.possibly(lambda: self._generate(code, args, keywords), self.copy_of)
             if _TRANSPARENT_DECORATORS.issuperset(code.decorators):
                 return self._body(code, self._scope_for(code, args, keywords))
+
+            def run_body() -> Any:
+                return self._body(code, self._scope_for(code, args, keywords))
+
             # The decorator may or may not call the function, and may return anything.
-            self.possibly(lambda: self._body(code, self._scope_for(code, args, keywords)), self.copy_of)
+            if len(args) == 1 and type(args[0]) is Code and not args[0].is_class:
+                # It has been made into a decorator, so its body usually waits until the decorated function is called.
+                self.fork([lambda: None, run_body], first_is_likelier=True)
+            else:
+                self.possibly(run_body, self.copy_of)
             return self.unknown()
         finally:
             self._depth -= 1
