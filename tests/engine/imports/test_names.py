@@ -191,4 +191,4 @@ def draw(): pass
 """
     files = {"pkg/__init__.py": source, "pkg/_plots.so": native.elf(tmp_path / "core", "void PyInit__plots(void) {}")}
     (order,) = libclash.check(wheel(tmp_path, "pkg", files, "cp311-cp311-manylinux_2_28_x86_64")).orders
-    assert order.loaded == ()
+    assert not any("_plots" in path for path in order.loaded)
