@@ -125,7 +125,7 @@ def _top_level_modules(package: Package, modules: Modules) -> list[str]:
             name = modules.finder.name_of(path)
             if name and not name.startswith(_NOT_PUBLIC):
                 names.append(name)
-    return [name for name in names if name.lower() == package.name.replace("-", "_")] or names
+    return package.namesakes_among(names) or names
 
 
 def _public_submodules(name: str, finder: Finder) -> Iterator[str]:

@@ -77,8 +77,7 @@ class Inventory:
         files = [path for path, native in self.natives(package).items() if self._is_for_this_system(path, native)]
         names = self._outermost_modules(files)
         if names:
-            namesakes = [name for name in names if name.lower() == package.name.replace("-", "_")]
-            return namesakes or names
+            return package.namesakes_among(names) or names
         # The library may lie beside the Python package, or be a conda package of its own.
         if files or _wraps_a_library(package):
             return self._outermost_modules(path for path in package.files if path.endswith("/__init__.py"))[:1]

@@ -177,6 +177,10 @@ class Package:
     def _natives_by_folder(self) -> dict[str, list[tuple[str, Native]]]:
         return {}
 
+    def namesakes_among(self, modules: list[str]) -> list[str]:
+        """Return the modules that are named as the package is."""
+        return [name for name in modules if name.lower() == self.name.replace("-", "_")]
+
     def natives(self, within: str = "") -> Iterator[tuple[str, Native]]:
         """Yield its native files below a folder, with their paths in the prefix."""
         if within not in self._natives_by_folder:
