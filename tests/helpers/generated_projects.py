@@ -18,6 +18,7 @@ import uv
 
 import libclash
 from helpers import channels, packages, real
+from libclash.model.results import OtherChoice
 
 NAMES = ["ant", "bee", "cat", "dog", "eel", "fox"]
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -290,6 +291,8 @@ def with_pixi(case):
 TOOLS = {"uv": with_uv, "pip": with_pip, "Poetry": with_poetry, "micromamba": with_micromamba, "pixi": with_pixi}
 SAME, BOTH_REFUSE, NOT_COMPARED = "the same files", "both refuse", "not compared"
 LISTED = "other files, listed as not checked"
+IN_DOUBT = "other files, and the report says that the tool may choose otherwise"
+EXPECTED = (SAME, BOTH_REFUSE, NOT_COMPARED, LISTED, IN_DOUBT)
 
 
 @contextlib.contextmanager
@@ -305,7 +308,7 @@ def serving(folder):
 
 
 def compare(tool, seed, folder):
-    """Return SAME, BOTH_REFUSE, LISTED or NOT_COMPARED, or else say how the tool and libclash differ."""
+    """Return SAME, BOTH_REFUSE, LISTED, IN_DOUBT or NOT_COMPARED, or else say how the tool and libclash differ."""
     with serving(folder) as url:
         case = Case(f"{tool} {seed}", folder, url)
         with mock.patch.dict(os.environ, case.variables):
@@ -330,6 +333,8 @@ def compare(tool, seed, folder):
         return SAME
     if {case.files[each][0] for each in judged ^ expected} <= {item.what.split()[-1] for item in report.skipped}:
         return LISTED
+    if any(isinstance(item, OtherChoice) for item in report.skipped):
+        return IN_DOUBT
     only_theirs, only_ours = (
         sorted(case.files[each][1] for each in side) for side in (expected - judged, judged - expected)
     )

@@ -9,3 +9,7 @@ from helpers import generated_projects as generated
 @pytest.mark.parametrize("tool", generated.TOOLS)
 def test_a_generated_project(tool, seed, tmp_path):
     assert generated.compare(tool, seed, tmp_path) in (generated.SAME, generated.BOTH_REFUSE)
+
+
+def test_where_uv_settles_a_conflict_unlike_poetry_the_report_has_said_that_it_may(tmp_path):
+    assert generated.compare("Poetry", 15, tmp_path) == generated.IN_DOUBT

@@ -4,19 +4,20 @@ import os
 import random
 import sys
 import types
+from unittest import mock
 
 import pytest
 
 from helpers import packages, programs
 from helpers.inside import modules_of
-from libclash.engine.imports.events import Chance, Import
+from libclash.engine.imports.events import Chance, Import, Unresolved
 from libclash.engine.imports.walk import ImportWalk
 
 pytestmark = pytest.mark.quick
 
 PROGRAMS = int(os.environ.get("LIBCLASH_TEST_PROGRAMS", 150))
-SEEDS = sorted({*range(PROGRAMS), 715, 969})
-"""The last two try one absent module in two statements."""
+SEEDS = sorted({*range(PROGRAMS), 715, 969, 919, 1084, 1856, 1938})
+"""715 and 969 try one absent module in two statements. The others load something on their way to a certain failure."""
 RUNS = 12
 LEAVES = [f"m{number}" for number in range(programs.MODULES)]
 COINS = """import contextlib
@@ -72,9 +73,14 @@ def really_run(code, seed):
     return imported, True
 
 
-def summary_as_walked(modules, name):
-    """Return the summary in which a walk ends, and whether the walk says that the import certainly fails."""
+def events_as_walked(modules, name):
+    """Return the events of a walk, and whether the walk says that the import certainly fails.
+
+    A walk reports a certain failure and goes on as if the load had worked. What happens on the real way out is in the
+    summary that told it so.
+    """
     asked = []
+    consulted = []
     walk = ImportWalk(modules, NoLoader())
     play = walk._play
 
@@ -83,18 +89,31 @@ def summary_as_walked(modules, name):
         return play(frame)
 
     walk._play = recording
-    walk.import_module(name)
-    return next(frame.summary for frame in asked if frame.module.name == name), bool(walk.missing)
+    summary_of = modules.summary
+
+    def consulting(module, *assumptions):
+        summary = summary_of(module, *assumptions)
+        consulted.extend(summary.events if module.name == name else ())
+        return summary
+
+    with mock.patch.object(modules, "summary", consulting):
+        walk.import_module(name)
+    if walk.missing:
+        return consulted, True
+    return next(frame.summary.events for frame in asked if frame.module.name == name), False
 
 
 def test_certain_events_happen_and_real_ones_are_possible(modules):
     faults = []
-    counts = {"certain": 0, "possible": 0, "fails": 0}
+    counts = {"certain": 0, "possible": 0, "fails": 0, "given up": 0}
     for seed in SEEDS:
-        summary, is_said_to_fail = summary_as_walked(modules, f"program{seed}")
-        imports = [event for event in summary.events if type(event) is Import and event.module in LEAVES]
+        events, is_said_to_fail = events_as_walked(modules, f"program{seed}")
+        imports = [event for event in events if type(event) is Import and event.module in LEAVES]
         possible = {event.module for event in imports}
         certain = {event.module for event in imports if event.chance is Chance.CERTAIN}
+        if any(type(event) is Unresolved for event in events):
+            possible = set(LEAVES)  # A statement was too long to follow, and the report says so.
+            counts["given up"] += 1
         code = compile(programs.program(seed), "program", "exec")
         for run in range(RUNS):
             imported, ends_well = really_run(code, run)
@@ -102,10 +121,11 @@ def test_certain_events_happen_and_real_ones_are_possible(modules):
                 faults.append((seed, "was not possible", imported - possible))
             if ends_well and (is_said_to_fail or certain - imported):
                 faults.append((seed, "was certain", certain - imported or "the failure"))
-        counts["certain"] += len(certain)
+        counts["certain"] += 0 if is_said_to_fail else len(certain)
         counts["possible"] += len(possible - certain)
         counts["fails"] += is_said_to_fail
     assert list(dict.fromkeys(map(str, faults))) == []
     # An evaluator that calls everything possible would be sound, and of no use.
     assert counts["certain"] > PROGRAMS
     assert counts["fails"] > PROGRAMS / 10
+    assert counts["given up"] <= len(SEEDS) / 50

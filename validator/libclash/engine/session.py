@@ -23,7 +23,7 @@ from libclash.installs.resolve.shared_facts import store_for
 from libclash.model.install_set import InstallSet
 from libclash.model.machine import MachineSpec
 from libclash.model.request import Imports, Request
-from libclash.model.results import Skipped, UnjudgedGroup
+from libclash.model.results import OtherChoice, Skipped, UnjudgedGroup
 from libclash.model.settings import Settings
 from libclash.packages.sources.consulted import Consulted
 from libclash.packages.sources.prefix import Prefix
@@ -157,7 +157,8 @@ def _collector_paused() -> Iterator[None]:
 def _is_whole(install_set: InstallSet, request: Request) -> bool:
     """Whether an installer has chosen the packages, and all that it chose are here."""
     was_solved = install_set.terms.tool or request.pip or request.conda or request.deps
-    return bool(was_solved) and not install_set.terms.unbuilt and not install_set.skipped
+    lacks_nothing = all(isinstance(item, OtherChoice) for item in install_set.skipped)
+    return bool(was_solved) and not install_set.terms.unbuilt and lacks_nothing
 
 
 def _with_skipped(analysis: Analysis, more: list[UnjudgedGroup]) -> Analysis:

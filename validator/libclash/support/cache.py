@@ -22,7 +22,7 @@ from libclash.support import progress
 from libclash.support.files import replacing
 from libclash.support.zstandard import zstd
 
-FORMAT = 1
+FORMAT = 2
 """Raise it whenever the same package would give other facts or another summary. tests/support/golden tells when."""
 FACTS_LIMIT = 1 << 30
 DOWNLOADS_LIMIT = 20 << 30

@@ -66,7 +66,8 @@ class Pool:
 
     def __init__(self, *, fresh: bool = False) -> None:
         self._is_fresh = fresh
-        self._threads = ThreadPoolExecutor(MOST_AT_ONCE)
+        # Such calls are few and long. With three of them in turn on two cores, one core would idle for the last.
+        self._threads = ThreadPoolExecutor(MOST_AT_ONCE + fresh)
         self._workers: dict[int, Worker] = {}
         self._lock = threading.Lock()
         self._is_closed = False

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from libclash.commands.fix import metadata
@@ -57,14 +57,18 @@ class _StagedStore(DirectoryStore):
         self.path = staged.store.path
         self._real = staged.store
         self._scratch_paths: dict[str, str] = {}
-        changes: list[tuple[str, object]] = []
+        self._changes: dict[str, object] = {}
         for member, content in staged.contents.items():
             if isinstance(content, Path):
                 self._scratch_paths[member] = Path(os.path.abspath(content)).as_posix()
-                changes.append((member, sha256_of(content)))
+                self._changes[member] = sha256_of(content)
             else:
-                changes.append((member, content))
-        self.fingerprint = hashlib.sha256(ascii((self._real.fingerprint, changes)).encode()).hexdigest()
+                self._changes[member] = content
+        self.fingerprint = hashlib.sha256(ascii((self._real.fingerprint, self._changes)).encode()).hexdigest()
+
+    def fingerprint_of(self, names: Collection[str]) -> str:
+        changes = "".join(ascii((name, self._changes[name])) for name in names if name in self._changes)
+        return self._real.fingerprint_of(names) + changes
 
     def facts(self, name: str) -> FileFacts:
         if name in self._scratch_paths:

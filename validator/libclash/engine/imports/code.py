@@ -15,6 +15,8 @@ from libclash.engine.imports import outline
 from libclash.engine.imports.finder import Module
 from libclash.engine.imports.values import Opaque, Table
 
+# Each match of _LOADER_CALL holds one of these. Looking for a word is far quicker than for a pattern.
+_LOADER_WORDS = ("DLL", "Dll", "dll", "ibrary", "dlopen", "environ[")
 _LOADER_CALL = re.compile(
     r"(?:DLL|LoadLibrary\w*|load_library|dlopen|add_dll_directory|setdlopenflags|find_library|DllDirectoryW?)\("
     r"|environ\[.PATH.\] *\+?=[^=]|[cn]dll\b"
@@ -24,11 +26,11 @@ _PROVIDES_MODULES = re.compile(
     r"\.modules(?:\[.*\] *=[^=]|\.(?:setdefault|update)\()|sys\.path(?:\.(?:append|insert|extend)|.* \+?= )"
     r"|meta_path|path_hooks|addsitedir|__path__(?: *\+?=[^=]|\.(?:append|insert|extend))"
 )
-_FILE_TEST = re.compile(r"\b(?:exists|isfile|is_file|glob)\b")
-_LIBRARY_WORD = re.compile(r"lib|\.so\b|\.dll", re.IGNORECASE)
+_FILE_TESTS = ("exists", "isfile", "is_file", "glob")
+_FILE_TEST = re.compile(rf"\b(?:{'|'.join(_FILE_TESTS)})\b")
+_LIBRARY_WORD = re.compile(r"(?<![a-z])lib|Lib|LIB|\.(?:so|dylib|dll|DLL)\b")
 _CALLED = re.compile(r"(?<![\w.])(?<!def )(?<!class )([A-Za-z_][\w.]*+)\(")
 _DECORATOR = re.compile(r"@([\w.]+)")
-_METHOD = re.compile(r"\n([ \t]+)(?:async )?def .*(?:\n(?:\1[ \t)].*|[ \t]*$))*", re.MULTILINE)
 _GLOBAL = re.compile(r"global ([\w, ]+)")
 _CHANGE = re.compile(
     r"\.(?:append|extend|insert|remove|pop\w*|update|add|clear|setdefault|discard|sort|reverse)\("
@@ -124,15 +126,17 @@ class Code(Opaque):
 
     @functools.cached_property
     def node(self) -> CodeNode | None:
-        """None if it does not parse."""
-        if not isinstance(self.definition, outline.Definition):
-            return self.definition
-        statements = outline.parse("\n" * (self.definition.lineno - 1) + self.text)
-        return statements[0] if statements and isinstance(statements[0], CodeNode) else None
+        """None if it does not parse. A class's methods are stubs, and each is parsed when it is called."""
+        definition = self.definition
+        if not isinstance(definition, outline.Definition) and not outline.is_stub(definition):
+            return definition
+        node = outline.parse_one(outline.class_outline(self.text).text, definition.lineno) if self.is_class else None
+        node = node or outline.parse_one(self.text, definition.lineno)
+        return node if isinstance(node, CodeNode) else None
 
     @functools.cached_property
     def effects(self) -> Effect:
-        return effects_in(self.text)
+        return effects_in(self.text, is_class=self.is_class)
 
     @functools.cached_property
     def callees(self) -> list[str]:
@@ -143,31 +147,26 @@ class Code(Opaque):
         """Its decorators, and for a class its body without the methods."""
         if not self.is_class:
             return self.header
-        rest = _METHOD.sub("", self.text)
-        return self.text if self._calls_a_method(rest) else rest
-
-    def _calls_a_method(self, class_body: str) -> bool:
-        """Whether a class body calls a function that it has defined, say as a decorator."""
-        return any(f"def {name}(" in self.text for name in called_in(class_body) if "." not in name)
-
-    @property
-    def node_run_when_defined(self) -> CodeNode | None:
-        """As `node`, but where it can, without the text of the functions. That is nearly all of it."""
-        if isinstance(self.definition, outline.Definition) and self.text_run_when_defined != self.text:
-            text = self.header + "def function(): pass"
-            if self.is_class:
-                text = _METHOD.sub(lambda method: f"\n{method[1]}def method(): pass" + _line_ends(method[0]), self.text)
-            statements = outline.parse("\n" * (self.definition.lineno - 1) + text)
-            if statements and isinstance(statements[0], CodeNode):
-                return statements[0]
-        return self.node
+        parts = outline.class_outline(self.text)
+        # The body may call a function that it has defined, say as a decorator.
+        return parts.code if parts.methods.isdisjoint(called_in(parts.code)) else self.text
 
     @functools.cached_property
     def header(self) -> str:
         """The lines of its decorators."""
-        if isinstance(self.definition, outline.Definition):
-            return self.text[: self.definition.header]
-        return "".join(f"@{ast.unparse(node)}\n" for node in getattr(self.definition, "decorator_list", ()))
+        definition = self.definition
+        if isinstance(definition, outline.Definition):
+            return self.text[: definition.header]
+        if isinstance(definition, ast.Lambda) or not definition.decorator_list:
+            return ""
+        return "\n".join(self.scope.source.lines[definition.decorator_list[0].lineno - 1 : definition.lineno - 1])
+
+    @functools.cached_property
+    def decorator_nodes(self) -> list[ast.expr]:
+        node: object = self.definition
+        if isinstance(node, outline.Definition) and node.header:
+            node = outline.parse_one(self.header + "def function(): pass", node.lineno)
+        return getattr(node, "decorator_list", [])
 
     @functools.cached_property
     def members(self) -> dict[str, "Code | ast.expr | None"]:
@@ -186,8 +185,7 @@ class Code(Opaque):
     @functools.cached_property
     def decorators(self) -> list[str]:
         """The last word of each, such as `lru_cache`."""
-        nodes = getattr(self.node, "decorator_list", ())
-        return [last_name(node.func if isinstance(node, ast.Call) else node) for node in nodes]
+        return [last_name(node.func if isinstance(node, ast.Call) else node) for node in self.decorator_nodes]
 
     @functools.cached_property
     def is_generator(self) -> bool:
@@ -196,11 +194,13 @@ class Code(Opaque):
         return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _own_nodes(self.node))
 
 
-def effects_in(text: str) -> Effect:
+def effects_in(text: str, *, is_class: bool = False) -> Effect:
     effects = Effect.NONE
     if "import" in text and _IMPORT.search(text):
         effects |= Effect.IMPORTS
-    if _opens_a_library(text) or (("sys." in text or "path" in text) and _PROVIDES_MODULES.search(text)):
+    functions = text.split(" def ") if is_class and "raise " in text else [text]
+    provides_modules = ("sys." in text or "path" in text) and _PROVIDES_MODULES.search(text)
+    if provides_modules or _opens_a_library(text) or any(map(_looks_for_a_library, functions)):
         effects |= Effect.LOADS
     if "global " in text:
         effects |= Effect.ASSIGNS_GLOBALS
@@ -210,11 +210,13 @@ def effects_in(text: str) -> Effect:
 
 
 def _opens_a_library(text: str) -> bool:
-    lower = text.lower()
-    if any(word in lower for word in ("dll", "library", "dlopen", "environ[")) and _LOADER_CALL.search(text):
-        return True
-    # It may look for a library's file, and raise if there is none.
-    return "raise " in text and "lib" in lower and bool(_FILE_TEST.search(text) and _LIBRARY_WORD.search(text))
+    return any(word in text for word in _LOADER_WORDS) and _LOADER_CALL.search(text) is not None
+
+
+def _looks_for_a_library(function: str) -> bool:
+    """Whether it may look for a library's file, and raise if there is none."""
+    has_the_words = "raise " in function and any(word in function for word in _FILE_TESTS)
+    return has_the_words and bool(_FILE_TEST.search(function) and _LIBRARY_WORD.search(function))
 
 
 def changes_something(text: str) -> bool:
@@ -230,10 +232,6 @@ def called_in(text: str) -> list[str]:
 def last_name(node: ast.expr) -> str:
     """Return `c` for `a.b.c`."""
     return str(getattr(node, "attr", None) or getattr(node, "id", ""))
-
-
-def _line_ends(text: str) -> str:
-    return "\n" * (text.count("\n") - 1)
 
 
 def _declared_global(text: str) -> Iterator[str]:

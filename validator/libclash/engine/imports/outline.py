@@ -17,14 +17,26 @@ LARGEST_SOURCE = 16 << 20
 MOST_PARSED = 512 << 10
 """The characters of one module's top level, or of one function or class, that are parsed. Each can cost 500 bytes."""
 
-# Runs to the next line that starts in column 0 outside a string. No branch can fail late, so it never backtracks far.
-_STATEMENT = re.compile(
-    r"""[^"'#\n\\]*(?:(?:\n(?![^\s#)\]}])|#[^\n]*|\\.?"""
-    r'''|"""[^"\\]*(?:(?:\\.?|"(?!""))[^"\\]*)*(?:"""|\Z)|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?'''
-    r"""|'''[^'\\]*(?:(?:\\.?|'(?!''))[^'\\]*)*(?:'''|\Z)|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?"""
-    r""")[^"'#\n\\]*)*\n?""",
-    re.DOTALL,
+# No branch of these patterns can fail late, so they never backtrack far.
+_PLAIN = r"""[^"'#\n\\]*+"""
+_STRING_OR_COMMENT = (
+    r"#[^\n]*+"
+    r"""|\"\"\"[^"\\]*+(?:(?:\\.?|"(?!""))[^"\\]*+)*+(?:\"\"\"|\Z)|"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?"""
+    r"""|\'\'\'[^'\\]*+(?:(?:\\.?|'(?!''))[^'\\]*+)*+(?:\'\'\'|\Z)|'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+'?"""
 )
+
+
+def _lines_while(goes_on: str) -> str:
+    """Return a pattern that runs up to the first line, outside a string, which does not start with `goes_on`."""
+    return rf"{_PLAIN}(?:(?:\n(?={goes_on})|\\.?|{_STRING_OR_COMMENT}){_PLAIN})*+"
+
+
+_STATEMENT = re.compile(_lines_while(r"[\s#)\]}]|\Z") + r"\n?", re.DOTALL)
+_METHOD = r"\n(?P<indent>[ \t]++)(?P<start>(?:async )?def (?P<name>\w++))" + _lines_while(
+    r"(?P=indent)[ \t)\]}]|[ \t]*+[#\n]"
+)
+_METHOD_OR_STRING = re.compile(f"{_METHOD}|{_STRING_OR_COMMENT}", re.DOTALL)
+_UNPARSED = "_libclash_unparsed"
 _DEFINITION = re.compile(r"(?:async +)?(def|class) +(\w+)")
 _CONTINUES = re.compile(r"(?:else|elif|except|finally)\b")
 _CAN_LOAD = re.compile(r"\bimport\b|DLL|[Ll]oad_?[Ll]ibrary")
@@ -105,6 +117,51 @@ def outline(text: str) -> Sequence[Statement]:
     if statements is not None:
         return list(statements)
     return _in_order([*definitions, *_parse_each(others)])
+
+
+class ClassOutline(NamedTuple):
+    text: str
+    """Each method is a stub on the same lines."""
+    code: str
+    """What runs when the class is defined, without the methods and the long strings."""
+    methods: set[str]
+
+
+def class_outline(text: str) -> ClassOutline:
+    kept = []
+    code = []
+    methods = set()
+    position = 0
+    for found in _METHOD_OR_STRING.finditer(text):
+        before = text[position : found.start()]
+        position = found.end()
+        piece = found[0]
+        if found["name"]:
+            methods.add(found["name"])
+            line_ends = "\n" * (piece.count("\n") - 1)
+            kept += [before, f"\n{found['indent']}{found['start']}({line_ends}): {_UNPARSED}"]
+            code.append(before)
+        else:
+            kept += [before, piece]
+            code += [before, "" if piece.startswith(('"""', "#")) else piece]
+    return ClassOutline("".join(kept) + text[position:], "".join(code) + text[position:], methods)
+
+
+def is_stub(node: ast.AST) -> bool:
+    """Whether it is a method whose text `class_outline` has left out."""
+    match node:
+        case ast.FunctionDef(body=[ast.Expr(ast.Name(name))]) | ast.AsyncFunctionDef(body=[ast.Expr(ast.Name(name))]):
+            return name == _UNPARSED
+    return False
+
+
+def parse_one(text: str, lineno: int) -> ast.stmt | None:
+    """Parse the one statement that starts on this line of its file. It may be indented."""
+    if not text.startswith((" ", "\t")):
+        statements = parse("\n" * (lineno - 1) + text)
+        return statements[0] if statements and len(statements) == 1 else None
+    block = parse_one(f"if True:\n{text}", lineno - 1)
+    return block.body[0] if isinstance(block, ast.If) else None
 
 
 def _parse_each(pieces: list[_Piece]) -> Iterator[Statement]:

@@ -152,12 +152,9 @@ class Statements(Importing):
         return matters
 
     def _run_definition(self, code: Code, scope: Scope) -> None:
-        node = code.node_run_when_defined
-        if node is None or isinstance(node, ast.Lambda):
-            return
-        decorators = [self.value(decorator, scope) for decorator in node.decorator_list]
-        if isinstance(node, ast.ClassDef):
-            self.block(node.body, Scope(scope.source, Table(), scope))
+        decorators = [self.value(decorator, scope) for decorator in code.decorator_nodes]
+        if code.is_class and isinstance(code.node, ast.ClassDef):
+            self.block(code.node.body, Scope(scope.source, Table(), scope))
         for decorator in reversed(decorators):
             self.apply(decorator, [code], {})
 

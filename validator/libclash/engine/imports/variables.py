@@ -164,7 +164,10 @@ class Variables(Flow):
         value = variable.value
         if value is UNBOUND and variable.stars:
             with self._nested():
-                return self._starred(name, variable.stars)
+                starred = self._starred(name, variable.stars)
+            # A package stars a submodule which has said `from package import name`. That name is another submodule.
+            others = [option for option in options_of(starred) if option != Reference(module, name)]
+            return one_of(others or [UNBOUND])
         if variable.is_flag:
             self.flags_read.add(f"{module}:{name}")
         flag = self._flags_changed.get(f"{module}:{name}")

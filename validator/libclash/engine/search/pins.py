@@ -9,8 +9,9 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from libclash.engine.analysis import Analysis
-from libclash.engine.search.start import Key, key_of, name_in
+from libclash.engine.search.start import Key, key_of
 from libclash.installs.resolve import releases
+from libclash.installs.resolve.solving import spec_name
 from libclash.model.install_set import PackageRef
 from libclash.packages.sources import conda_specs
 from libclash.packages.sources.package import Package
@@ -82,5 +83,5 @@ def pins_of(package: Package, ref: PackageRef, analysis: Analysis) -> list[Pin]:
     kind = CondaPin if package.is_conda else PipPin
     by_name: dict[str, list[str]] = {}
     for spec in dict.fromkeys(specs):
-        by_name.setdefault(name_in(key_of(package).kind, spec), []).append(spec)
+        by_name.setdefault(spec_name(key_of(package).kind, spec), []).append(spec)
     return [kind(package, name, tuple(found)) for name, found in by_name.items()]

@@ -10,6 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from libclash.engine.analysis import Analysis
+from libclash.installs.resolve.solving import spec_name
 from libclash.knowledge import conda_forge
 from libclash.model.install_set import PackageKind
 from libclash.model.terms import Terms
@@ -47,10 +48,6 @@ def by_key(packages: Iterable[Package]) -> dict[Key, Package]:
     return {key_of(package): package for package in packages if package.installer}
 
 
-def name_in(kind: PackageKind, spec: str) -> str:
-    return conda_specs.name_in(spec) if kind is PackageKind.CONDA else canonicalize_name(Requirement(spec).name)
-
-
 def admits(kind: PackageKind, spec: str, version: str, build: str | None = None) -> bool:
     if kind is PackageKind.CONDA:
         return conda_specs.admits(spec, version, build)
@@ -59,7 +56,7 @@ def admits(kind: PackageKind, spec: str, version: str, build: str | None = None)
 
 def requirements_of(package: Package) -> Iterator[tuple[Key, str]]:
     kind = key_of(package).kind
-    return ((Key(kind, name_in(kind, spec)), spec) for spec in package.requires)
+    return ((Key(kind, spec_name(kind, spec)), spec) for spec in package.requires)
 
 
 def _without_specifier(spec: str) -> str:
@@ -96,7 +93,7 @@ class Start:
             pip=[
                 spec
                 for spec in self.terms.pip
-                if Key(PackageKind.PIP, name_in(PackageKind.PIP, spec)) not in requirements
+                if Key(PackageKind.PIP, spec_name(PackageKind.PIP, spec)) not in requirements
             ],
             conda=[
                 spec
@@ -120,15 +117,15 @@ class Start:
     def asked_for(self, key: Key) -> list[str]:
         """Return the user's own requirements on a package."""
         specs = self.terms.conda if key.kind is PackageKind.CONDA else self.terms.pip
-        return [spec for spec in specs if name_in(key.kind, spec) == key.name]
+        return [spec for spec in specs if spec_name(key.kind, spec) == key.name]
 
     def bounds(self, key: Key) -> list[str]:
         """Return all that limits a package: the user's specs, and the requirements of what cannot move."""
         terms = self.terms
         limits = terms.conda_constraints if key.kind is PackageKind.CONDA else terms.pip_constraints
-        limits = [spec for spec in limits if name_in(key.kind, spec) == key.name]
+        limits = [spec for spec in limits if spec_name(key.kind, spec) == key.name]
         overrides = [
-            spec for spec in terms.pip_overrides if Key(PackageKind.PIP, name_in(PackageKind.PIP, spec)) == key
+            spec for spec in terms.pip_overrides if Key(PackageKind.PIP, spec_name(PackageKind.PIP, spec)) == key
         ]
         if overrides:
             return [*overrides, *limits]

@@ -21,7 +21,7 @@ from libclash.model.install_set import Target
 from libclash.model.platforms import PLATFORMS, Platform, dotted
 from libclash.model.pythons import Interpreter
 from libclash.model.request import Request
-from libclash.model.results import Location
+from libclash.model.results import Location, OtherChoice
 from libclash.model.terms import Indexes, Tool
 from libclash.support.errors import UnsolvableError
 
@@ -206,6 +206,8 @@ class LockedAsByPoetry(LockedByUv):
     def locked(self, target: Target) -> Locked:
         locked = super().locked(target)
         locked.unbuilt += self._chosen.unbuilt
+        why = "uv chose those that were judged, and may settle a conflict in another way. `poetry lock` ends the doubt"
+        locked.unchecked.append(OtherChoice(f"the versions that Poetry would lock for {self.path}", why))
         return locked
 
     def _built_from_source(self) -> list[str]:

@@ -16,7 +16,7 @@ from libclash.installs.resolve import credentials, groups, pip, sets
 from libclash.installs.resolve.groups import Group
 from libclash.installs.resolve.locked import Locked, applies
 from libclash.installs.resolve.reader import PackageReader
-from libclash.installs.resolve.solving import Change, conda_then_pip, packages_of, with_judged
+from libclash.installs.resolve.solving import Change, conda_then_pip, packages_of, spec_name, with_judged
 from libclash.knowledge import conda_forge
 from libclash.model.install_set import InstallSet, PackageKind, PackageRef, Target
 from libclash.model.request import Request
@@ -176,7 +176,7 @@ class _Assembler:
 
     def _changes_the_lock(self, spec: str, install_set: InstallSet, kind: PackageKind) -> bool:
         """For a package that the lock holds on some platform, a spec is only a bound."""
-        name = conda_specs.name_in(spec) if kind is PackageKind.CONDA else pip.spec_name(spec)
+        name = spec_name(kind, spec)
         held = [ref for ref in (*install_set.named, *install_set.dependencies) if ref.name == name]
         if not held:
             return name not in self._locked_names and not name.startswith("__")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from libclash.installs.resolve import download
 from libclash.model.install_set import PackageKind, PackageRef
-from libclash.packages.sources.archive_store import ArchiveStore, Container, has_facts
+from libclash.packages.sources.archive_store import ArchiveStore, Container, has_facts, keep_facts
 from libclash.packages.sources.conda import CondaPackage
 from libclash.packages.sources.package import Source
 from libclash.packages.sources.targets import open_target
@@ -92,15 +92,11 @@ def _read_into_the_cache(refs: Sequence[PackageRef]) -> None:
 
         def read(ref: PackageRef, path: Path) -> None:
             if ref.is_remote:
-                reading.append(pool.submit(_keep_facts, path, _container(ref)))
+                reading.append(pool.submit(keep_facts, path, _container(ref), ref.sha256))
 
         download.download(refs, read)
         for _ in as_completed(reading):
             advance(1)
-
-
-def _keep_facts(path: Path, container: Container) -> None:
-    ArchiveStore.from_file(path, container).save()
 
 
 def _container(ref: PackageRef) -> Container:

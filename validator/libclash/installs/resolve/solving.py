@@ -38,6 +38,10 @@ class Change:
     """It tells which Pythons conda may choose. Without it, the set's Python stays."""
 
 
+def spec_name(kind: PackageKind, spec: str) -> str:
+    return conda_specs.name_in(spec) if kind is PackageKind.CONDA else canonicalize_name(Requirement(spec).name)
+
+
 def conda_then_pip(base: InstallSet, change: Change, reader: PackageReader) -> InstallSet:
     """Return the set with a change made, or raise UnsolvableError.
 

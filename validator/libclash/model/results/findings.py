@@ -54,6 +54,11 @@ class OptionalModules(Skipped):
 
 
 @dataclass(frozen=True)
+class OtherChoice(Skipped):
+    """The user's tool may take other versions than those that were judged. Those are a whole set all the same."""
+
+
+@dataclass(frozen=True)
 class UnjudgedGroup(Skipped):
     """A platform and Python whose packages could not be solved or fetched. The command then exits with 2."""
 

@@ -32,13 +32,14 @@ class ZipScan:
     """The facts of the members in `pending` are not valid until `finish` returns.
 
     A member that the `original` stores in the very same bytes takes its facts from there.
+    `alone` reads all on this thread, for when other archives keep the other cores busy.
     """
 
-    def __init__(self, archive: ZipArchive, original: Original | None = None) -> None:
+    def __init__(self, archive: ZipArchive, original: Original | None = None, *, alone: bool = False) -> None:
         self.archive = archive
         self._original = original
         self._texts = {name for name, entry in archive.members.items() if texts.is_kept(name, entry.file_size)}
-        self._under_way = self._start_batches()
+        self._under_way = {} if alone else self._start_batches()
         self.pending = {name for batch in self._under_way for name in batch}
         self.facts = self._read_the_rest()
 

@@ -10,6 +10,7 @@ from libclash.packages.recipes.documents import Text, YamlTable
 from libclash.packages.recipes.folder import Folder, RecipeError
 from libclash.packages.recipes.scripts import Line
 from libclash.packages.recipes.variants import Variant
+from libclash.packages.sources import conda_specs
 
 _SCRIPT_NAME = re.compile(r"[\w-][\w./-]*\.(sh|bat|py|ps1|nu|pl)")
 CHECK_IN_SCRIPT = re.compile(r"\blibclash(\.exe)?\"?\s+(check|gate)\b.*--building")
@@ -85,7 +86,7 @@ class RecipeOutput:
 
 
 def package_of(requirement: Line) -> str:
-    return re.split(r"[\s=<>!~\[]", requirement.text.rpartition("::")[2], maxsplit=1)[0].lower()
+    return conda_specs.name_in(requirement.text)
 
 
 def _linking(section: YamlTable, inherited_build: YamlTable) -> Linking:

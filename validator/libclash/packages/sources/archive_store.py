@@ -30,6 +30,12 @@ def has_facts(store: cache.Store, path: Path, sha256: str) -> bool:
     return store.has(STORED, _key(path, sha256))
 
 
+def keep_facts(path: Path, container: Container, sha256: str | None) -> None:
+    """Read a file into the cache, on one core. `sha256` is its hash, if the caller has just checked that."""
+    facts = tar_archive.scan(path) if container is Container.TAR else ZipScan(ZipArchive(path), alone=True).facts
+    cache.Store().save(STORED, _key(path, sha256 or sha256_of(path)), facts)
+
+
 class ArchiveStore(Store):
     def __init__(
         self,

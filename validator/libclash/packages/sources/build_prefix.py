@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,27 +26,29 @@ class _Installed:
     """None if the builder's package cache is out of reach."""
 
 
-def apply_recipe(package: Package, prefix: Path, platform: Platform) -> None:
-    """Give the package that is being built what its recipe declares. Without a recipe, leave it as it is."""
+def with_recipe(package: Package, prefix: Path, platform: Platform) -> Package:
+    """Return the package that is being built with what its recipe declares, if it has a recipe."""
     from libclash.packages.recipes import building  # Slow to import.
 
     current = building.current_output(package.name, platform)
     if current is None:
-        return
+        return package
     host = _installed_in(prefix)
     build = _installed_in(Path(os.environ.get("BUILD_PREFIX") or prefix))
     outputs = current.sharing
-    package.future_requires = tuple(
-        dict.fromkeys(spec for output in outputs for spec in _run_requirements(output, host, build))
+    requires = (spec for output in outputs for spec in _run_requirements(output, host, build))
+    exports = (_with_bounds(spec, package.version) for output in outputs for spec in output.linking.run_exports)
+    is_one_output = {output.name for output in outputs} == {current.output.name}
+    return replace(
+        package,
+        future_requires=tuple(dict.fromkeys(requires)),
+        constrains=tuple(line.text for output in outputs for line in output.requirements["constraints"]),
+        allowances=Allowances(
+            tuple(pattern for output in outputs for pattern in output.linking.allowed_libraries),
+            tuple(pattern for output in outputs for pattern in output.linking.ignored_files),
+        ),
+        run_exports={"weak": tuple(exports)} if is_one_output else None,
     )
-    package.constrains = tuple(line.text for output in outputs for line in output.requirements["constraints"])
-    package.allowances = Allowances(
-        tuple(pattern for output in outputs for pattern in output.linking.allowed_libraries),
-        tuple(pattern for output in outputs for pattern in output.linking.ignored_files),
-    )
-    if {output.name for output in outputs} == {current.output.name}:
-        exports = (_with_bounds(spec, package.version) for output in outputs for spec in output.linking.run_exports)
-        package.run_exports = {"weak": tuple(exports)}
 
 
 def _run_requirements(

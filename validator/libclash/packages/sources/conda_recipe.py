@@ -1,5 +1,6 @@
 """What a conda package's recipe says about linking. Builders store the rendered recipe under info/recipe."""
 
+import functools
 import re
 from typing import Any
 
@@ -13,11 +14,10 @@ _WHOLE_RECIPES = ("info/recipe/parent/meta.yaml", "info/recipe/recipe.yaml")
 
 
 def allowances_of(package: Package) -> Allowances:
-    if package.allowances is None:
-        package.allowances = _stored_allowances(package)
-    return package.allowances
+    return package.allowances or _stored_allowances(package)
 
 
+@functools.lru_cache(maxsize=1)  # The questions about one package come together.
 def _stored_allowances(package: Package) -> Allowances:
     build = _section(_document(package, _RENDERED_META), "build")
     linking = _section(_document(package, _RENDERED_V1), "recipe", "build", "dynamic_linking")

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 
-_NAME = re.compile(r"(?:\S+::)?([\w.-]*)")
+_NAME = re.compile(r"(?:[^\s@;]+::)?([\w.-]*)")
 _EXACT = re.compile(r"\S+ +(==)?\d[\w.!+]*( +\S+)?|[\w.-]+==\S+")
 
 

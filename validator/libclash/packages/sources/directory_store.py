@@ -44,6 +44,7 @@ class DirectoryStore(Store):
         self._root = os.path.realpath(path)
         self._from_last_run = cache.Store().load(_STORED, self._root) or {}
         self._current: dict[str, _KnownFile] = {}
+        self._prefetched: frozenset[str] = frozenset()
         self._has_news = False
 
     def walk(self, skip: Collection[str] = ()) -> tuple[list[str], dict[str, str]]:
@@ -94,9 +95,13 @@ class DirectoryStore(Store):
                 advance(self._learn(name, stamps[name]).size)
 
             map_by_size(learn, changed, lambda name: stamps[name].size)
-        digest = hashlib.sha256("\0".join([self._root, *names, *others]).encode("utf-8", "surrogatepass"))
-        digest.update(b"".join(self._current[name].facts.sha256 for name in names))
-        self.fingerprint = digest.hexdigest()
+        self._prefetched = frozenset(names)
+        self.fingerprint = self.fingerprint_of([*names, *others])
+
+    def fingerprint_of(self, names: Collection[str]) -> str:
+        digest = hashlib.sha256("\0".join([self._root, *names]).encode("utf-8", "surrogatepass"))
+        digest.update(b"".join(self._current[name].facts.sha256 for name in names if name in self._prefetched))
+        return digest.hexdigest()
 
     def digest_of_stamps(self, names: list[str]) -> str | None:
         """Return a digest that changes when any of these files does, or None if one is too new for that."""

@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -125,8 +126,7 @@ class Environment(Source):
     def packages(self, layout: Layout) -> list[Package]:
         packages = [self._conda_package(manifest, record) for manifest, record in self._conda_records.items()]
         if self._building:
-            for package in packages:
-                package.judged = False
+            packages = [replace(package, judged=False) for package in packages]
         else:
             from_conda = {path for package in packages for path in package.files}
             packages += self._pip_packages(layout, from_conda)
@@ -142,10 +142,9 @@ class Environment(Source):
         name = os.environ.get("PKG_NAME", "the package being built")
         package = Package(name, os.environ.get("PKG_VERSION", ""), "conda", Form.BUILDING, self.store, files, links)
         try:
-            build_prefix.apply_recipe(package, self.path, layout.platform)
+            return build_prefix.with_recipe(package, self.path, layout.platform)
         except TargetError as error:
-            package.recipe_error = str(error)
-        return package
+            return replace(package, recipe_error=str(error))
 
     def _installed(self, name: str, version: str, installer: str, recorded: dict[str, bytes | None]) -> Package:
         files = {path: path for path in recorded if path in self._present}
@@ -159,18 +158,19 @@ class Environment(Source):
         # For noarch packages, conda keeps the paths of the archive in paths_data and the installed ones in `files`.
         listed = [name.replace("\\", "/") for name in conda.list_of(str, record.get("files"))] or list(hashes)
         recorded = {name: hashes.get(name) for name in listed if not name.endswith(".pyc")}
-        package = self._installed(str(record.get("name")), str(record.get("version", "")), "conda", recorded)
-        package.manifest = manifest
-        package.build = str(record.get("build", ""))
-        package.sha256 = str(record["sha256"]) if record.get("sha256") else None
-        package.promises = conda.promises_of(record)
-        package.pythons = conda.pythons_of(record)
-        package.relocated = frozenset(str(entry.get("_path")) for entry in entries if conda.is_relocated(entry))
-        package.requires = conda.specs_in(record, "depends")
-        package.constrains = conda.specs_in(record, "constrains")
-        if record.get("run_exports") is not None:
-            package.run_exports = conda.run_exports_of(record["run_exports"])
-        return package
+        run_exports = record.get("run_exports")
+        return replace(
+            self._installed(str(record.get("name")), str(record.get("version", "")), "conda", recorded),
+            manifest=manifest,
+            build=str(record.get("build", "")),
+            sha256=str(record["sha256"]) if record.get("sha256") else None,
+            promises=conda.promises_of(record),
+            pythons=conda.pythons_of(record),
+            relocated=frozenset(str(entry.get("_path")) for entry in entries if conda.is_relocated(entry)),
+            requires=conda.specs_in(record, "depends"),
+            constrains=conda.specs_in(record, "constrains"),
+            run_exports=None if run_exports is None else conda.run_exports_of(run_exports),
+        )
 
     def _pip_packages(self, layout: Layout, from_conda: set[str]) -> Iterator[Package]:
         for name in self._names:
@@ -191,15 +191,16 @@ class Environment(Source):
                 recorded[path] = row
         name, version = dist_info_title(dist_info)
         installer = read("INSTALLER").decode("utf-8", "replace").strip()[:40] or "pip"
-        package = self._installed(name, version, installer, {path: row.sha256 for path, row in recorded.items()})
-        package.other_hashes = python_metadata.other_hashes(recorded)
-        package.manifest = f"{dist_info}/RECORD"
         tags = python_metadata.wheel_file_tags(read("WHEEL"))
-        package.promises = wheel_tags.promises_of(tags)
-        package.pythons = wheel_tags.pythons_of(tags)
         requires_dist = python_metadata.metadata(read("METADATA")).get("requires_dist", ())
-        package.requires = python_metadata.requirements(requires_dist, layout.target)
-        return package
+        return replace(
+            self._installed(name, version, installer, {path: row.sha256 for path, row in recorded.items()}),
+            other_hashes=python_metadata.other_hashes(recorded),
+            manifest=f"{dist_info}/RECORD",
+            promises=wheel_tags.promises_of(tags),
+            pythons=wheel_tags.pythons_of(tags),
+            requires=python_metadata.requirements(requires_dist, layout.target),
+        )
 
 
 def _path_in_prefix(site_packages: str, listed_path: str) -> str | None:

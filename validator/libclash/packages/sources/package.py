@@ -4,9 +4,8 @@ import abc
 import enum
 import fnmatch
 import functools
-import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -15,12 +14,12 @@ from libclash.model.install_set import PackageKind, PackageRef, Target
 from libclash.model.platforms import OS, Platform, Version
 from libclash.model.pythons import Interpreter, PythonRange
 from libclash.packages.binaries.model import Native
+from libclash.packages.sources import conda_specs
 from libclash.packages.sources.store import Store
 from libclash.support import paths
 
 Promises = Mapping[Platform, Version | None]
 """The platforms that a target is for, each with the oldest macOS, glibc or musl that it claims to run on."""
-_REQUIREMENT_NAME = re.compile(r"(?!__)[\w.-]+")
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ class Allowances:
         return any(fnmatch.fnmatchcase(file, pattern) for pattern in self.files)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Package:
     name: str
     version: str
@@ -114,7 +113,7 @@ class Package:
     recipe_error: str | None = None
     """Why the recipe of a package that is being built cannot be read."""
     allowances: Allowances | None = None
-    """None until `conda_recipe.allowances_of` has read them."""
+    """For a package that is being built. `conda_recipe.allowances_of` reads those of a package file."""
     constrains: tuple[str, ...] = ()
     """conda specs that must hold if their package is installed."""
     run_exports: Mapping[str, tuple[str, ...]] | None = None
@@ -141,10 +140,11 @@ class Package:
     def origin(self) -> Path:
         return self.store.path
 
-    @property
+    @functools.cached_property
     def fingerprint(self) -> str:
         """Changes whenever its files do."""
-        return f"{self.store.fingerprint} {self.name} {self.version}"
+        files = self.store.fingerprint_of(self.files.values())
+        return f"{files} {self.name} {self.version} {sorted(self.links.items())}"
 
     @property
     def is_conda(self) -> bool:
@@ -160,8 +160,8 @@ class Package:
     @functools.cached_property
     def requirement_names(self) -> list[str]:
         """The names in `requires`, without conda's virtual packages."""
-        matches = map(_REQUIREMENT_NAME.match, self.requires)
-        return [canonicalize_name(match[0]) for match in matches if match]
+        names = map(conda_specs.name_in, self.requires)  # A pip requirement starts with its name too.
+        return [canonicalize_name(name) for name in names if name and not name.startswith("__")]
 
     @functools.cached_property
     def distributions(self) -> dict[str, str]:
@@ -258,7 +258,5 @@ class Source(abc.ABC):
         """Return `packages`, made once for all the sets that hold this source. Only named ones are judged."""
         if (layout, named) not in self._placements:
             packages = self.packages(layout)
-            for package in packages:
-                package.judged &= named
-            self._placements[layout, named] = packages
+            self._placements[layout, named] = packages if named else [replace(each, judged=False) for each in packages]
         return self._placements[layout, named]

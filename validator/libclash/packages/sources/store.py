@@ -1,7 +1,7 @@
 """The content of a target: the facts of each of its files, and their bytes where those are needed."""
 
 import abc
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from libclash.packages.archives.facts import FileFacts
@@ -15,6 +15,10 @@ class Store(abc.ABC):
     path: Path
     fingerprint: str
     """Changes whenever the Python source or the list of files does."""
+
+    def fingerprint_of(self, names: Collection[str]) -> str:
+        """As `fingerprint`, for some of the files. A store of many packages can then tell which has changed."""
+        return self.fingerprint
 
     @property
     def is_still_reading(self) -> bool:
