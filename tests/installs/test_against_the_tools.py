@@ -13,3 +13,8 @@ def test_a_generated_project(tool, seed, tmp_path):
 
 def test_where_uv_settles_a_conflict_unlike_poetry_the_report_has_said_that_it_may(tmp_path):
     assert generated.compare("Poetry", 15, tmp_path) == generated.IN_DOUBT
+
+
+@pytest.mark.parametrize("seed", [66, 72])
+def test_of_two_conda_packages_that_cannot_both_be_newest_the_one_that_mamba_favours_is(seed, tmp_path):
+    assert generated.compare("micromamba", seed, tmp_path) == generated.SAME

@@ -79,7 +79,7 @@ def test_a_cell_of_the_grid_opens_its_order(founding, show):
     page = show(founding)
     graph = page.get_by_role("img", name="The load graph of torch", exact=True, include_hidden=True)
     assert not graph.is_visible()
-    page.locator(".grid a[title=torch]").click()
+    page.locator(".grid a[title='import torch']").click()
     graph.wait_for(state="visible")
 
 
@@ -106,7 +106,7 @@ def test_a_large_environment_gives_a_page_of_bounded_size(show):
     orders[-1] = replace(orders[-1], verdict=Verdict.FAILS)
     page = show(samples.of_findings(orders=tuple(orders)))
     assert page.locator(".grid .badge").count() == 400
-    assert page.locator(".grid table .fails").get_attribute("title") == "m19, n19"
+    assert page.locator(".grid table .fails").get_attribute("title") == "import m19, n19"
     assert page.locator(".box").count() <= 60 * 40
     assert "Only the worst 60 of 400 orders" in page.inner_text("main")
 

@@ -3,9 +3,11 @@
 import hashlib
 import html
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
+import tomli_w
 
 import libclash
 from helpers import channels, command, native, real
@@ -352,3 +354,22 @@ def test_a_warning_of_how_a_project_builds_offers_no_search_and_ends_one_early(i
     search = libclash.solve(**asked, fail_on="warning").search
     assert search.sets_judged <= 17
     assert [sentence.split()[0] for sentence in search.tried[1:]] == ["leaner"]
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+def test_a_pylock_that_names_no_index_has_its_other_releases_beside_its_files(index, is_served):
+    """Its wheels lie in a folder, or in a static index with a folder for each project."""
+    empty = Path("empty").absolute()
+    empty.mkdir()
+    options = ["--no-index", "--find-links", index.folder / "files"]
+    run("uv", "pip", "compile", write("wanted.in", "user\n"), *options, "-o", "pylock.toml")
+    if is_served:
+        entries = tomllib.loads(Path("pylock.toml").read_text())
+        for package in entries["packages"]:
+            for wheel in package["wheels"]:
+                name = Path(wheel.pop("path", None) or wheel["url"]).name
+                (index.folder / "simple" / package["name"] / name).symlink_to(index.folder / "files" / name)
+                wheel["url"] = f"{index.url}/{package['name']}/{name}"
+        Path("pylock.toml").write_text(tomli_w.dumps(entries))
+    report = libclash.solve("pylock.toml", index_url=empty.as_uri(), **ON_LINUX)
+    assert moves(report) == {("shape", "2.0", "1.0")}

@@ -66,7 +66,7 @@ def _skipped(analysis: Analysis) -> Iterator[Skipped]:
     yield from analysis.skipped
     group = analysis.assembly.layout.group
     for order, module in analysis.absent.items():
-        yield Skipped(f"the order {','.join(order)} for {group}", f"nothing there provides {module}")
+        yield Skipped(f"`import {', '.join(order)}` for {group}", f"nothing there provides {module}")
 
 
 def predict(analysis: Analysis, process: Process, *, graph: bool = False) -> Order:

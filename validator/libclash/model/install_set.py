@@ -26,6 +26,16 @@ class Target:
         return f"{self.platform}/{self.python.label}"
 
 
+def platform_of(group: str) -> str:
+    """Return `osx-arm64` for `osx-arm64/py3.11`."""
+    return group.partition("/")[0]
+
+
+def python_of(group: str) -> str:
+    """Return `py3.11` for `osx-arm64/py3.11`."""
+    return group.partition("/")[2]
+
+
 class PackageKind(enum.StrEnum):
     PIP = "pip"
     CONDA = "conda"

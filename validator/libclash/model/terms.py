@@ -58,6 +58,8 @@ class CondaRules:
     """Its virtual packages count, and the CONDA_OVERRIDE variables."""
     adds_pip: bool = False
     """Python brings pip along."""
+    sorts_specs: bool = False
+    """Where one of two packages must be older, the earlier spec gets its way. libmamba sorts them by name first."""
 
 
 @dataclass

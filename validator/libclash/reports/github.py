@@ -73,7 +73,7 @@ def _annotations(report: Report) -> Iterator[_Annotation]:
         level = "notice" if known else _LEVELS[finding.severity]
         yield _Annotation(level, title, wording.finding_text(finding), anchors.of(finding))
     for run, known in wording.failed_runs(report):
-        title = f"{run.title} {run.outcome}{wording.baseline_mark(known)}"
+        title = f"{wording.run_title(run)} {run.outcome}{wording.baseline_mark(known)}"
         yield _Annotation("notice" if known else "error", title, wording.run_text(run))
     for repair in report.repairs or ():
         if repair.status is RepairStatus.REFUSED:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from libclash.model.install_set import platform_of, python_of
 from libclash.model.results import Finding, Order, Report, Skipped
 from libclash.reports import wording
 
@@ -92,7 +93,7 @@ def verdicts(report: Report) -> dict[str, str]:
 
 def grid(report: Report) -> list[list[str]]:
     """Return the verdicts as a table: a heading with the Pythons, then a row for each platform."""
-    cells = {tuple(group.partition("/")[::2]): verdict for group, verdict in verdicts(report).items()}
+    cells = {(platform_of(group), python_of(group)): verdict for group, verdict in verdicts(report).items()}
     platforms = sorted({platform for platform, _ in cells})
     pythons = wording.in_python_order({python for _, python in cells})
     rows = [[platform, *(cells.get((platform, python), "-") for python in pythons)] for platform in platforms]

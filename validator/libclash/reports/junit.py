@@ -83,7 +83,8 @@ def _orders(report: Report) -> Iterator[_Case]:
         known = bool(keys) and all(key in baseline for key in keys)
         elements = {Verdict.FAILS: _faulty(report, known=known), Verdict.UNKNOWN: _SKIPPED}
         text = ": ".join(filter(None, [order.verdict, ", ".join(order.findings)]))
-        yield _Case(f"{wording.imports(order.imports)} on {order.group}", elements.get(order.verdict, _PASS), text)
+        name = ", ".join(order.imports) or "all libraries"  # CI services follow a case by its name.
+        yield _Case(f"{name} on {order.group}", elements.get(order.verdict, _PASS), text)
 
 
 def _repairs(report: Report) -> Iterator[_Case]:

@@ -136,7 +136,8 @@ def _repairs(report: Report) -> Iterator[str]:
 def _runs(report: Report) -> Iterator[str]:
     failed = wording.failed_runs(report)
     entries = [
-        f"\n**{run.outcome}** {_span(run.title)}{wording.baseline_mark(known)}\n" + _fence(wording.run_text(run))
+        f"\n**{run.outcome}** {_span(wording.run_title(run))}{wording.baseline_mark(known)}\n"
+        + _fence(wording.run_text(run))
         for run, known in failed
     ]
     passed = sum(run.outcome is Outcome.PASSED for run in report.runs or ())

@@ -3,6 +3,7 @@
 import re
 
 from libclash.knowledge import runtimes
+from libclash.model.install_set import platform_of
 from libclash.model.results import Change, ChangeKind, Report
 from libclash.reports import wording
 from libclash.support import paths
@@ -38,8 +39,8 @@ def _changes(report: Report) -> tuple[Change, ...]:
 def _platforms(groups: list[str], report: Report) -> str:
     """Name a platform alone, if the change holds for all of its Pythons."""
     unchanged = {binary.group for binary in report.binaries or ()} - set(groups)
-    partial = {group.partition("/")[0] for group in unchanged}
-    platforms = (group.partition("/")[0] for group in groups)
+    partial = {platform_of(group) for group in unchanged}
+    platforms = (platform_of(group) for group in groups)
     return wording.where(group if name in partial else name for group, name in zip(groups, platforms, strict=True))
 
 

@@ -9,6 +9,7 @@ from rich.text import Text
 from libclash.knowledge.runtimes import MASKING_VARIABLE
 from libclash.model.results import Outcome, Report, Run
 from libclash.model.results.runs import Diagnosis
+from libclash.reports import wording
 from libclash.reports.terminal import indented, plain, status
 
 _MOST_LINES = 12
@@ -24,14 +25,14 @@ def lines(report: Report) -> Iterator[RenderableType]:
     first_by_cause: dict[object, Run] = {}
     for run in (run for run in runs if run.outcome is not Outcome.PASSED):
         yield Text.assemble(
-            status(run.outcome), " ", plain(run.title or "--run", "bold"), plain(f" [{run.environment}]")
+            status(run.outcome), " ", plain(wording.run_title(run), "bold"), plain(f" [{run.environment}]")
         )
         yield indented(_clipped(run.message or run.signal or run.outcome, 3 * _LONGEST_LINE))
         first = first_by_cause.setdefault(_cause(run), run)
         if first is run:
             yield from _failure(run)
         else:
-            yield indented(f"The same failure as {first.title}.")
+            yield indented(f"The same failure as {wording.run_title(first)}.")
         yield ""
     commands = (run.diagnosis.solve for run in runs if run.diagnosis and run.diagnosis.solve)
     for command in dict.fromkeys(commands):
@@ -100,15 +101,17 @@ def _table(heading: str, runs: Sequence[Run]) -> Iterator[RenderableType]:
     if not runs:
         return
     environments = list(dict.fromkeys(run.environment for run in runs))
-    cells = {(run.title, run.environment): _cell(run) for run in runs}
+    cells = {(wording.run_title(run), run.environment): _cell(run) for run in runs}
     rows = [[plain(name, "bold") for name in (heading, *environments)]]
-    titles = list(dict.fromkeys(run.title for run in runs))
-    notable = {run.title for run in runs if run.outcome is not Outcome.PASSED or run.disagrees or run.masked_by}
+    titles = list(dict.fromkeys(wording.run_title(run) for run in runs))
+    notable = {
+        wording.run_title(run) for run in runs if run.outcome is not Outcome.PASSED or run.disagrees or run.masked_by
+    }
     shown = titles if len(titles) <= _MOST_ROWS else [title for title in titles if title in notable]
     for title in shown:
         rows.append(
             [
-                plain(f"  {_clipped(title, _LONGEST_TITLE) or '--run'}"),
+                plain(f"  {_clipped(title, _LONGEST_TITLE)}"),
                 *(cells.get((title, name), Text("-")) for name in environments),
             ]
         )

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from libclash.model.results import Load, Order, Report
 from libclash.model.results.bindings import Binding
+from libclash.reports import wording
 from libclash.reports.terminal import plain, status
 
 _SITE_PACKAGES = re.compile(r"^(lib/python[\d.t]+|Lib)/site-packages/")
@@ -27,7 +28,7 @@ def lines(report: Report) -> Iterator[RenderableType]:
 
 
 def _section(order: Order, body: Iterator[Text]) -> Iterator[RenderableType]:
-    title = "import " + ", ".join(order.imports) if order.imports else "all libraries"
+    title = wording.imports(order.imports)
     yield Text.assemble(plain(f"{title} on {order.group}: ", "bold"), status(order.verdict))
     yield from body
     yield from (Text.assemble("  because of ", plain(finding, "bold")) for finding in order.findings)

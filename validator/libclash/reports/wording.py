@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Iterable, Iterator, Sequence
 
+from libclash.model.install_set import platform_of, python_of
 from libclash.model.results import (
     Change,
     Finding,
@@ -111,7 +112,7 @@ def _finding_counts(report: Report) -> list[str]:
     if not parts:
         parts.append(f"no {prefix}findings")
     if report.baseline and report.baseline.known:
-        parts.append(f"{len(report.baseline.known)} in the baseline")
+        parts.append(f"{len({key.id for key in report.baseline.known})} in the baseline")
     return parts
 
 
@@ -153,8 +154,8 @@ def where(groups: Iterable[str]) -> str:
     if len(unique) <= _MOST_GROUPS_SPELLED:
         return ", ".join(unique)
     pythons_of: dict[str, list[str]] = {}
-    for platform, _, python in (group.partition("/") for group in unique):
-        pythons_of.setdefault(platform, []).append(python)
+    for group in unique:
+        pythons_of.setdefault(platform_of(group), []).append(python_of(group))
     platforms_of: dict[str, list[str]] = {}
     for platform, pythons in sorted(pythons_of.items()):
         platforms_of.setdefault(", ".join(in_python_order(filter(None, pythons))), []).append(platform)
@@ -256,7 +257,11 @@ def _few(titles: list[str], most: int = _MOST_TITLES) -> str:
 
 
 def imports(modules: tuple[str, ...]) -> str:
-    return ", ".join(modules) or "all libraries"
+    return f"import {', '.join(modules)}" if modules else "all libraries"
+
+
+def run_title(run: Run) -> str:
+    return f"import {run.title}" if run.imports else run.title or "--run"
 
 
 def findings(report: Report) -> list[Finding]:
@@ -281,7 +286,7 @@ def failed_runs(report: Report) -> list[tuple[Run, bool]]:
 
 def run_text(run: Run) -> str:
     signal = f" with {run.signal}" if run.signal else ""
-    parts = [f"{run.title}: {run.outcome}{signal} in {run.environment}", run.message, run.stack, run.output]
+    parts = [f"{run_title(run)}: {run.outcome}{signal} in {run.environment}", run.message, run.stack, run.output]
     if run.diagnosis:
         parts.append(run.diagnosis.backtrace)
         blame = run.diagnosis.triage

@@ -15,6 +15,7 @@ from libclash.engine import policy
 from libclash.engine.prediction import outcome_of
 from libclash.engine.session import Session
 from libclash.installs.projects import kinds
+from libclash.model.install_set import platform_of
 from libclash.model.request import Request
 from libclash.model.results import Change, Comparison, Outcome, Report, ShippedBinary, Skipped, Verdict
 from libclash.model.settings import Settings
@@ -260,7 +261,7 @@ def _changes(report: Report, baseline: Baseline, skipped: list[Skipped]) -> Iter
     for group in sorted(_groups(report) - {""}):
         counterpart = _counterpart(group, earlier_groups)
         if counterpart is None:
-            skipped.append(Skipped(f"changes on {group}", f"the baseline has nothing for {known.platform_of(group)}"))
+            skipped.append(Skipped(f"changes on {group}", f"the baseline has nothing for {platform_of(group)}"))
             continue
         then = old[counterpart]
         for package in sorted({*then, *new[group]}):
@@ -271,6 +272,6 @@ def _counterpart(group: str, earlier_groups: set[str]) -> str | None:
     """Return the baseline's group to compare with: the same, or else its newest Python on that platform."""
     if group in earlier_groups:
         return group
-    same_platform = [earlier for earlier in earlier_groups if known.platform_of(earlier) == known.platform_of(group)]
+    same_platform = [earlier for earlier in earlier_groups if platform_of(earlier) == platform_of(group)]
     # By length first, so that 3.10 comes after 3.9.
     return max(same_platform, key=lambda earlier: (len(earlier), earlier), default=None)

@@ -7,6 +7,7 @@ when those parts were findings of their own.
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from libclash.model.install_set import platform_of
 from libclash.model.results import Finding, FindingKey
 
 
@@ -15,10 +16,6 @@ class _Identity(NamedTuple):
 
     id: str
     platform: str
-
-
-def platform_of(group: str) -> str:
-    return group.partition("/")[0]
 
 
 def _whole(finding: Finding) -> _Identity:

@@ -6,7 +6,7 @@ from packaging.utils import canonicalize_name
 
 from libclash.commands.gate.baseline import Given
 from libclash.engine.rules.scene import listing
-from libclash.model.install_set import PackageKind
+from libclash.model.install_set import PackageKind, platform_of, python_of
 from libclash.model.platforms import Platform, parse_platform
 from libclash.model.pythons import Interpreter, parse_python
 from libclash.model.results import Finding, Report, Severity
@@ -83,10 +83,10 @@ def _targets_of_files(sources: Sequence[Source], name: str) -> Iterator[tuple[Pl
 def _targets_of_reports(reports: Sequence[Report], name: str) -> Iterator[tuple[Platform, Interpreter]]:
     shipped = (binary for report in reports for binary in report.binaries or ())
     for group in {binary.group for binary in shipped if canonicalize_name(binary.package) == canonicalize_name(name)}:
-        platform, _, label = group.partition("/")
+        label = python_of(group)
         try:
             yield (
-                parse_platform(platform),
+                parse_platform(platform_of(group)),
                 parse_python(label if label.startswith("pypy") else label.removeprefix("py")),
             )
         except UsageError:

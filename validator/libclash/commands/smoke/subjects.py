@@ -96,7 +96,7 @@ def prepare(request: Request, session: Session, *, emulate: bool = False) -> Sub
         subjects.skipped += assembly.skipped
         for order, module in analysis.absent.items():
             subjects.skipped.append(
-                Skipped(f"the order {','.join(order)} in {name}", f"nothing there provides {module}")
+                Skipped(f"`import {', '.join(order)}` in {name}", f"nothing there provides {module}")
             )
     return subjects
 

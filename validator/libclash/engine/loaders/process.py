@@ -192,7 +192,3 @@ class Process:
     @property
     def loaded(self) -> tuple[str, ...]:
         return tuple(image.path for image in self.images[: self.imported_count] if image.path)
-
-    @property
-    def title(self) -> str:
-        return ",".join(self.imports)

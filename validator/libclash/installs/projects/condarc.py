@@ -33,7 +33,7 @@ class Condarc(msgspec.Struct):
             priority = "strict"
         elif word in ("disabled", *_NO):
             priority = "disabled"
-        return CondaRules(priority, adds_pip=self.add_pip_as_python_dependency.lower() not in _NO)
+        return CondaRules(priority, adds_pip=self.add_pip_as_python_dependency.lower() not in _NO, sorts_specs=True)
 
     def locations(self, names: list[str], folder: Path) -> tuple[str, ...]:
         """Return channels as the solver takes them. A path starts at `folder`."""

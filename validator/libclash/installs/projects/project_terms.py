@@ -47,6 +47,7 @@ def terms_of(project: Project, request: Request, needs: Needs, locked: Locked, t
     indexes.folder = indexes.folder or project.file.document.folder
     indexes.default = request.index_url or indexes.default
     indexes.by_package |= {need.name: need.index for need in own_pip if need.index} | locked.indexes
+    indexes.find_links += locked.folders
 
     written: list[PipNeed | CondaNeed] = [*own_pip, *needs.conda, *of_local]
     lines: list[tuple[str, Location | None]] = [(need.name, need.location) for need in written]

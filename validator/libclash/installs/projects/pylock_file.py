@@ -5,7 +5,7 @@ from packaging.utils import canonicalize_name
 from libclash.installs.projects.document import Document
 from libclash.installs.projects.model import Lock
 from libclash.installs.resolve.locked import Locked, WheelLock
-from libclash.model.install_set import Target
+from libclash.model.install_set import PackageRef, Target
 from libclash.model.platforms import Platform, leading_version
 from libclash.model.pythons import Interpreter
 from libclash.model.request import Request
@@ -56,4 +56,18 @@ class Pylock(Lock):
         return self._python
 
     def locked(self, target: Target) -> Locked:
-        return self._lock.select(target, self.system(target), self._choices, locations=self._locations)
+        locked = self._lock.select(target, self.system(target), self._choices, locations=self._locations)
+        for wheel in locked.files:
+            if wheel.name not in locked.indexes and wheel.name not in locked.unmovable:
+                _note_origin(wheel, locked)
+        return locked
+
+
+def _note_origin(wheel: PackageRef, locked: Locked) -> None:
+    """`uv pip compile` and `pip lock` name no index. The place of a file may show where the other releases are."""
+    folder = wheel.address.rpartition("/")[0]
+    index, _, last = folder.rpartition("/")
+    if wheel.local_path and folder not in locked.folders:
+        locked.folders.append(folder)
+    elif wheel.is_remote and last == wheel.name and index.count("/") >= 2:
+        locked.indexes[wheel.name] = index

@@ -5,8 +5,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -144,7 +143,7 @@ def solve(
 
     The `preferred` builds are kept where the specs allow. `system` has versions of virtual packages, such as `__cuda`.
     """
-    specs = list(dict.fromkeys(specs))
+    specs = list(dict.fromkeys(sorted(specs, key=spec_name) if rules.sorts_specs else specs))
     parsed_specs = [parse_spec(spec) for spec in specs]
     parsed_constraints = [parse_spec(spec) for spec in constraints]
     # rattler looks for `bioconda::samtools` only among the channels that it is given.
@@ -159,27 +158,23 @@ def solve(
         channel_priority=_PRIORITIES[rules.priority],
         strategy=rules.strategy,
         exclude_newer=rules.exclude_newer,
-        add_pip_as_python_dependency=rules.adds_pip,
         locked_packages=preferred,
         pinned_packages=pinned,
         constraints=parsed_constraints,
     )
+
+    def ask(gateway: rattler.Gateway, *, adds_pip: bool) -> Coroutine[Any, Any, list[rattler.RepoDataRecord]]:
+        return question(gateway=gateway, add_pip_as_python_dependency=adds_pip)
+
     with progress.task(f"Solving {', '.join(specs[:4])} for {platform}"):
         try:
-            return repodata.ask(channels, lambda gateway: question(gateway=gateway))
+            try:
+                return repodata.ask(channels, functools.partial(ask, adds_pip=rules.adds_pip))
+            except exceptions.SolverError as error:
+                if not rules.adds_pip or not re.search(r"\bpip\b.*no candidates", str(error)):
+                    raise
+            return repodata.ask(channels, functools.partial(ask, adds_pip=False))
         except exceptions.SolverError as error:
-            if rules.adds_pip and re.search(r"\bpip\b.*no candidates", str(error)):
-                rules = replace(rules, adds_pip=False)
-                return solve(
-                    specs,
-                    channels,
-                    platform,
-                    constraints,
-                    preferred=preferred,
-                    pinned=pinned,
-                    system=system,
-                    rules=rules,
-                )
             wanted = ", ".join([*specs, *constraints])
             raise UnsolvableError(f"no conda packages satisfy {wanted}:\n{str(error).strip()}") from error
 

@@ -61,6 +61,8 @@ class Locked:
     """The packages that come from a path or a URL of their own, and so have no other releases."""
     indexes: dict[str, str] = field(default_factory=dict)
     """By name: the index that a package came from."""
+    folders: list[str] = field(default_factory=list)
+    """The URLs of folders that its wheels lie in, which may hold other releases."""
     channels: tuple[str, ...] = ()
     unchecked: list[Skipped] = field(default_factory=list)
     build_tag_first: bool = False
