@@ -2,11 +2,14 @@
 
 Each package of drift.txt is taken at its newest release on a date that the seed draws from 2023 to 2025.
 Usage: drift.py [SEED [NAME...]]. It needs CPython 3.11 on x86-64 Linux.
+With DRIFT_KEEP=FOLDER, each environment that `check` is wrong about stays there.
 """
 
 import collections
 import datetime
+import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -65,7 +68,9 @@ def main():
             status = run(
                 sys.executable, "-m", "libclash", "check", environment, "--order", module, cwd=folder
             ).returncode
-        is_broken = real.returncode != 0
+            is_broken = real.returncode != 0
+            if status != is_broken and "DRIFT_KEEP" in os.environ:
+                shutil.move(environment, Path(os.environ["DRIFT_KEEP"], name))
         counts[is_broken, status == is_broken] += 1
         if status != is_broken:
             really = (real.stderr.strip().splitlines() or ["a signal"])[-1][:160] if is_broken else "it imports"

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
@@ -54,7 +55,8 @@ def checkout(tmp_path):
 def test_actionlint_passes_the_workflows_and_those_in_the_docs(tmp_path):
     shutil.copytree(REPOSITORY / ".github", tmp_path / ".github")
     shutil.copy(REPOSITORY / "action.yml", tmp_path)
-    examples = [text.replace("OWNER/libclash@main", "./") for text in blocks("github-action.md", "yaml")]
+    texts = [*blocks("github-action.md", "yaml"), *map(Path.read_text, REPOSITORY.glob("examples/workflows/*.yml"))]
+    examples = [text.replace("OWNER/libclash@main", "./") for text in texts]
     assert len(examples) == 5
     write(tmp_path / ".github/workflows", {f"example-{at}.yml": text for at, text in enumerate(examples)})
     run("git", "init", cwd=tmp_path)

@@ -1,4 +1,9 @@
-"""Two copies of one library in a process, from its image list or from frame addresses alone."""
+"""Two copies of one library in a process, from its image list or from frame addresses alone.
+
+Within one process, any of these shows two: two entries in the image list, two load addresses, one function at two
+addresses, or frames of an OpenMP runtime further apart than one copy spans. Addresses of different runs are never
+compared. Sleeping workers count as evidence of a second copy, but OpenMP is blamed only when the fault is inside it.
+"""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""The page of each rule and crash cause. `explain` prints these files, and the manual is built from them."""
+"""The page of each rule and crash cause. `explain` prints these files, and the manual has an index of them."""
 
 import functools
 from pathlib import Path
