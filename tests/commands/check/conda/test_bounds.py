@@ -10,11 +10,11 @@ from helpers.channels import by_id
 from helpers.command import libclash, report
 from libclash.engine.search.bisection import find_boundary
 from libclash.installs.resolve import releases
+from libclash.model import conda_specs
 from libclash.model.install_set import Target
 from libclash.model.platforms import host_platform
 from libclash.model.pythons import host_python
 from libclash.model.terms import Indexes
-from libclash.packages.sources import conda_specs
 
 HERE = Target(host_platform(), host_python())
 

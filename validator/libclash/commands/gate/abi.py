@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from libclash.engine.analysis import Analysis
 from libclash.engine.rules.scene import Scene, listing
 from libclash.knowledge import systems
+from libclash.model import conda_specs
 from libclash.model.platforms import OS, leading_version
 from libclash.model.results import Finding, Severity
 from libclash.packages.binaries.model import Binary, Trait
-from libclash.packages.sources import conda_libraries, conda_specs
+from libclash.packages.sources import conda_libraries
 from libclash.packages.sources.package import Form, Package
 from libclash.packages.sources.prefix import Prefix
 from libclash.support import paths

@@ -16,8 +16,9 @@ from libclash.engine.analysis import Analysis
 from libclash.engine.imports.finder import ModuleKind
 from libclash.engine.rules.scene import Scene
 from libclash.knowledge import wants
+from libclash.model import conda_specs
 from libclash.model.platforms import OS
-from libclash.packages.sources import conda_specs, python_metadata
+from libclash.packages.sources import python_metadata
 from libclash.packages.sources.package import Form, Package
 
 _MISSING_LIBRARY = re.compile(

@@ -13,7 +13,6 @@ from libclash.knowledge import processors, systems
 from libclash.model.machine import CpuLevel
 from libclash.model.platforms import OS, host_platform
 from libclash.model.results import Skipped
-from libclash.packages.sources.consulted import Consulted
 
 
 class Processor(Launcher):
@@ -61,8 +60,7 @@ def _sandbox(environment: Installed, analysis: Analysis) -> Sandbox | str:
     asked = {link.request for link in links if link.requester is None or link.requester.path in scene.prefix.owners}
     python = scene.prefix.layout.python.program_name
     asked = {name for name in asked if not systems.is_libpython(name, python)}
-    files = scene.system.files.files if isinstance(scene.system.files, Consulted) else scene.system.files
-    sandbox = Sandbox(files, environment, scene.prefix.layout.target, asked)
+    sandbox = Sandbox(scene.system.files.root(), environment, scene.prefix.layout.target, asked)
     why = sandbox.obstacle(environment.python)
     return f"Python does not start there ({why})" if why else sandbox
 

@@ -66,7 +66,7 @@ def _modules_in(package: Package, scene: Scene) -> Iterator[tuple[str, str]]:
     for path in package.files:
         name = finder.name_of(path) if path.endswith((".py", ".so", ".pyd")) else None
         if name and not finder.is_standard(name) and scene.prefix.owners.get(path) is package:
-            parts = [part for part in name.split(".") if not _is_namesake(part, package)]
+            parts = [part for part in name.split(".") if not package.namesakes_among([part])]
             is_spelt_right = all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split("."))
             if is_spelt_right and not any(map(wants.NOT_FOR_USERS.fullmatch, parts)):
                 yield name, path
@@ -88,7 +88,7 @@ def _tops(package: Package, outermost_names: list[str], finder: Finder) -> list[
     Within a namespace package, a lone package is the top level. Where there are more, they are the level below it.
     """
     own = [name for name in outermost_names if _is_public(name) and _is_owned(name, package, finder)]
-    namesakes = [name for name in own if _is_namesake(name, package)]
+    namesakes = package.namesakes_among(own)
     in_namespaces = [name for name in own if "." in name]
     is_lone = len(in_namespaces) == 1 and _is_package(in_namespaces[0], finder)
     return namesakes or [name for name in own if "." not in name or is_lone]
@@ -103,10 +103,6 @@ def _is_owned(name: str, package: Package, finder: Finder) -> bool:
 def _is_package(name: str, finder: Finder) -> bool:
     module = finder.find(name)
     return bool(module and module.folders)
-
-
-def _is_namesake(name: str, package: Package) -> bool:
-    return name.lower().replace(".", "_") == re.sub(r"[-.]", "_", package.name.lower())
 
 
 def _is_public(name: str) -> bool:

@@ -1,25 +1,20 @@
-"""Evaluating statements. Both branches of an unknown test are followed, and so is every handler that may run."""
+"""Evaluating statements. Both branches of an unknown test are followed."""
 
 import ast
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
-from libclash.engine.imports import errors, outline
+from libclash.engine.imports import outline
 from libclash.engine.imports.code import (
     Code,
-    Instance,
     Scope,
     called_in,
     changes_something,
     effects_in,
-    last_name,
 )
-from libclash.engine.imports.events import Chance
-from libclash.engine.imports.flow import ANY_ERROR, Exit, PathEndedError, Way
-from libclash.engine.imports.functions import Managed
-from libclash.engine.imports.importing import Importing
+from libclash.engine.imports.flow import Exit, PathEndedError, Way
+from libclash.engine.imports.handling import Action, Handling
 from libclash.engine.imports.values import (
     GAP,
     UNBOUND,
@@ -30,20 +25,14 @@ from libclash.engine.imports.values import (
     Maybe,
     Method,
     Table,
-    options_of,
 )
 
 _MOST_TURNS = 8
 """Of a `while` loop that are followed one by one."""
 _MOST_WIDENINGS = 4
-_DEEPEST_BASE = 6
-_HANDLED = "(handled)"
-"""The variable that holds the exception which a bare `raise` raises again."""
-
-Action = Callable[[], Any]
 
 
-class Statements(Importing):
+class Statements(Handling):
     def block(self, body: list[ast.stmt], scope: Scope) -> None:
         for statement in body:
             self.statement(statement, scope)
@@ -78,23 +67,21 @@ class Statements(Importing):
     def _rarer_statement(self, node: ast.stmt, scope: Scope) -> None:
         match node:
             case ast.Try() | ast.TryStar():
-                self._with_cleanup(
-                    lambda: self._try(node, scope), node.finalbody and (lambda: self.block(node.finalbody, scope))
-                )
+                self.try_statement(node, scope)
             case ast.For():
                 self._loop(self._turns_of_for(node, scope), node, scope)
             case ast.While():
                 self._loop(self._turns_of_while(node, scope), node, scope)
             case ast.With(items, body):
-                self._with(items, body, scope)
+                self.with_statement(items, body, scope)
             case ast.Match(subject, cases):
                 self._match(self.value(subject, scope), cases, scope)
             case ast.Break():
                 self.leave(Way.BREAK)
             case ast.Continue():
                 self.leave(Way.CONTINUE)
-            case ast.Raise(raised):
-                self.leave(Way.RAISE, replace(self._raised(raised, scope), is_deliberate=not self.calls_with_arguments))
+            case ast.Raise():
+                self.raise_statement(node, scope)
             case ast.Assert(test):
                 if self.truth(self.lazy(test, scope)) is False:
                     self.leave(Way.RAISE, Error("AssertionError", is_deliberate=not self.calls_with_arguments))
@@ -213,139 +200,6 @@ class Statements(Importing):
             if not self.memory.widen(before, keeping=self.done):
                 return
 
-    def _try(self, node: ast.Try | ast.TryStar, scope: Scope) -> None:
-        since = len(self.exits)
-        onward = self._guarded(lambda: self.block(node.body, scope), is_guard=bool(node.handlers))
-        raised = self.take_exits(since, Way.RAISE)
-        if onward and node.orelse:
-            onward = self.follow(lambda: self._continue_with(onward, lambda: self.block(node.orelse, scope)))
-        for handler in node.handlers:
-            if raised:
-                self.memory.go_to(raised[0].state)
-                caught, raised = _sort_out(raised, self._clauses(handler.type, scope))
-                onward += self.follow(functools.partial(self._handle, handler, caught, scope))
-        self.exits += raised
-        self.resume(onward)
-
-    def _guarded(self, code: Action, *, is_guard: bool = True) -> list[Exit]:
-        self.guards += is_guard
-        try:
-            return self.follow(code)
-        finally:
-            self.guards -= is_guard
-
-    def _continue_with(self, paths: list[Exit], code: Action) -> None:
-        self.resume(paths)
-        code()
-
-    def _handle(self, handler: ast.ExceptHandler, caught: list[Exit], scope: Scope) -> None:
-        error = self.resume(caught)
-        self.memory.write(scope.names, _HANDLED, error)
-        if handler.name:
-            self.bind(handler.name, error, scope)
-        self.block(handler.body, scope)
-
-    def _with_cleanup(self, code: Action, cleanup: Any) -> None:
-        """Evaluate code, and then the cleanup on each path that leaves it, as `finally` does."""
-        if not cleanup:
-            code()
-            return
-        since = len(self.exits)
-        onward = self.follow(code)
-        alike: dict[tuple[Way, Error | None], list[Exit]] = {}
-        for path in self.exits[since:]:
-            alike.setdefault((path.way, path.value if path.way is Way.RAISE else None), []).append(path)
-        del self.exits[since:]
-        onward = self.follow(lambda: self._continue_with(onward, cleanup))
-        for paths in alike.values():
-            self.follow(functools.partial(self._leave_after, paths, cleanup))
-        self.resume(onward)
-
-    def _leave_after(self, paths: list[Exit], cleanup: Action) -> None:
-        value = self.resume(paths)
-        cleanup()
-        self.leave(paths[0].way, value)
-
-    def _clauses(self, node: ast.expr | None, scope: Scope) -> list[Error]:
-        if node is None:
-            return [Error("BaseException")]
-        value = self.value(node, scope)
-        return [self._error_of(self.force(each)) for each in (value if type(value) is tuple else [value])]
-
-    def _raised(self, node: ast.expr | None, scope: Scope) -> Error:
-        if node is None:
-            return _one_error(self.memory.read(scope.names, _HANDLED))
-        if not isinstance(node, ast.Call):
-            return self._error_of(self.value(node, scope))
-        error = self._error_of(self.value(node.func, scope))
-        match node.args:
-            case [ast.Constant(str(message)), *_] | [ast.JoinedStr([ast.Constant(str(message)), *_]), *_]:
-                return Error(error.base, error.own_class, message)
-        return error
-
-    def _error_of(self, value: Any, depth: int = _DEEPEST_BASE) -> Error:
-        """Return the exception that a class or an object stands for."""
-        if type(value) is External and errors.builtin_class(value.name.removeprefix("builtins.")):
-            return Error(value.name.removeprefix("builtins."))
-        code = value.of if type(value) is Instance else value
-        if type(code) is Code and isinstance(code.node, ast.ClassDef) and depth:
-            bases = self.bases_of(code)
-            return Error(self._error_of(bases[0], depth - 1).base if bases else "", code.node.name)
-        return _one_error(value)
-
-    def _with(self, items: list[ast.withitem], body: list[ast.stmt], scope: Scope) -> None:
-        def inside(entered: Any) -> None:
-            if items[0].optional_vars:
-                self.assign(items[0].optional_vars, entered, scope)
-            if items[1:]:
-                self._with(items[1:], body, scope)
-            else:
-                self.block(body, scope)
-
-        expression = items[0].context_expr
-        maker = self.value(expression.func, scope) if isinstance(expression, ast.Call) else None
-        if isinstance(expression, ast.Call) and maker == External("contextlib.suppress"):
-            clauses = [clause for argument in expression.args for clause in self._clauses(argument, scope)]
-            self._swallowing(lambda: inside(None), clauses)
-            return
-        manager = self.value(expression, scope)
-        if type(manager) is Managed and manager.code.node and self.is_worth_following(manager.code, manager.args):
-            self.enter(manager, inside)
-            return
-        is_standard = type(maker) is External and not maker.name.startswith("contextlib.")
-        is_harmless = is_standard or (isinstance(expression, ast.Call) and last_name(expression.func) == "open")
-        clauses = [] if is_harmless or not self._may_swallow(manager) else [ANY_ERROR]
-        if type(manager) is Managed:
-            self.pass_over(manager.code, manager.args)
-        entered = manager if is_standard else self._call_special(manager, "__enter__", [])
-        self._swallowing(lambda: self._with_cleanup(lambda: inside(entered), lambda: self._exit(manager)), clauses)
-
-    def _call_special(self, manager: Any, name: str, args: list[Any]) -> Any:
-        return self.apply(self.attribute(manager, name), args, {}) if type(manager) is Instance else self.unknown()
-
-    def _exit(self, manager: Any) -> None:
-        self.close(manager)
-        self._call_special(manager, "__exit__", [UNKNOWN] * 3)
-
-    def _may_swallow(self, manager: Any) -> bool:
-        if type(manager) is Managed:
-            return "except" in manager.code.text or "with " in manager.code.text
-        leave = self.member(manager.of, "__exit__") if type(manager) is Instance else None
-        if type(leave) is not Code or leave.node is None:
-            return True
-        results = (node.value for node in ast.walk(leave.node) if isinstance(node, ast.Return) and node.value)
-        return any(not isinstance(result, ast.Constant) or result.value for result in results)
-
-    def _swallowing(self, code: Action, clauses: list[Error]) -> None:
-        since = len(self.exits)
-        onward = self._guarded(code, is_guard=bool(clauses))
-        caught, raised = _sort_out(self.take_exits(since, Way.RAISE), clauses)
-        for path in raised if clauses == [ANY_ERROR] else ():
-            # Whoever wraps an import so expects it to fail.
-            path.chance = min(path.chance, Chance.UNLIKELY)
-        self.exits += raised
-        self.resume([*onward, *caught])
-
     def _match(self, subject: Any, cases: list[ast.match_case], scope: Scope) -> None:
         if not cases:
             return
@@ -377,23 +231,3 @@ class Statements(Importing):
                     pairs = zip(subject, patterns, strict=True)
                     return self.all_or_any([self._fits(self.force(a), b, scope) for a, b in pairs], stops_at=False)
         return UNKNOWN
-
-
-def _one_error(value: Any) -> Error:
-    """Return the exception that a value holds, or an unknown one if it may hold several."""
-    # Where one that is known stands beside the unknown one of a call that was not followed, the known one counts.
-    options = [option for option in options_of(value) if option != ANY_ERROR]
-    return options[0] if len(options) == 1 and type(options[0]) is Error else ANY_ERROR
-
-
-def _sort_out(raised: list[Exit], clauses: list[Error]) -> tuple[list[Exit], list[Exit]]:
-    """Return the paths that the clauses may catch, and those that they may not. A path can be in both."""
-    caught = []
-    uncaught = []
-    for path in raised:
-        answers = [errors.catches(clause, path.value) for clause in clauses]
-        if True in answers or None in answers:
-            caught.append(Exit(path.way, path.value, path.state, path.chance))
-        if True not in answers:
-            uncaught.append(path)
-    return caught, uncaught

@@ -12,8 +12,9 @@ from libclash.engine.imports.events import ImportNames
 from libclash.engine.imports.finder import Finder, Module, ModuleKind
 from libclash.engine.imports.lacks import Lack, Missing
 from libclash.engine.imports.modules import Modules
+from libclash.engine.imports.native_side import Opening
 from libclash.engine.imports.usage import is_for_users
-from libclash.engine.imports.walk import ImportWalk, Opening
+from libclash.engine.imports.walk import ImportWalk
 from libclash.packages.sources.package import Form, Package
 from libclash.packages.sources.prefix import Prefix
 from libclash.support import paths
@@ -32,8 +33,7 @@ class _EveryLoadWorks:
         self._prefix = prefix
 
     def open(self, opening: Opening) -> bool:
-        is_inside = "/" in opening.path and not paths.is_absolute(opening.path) and not opening.path.startswith("@")
-        is_absent = is_inside and self._prefix.real_in_any_case(opening.path) is None
+        is_absent = self._prefix.lacks(opening.path)
         if is_absent and not opening.optional:
             self.in_vain.append(opening)
         return not is_absent

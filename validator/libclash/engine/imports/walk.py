@@ -7,16 +7,15 @@ A summary is made as if every load works. When one fails here, the walk asks for
 failure, and goes on in there. So `try`, flags and fallbacks need no rules of their own.
 """
 
-import enum
 from collections.abc import Generator
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
 
 from libclash.engine.imports import compiled, events
-from libclash.engine.imports.events import USUAL, Assumptions, Chance, Event, Failing, ModuleSummary
+from libclash.engine.imports.events import USUAL, Assumptions, Chance, Event, Failing
 from libclash.engine.imports.finder import Module, ModuleKind
+from libclash.engine.imports.frames import Fate, Frame, fate_of
 from libclash.engine.imports.lacks import Lack, Missing
 from libclash.engine.imports.modules import Modules
+from libclash.engine.imports.native_side import NativeSide, Opening
 from libclash.engine.imports.providers import Provided, top_of
 from libclash.knowledge import load_flags
 from libclash.model.results import Location, Skipped
@@ -27,54 +26,6 @@ _MOST_FAILURES = 64
 """Of one module, each of which has it evaluated again."""
 _NOT_FOUND = Failing("ModuleNotFoundError")
 _IMPORT_ERROR = Failing("ImportError")
-
-
-class Opening(NamedTuple):
-    """Python asks the loader for a file."""
-
-    path: str
-    flags: int
-    """Those of dlopen or LoadLibraryEx."""
-    modules: tuple[str, ...]
-    """The imports under way, outermost first."""
-    location: Location | None
-    optional: bool
-    """It is not certain that the order fails without it."""
-
-
-class NativeSide(Protocol):
-    def open(self, opening: Opening) -> bool:
-        """Load a file, and return whether that worked."""
-
-    def has_library(self, name: str) -> bool | None:
-        """Whether `find_library(name)` finds something. None if the machine is not known."""
-
-    def add_dll_directory(self, path: str) -> None: ...
-
-    def remove_dll_directory(self, path: str) -> None: ...
-
-    def extend_path(self, folders: list[str]) -> None: ...
-
-
-class Fate(enum.Enum):
-    """What a failure does to the order."""
-
-    SURVIVED = enum.auto()
-    MAY_STOP = enum.auto()
-    STOPS = enum.auto()
-
-
-@dataclass(slots=True)
-class _Frame:
-    """A module that is running."""
-
-    module: Module
-    summary: ModuleSummary
-    assumptions: Assumptions = USUAL
-    event: Event | None = None
-    """The one that is being played."""
-    setbacks: list[Opening | Missing] = field(default_factory=list)
-    """The failures of its own files that it has survived so far. If it raises in the end, one of them is the cause."""
 
 
 _Task = Generator["_Task", Failing | None, Failing | None]
@@ -97,7 +48,7 @@ class ImportWalk:
         self._provided = Provided()
         self._flags: dict[str, events.Flag] = {}
         """By name: the variables that differ from those in the usual process."""
-        self._frames: list[_Frame] = []
+        self._frames: list[Frame] = []
         self._doubts_of: dict[str, list[Skipped]] = {}
         """By the path of a file that could not be loaded: what that has added to `unresolved`."""
         self._is_optional = False
@@ -171,7 +122,7 @@ class ImportWalk:
             failing = self._start_extension(module)
             if failing:
                 return failing
-        frame = _Frame(module, self._modules.summary(module))
+        frame = Frame(module, self._modules.summary(module))
         self._assume(frame, USUAL)
         self._frames.append(frame)
         try:
@@ -179,7 +130,7 @@ class ImportWalk:
         finally:
             self._frames.pop()
 
-    def _play(self, frame: _Frame) -> _Task:
+    def _play(self, frame: Frame) -> _Task:
         played: set[str] = set()
         doubt = None
         position = 0
@@ -216,7 +167,7 @@ class ImportWalk:
                 position = 0
         return doubt
 
-    def _assume(self, frame: _Frame, assumptions: Assumptions) -> None:
+    def _assume(self, frame: Frame, assumptions: Assumptions) -> None:
         """Go on in the module's summary for these assumptions, and for the flags as this process has them."""
         if not assumptions.failing and not self._flags:
             return
@@ -227,21 +178,17 @@ class ImportWalk:
             frame.summary = self._modules.summary(frame.module, assumptions)
             self._flags |= {flag.name: flag for flag in frame.summary.flags_changed}
 
-    def _is_followed(self, event: Event, frame: _Frame) -> bool:
+    def _is_followed(self, event: Event, frame: Frame) -> bool:
         """One process takes one path. Off that path, only what can make a failure less than certain counts."""
         if event.chance.is_followed or isinstance(event, events.Provide | events.AddDllDirectory | events.ExtendPath):
             return True
         if event.chance is Chance.REMOTE:
             return False
         if type(event) is events.OpenLibrary:
-            return self._is_absent_from_the_prefix(event.name)
+            return self._modules.prefix.lacks(event.name)
         return type(event) is events.Raise
 
-    def _is_absent_from_the_prefix(self, path: str) -> bool:
-        is_inside = "/" in path and not paths.is_absolute(path) and not path.startswith("@")
-        return is_inside and self._modules.prefix.real_in_any_case(path) is None
-
-    def _import_names(self, event: events.ImportNames, frame: _Frame) -> _Task:
+    def _import_names(self, event: events.ImportNames, frame: Frame) -> _Task:
         linked = self._linker.link(event)
         doubt = None
         for name in linked.submodules:
@@ -263,7 +210,7 @@ class ImportWalk:
         is_own = top_of(event.module) == top_of(frame.module.name)
         return doubt or _IMPORT_ERROR._replace(chance=Chance.LIKELY if is_own else Chance.UNLIKELY)
 
-    def _act(self, event: Event, frame: _Frame) -> Failing | None:
+    def _act(self, event: Event, frame: Frame) -> Failing | None:
         match event:
             case events.Import(module):
                 # The summary took it to be absent. The process may have been given it, and then both can happen.
@@ -296,7 +243,7 @@ class ImportWalk:
                 self._note_unresolved("a load", why)
         return None
 
-    def _raise(self, event: events.Raise, frame: _Frame) -> Failing | None:
+    def _raise(self, event: events.Raise, frame: Frame) -> Failing | None:
         failing = Failing(event.error, event.chance)
         if not failing.is_certain:
             return failing
@@ -320,10 +267,10 @@ class ImportWalk:
             return self._fail(_IMPORT_ERROR, missing)
         return None
 
-    def _open_library(self, name: str, flags: int, frame: _Frame) -> Failing | None:
+    def _open_library(self, name: str, flags: int, frame: Frame) -> Failing | None:
         if any(name in missing.files for missing in self.missing):
             return None  # The module has already raised because this library is absent. That is one fault, not two.
-        is_the_machines = not self._modules.prefix.file(name) and not self._is_absent_from_the_prefix(name)
+        is_the_machines = not self._modules.prefix.file(name) and not self._modules.prefix.lacks(name)
         assert frame.event
         if not (is_the_machines and frame.event.guarded):
             return self._open(name, flags, Failing("OSError"))
@@ -334,7 +281,7 @@ class ImportWalk:
             paths.base_name(name), frame, is_certain=self._modules.prefix.system_files is not None
         )
 
-    def _lack_system_library(self, name: str, frame: _Frame, *, is_certain: bool) -> Failing | None:
+    def _lack_system_library(self, name: str, frame: Frame, *, is_certain: bool) -> Failing | None:
         missing = Missing(Lack.SYSTEM_LIBRARY, name, frame.module.path, self._line(), is_certain=is_certain)
         return self._fail(Failing("OSError"), missing)
 
@@ -346,7 +293,7 @@ class ImportWalk:
     def _open(self, path: str, flags: int, failing: Failing, extension: Module | None = None) -> Failing | None:
         """Open a file. The rules can refuse one that the loader takes, so each must know whether it is needed."""
         is_needed = self._fate(failing, only_if_certain=True) is Fate.STOPS
-        is_absent = self._is_absent_from_the_prefix(path)
+        is_absent = self._modules.prefix.lacks(path)
         if is_needed and is_absent and self._blame_an_earlier_setback():
             return None
         opening = self._opening(path, flags, optional=not is_needed, extension=extension)
@@ -404,26 +351,9 @@ class ImportWalk:
         return not self._native_side.open(first._replace(optional=False))
 
     def _fate(self, failing: Failing, *, only_if_certain: bool = False) -> Fate:
-        """Return what it does to the order if the current event fails.
-
-        With `only_if_certain`, any answer but STOPS may be given as MAY_STOP, which is quicker to find.
-        """
         if self._is_optional:
             return Fate.SURVIVED
-        current = [(frame, frame.event) for frame in reversed(self._frames) if frame.event]
-        if only_if_certain and any(event.chance is not Chance.CERTAIN for _, event in current):
-            return Fate.MAY_STOP
-        for frame, event in current:
-            if type(event) is events.Raise or (event.chance is Chance.CERTAIN and not event.guarded):
-                continue
-            variant = self._modules.summary(frame.module, frame.assumptions.with_failure(event, failing))
-            known = {(each.line, each.error, each.chance) for each in frame.summary.raises}
-            new = [each for each in variant.raises if (each.line, each.error, each.chance) not in known]
-            if not new:
-                return Fate.SURVIVED
-            worst = max(new, key=lambda each: each.chance)
-            failing = Failing(worst.error, worst.chance)
-        return Fate.STOPS if failing.is_certain else Fate.MAY_STOP
+        return fate_of(failing, self._frames, self._modules, only_if_certain=only_if_certain)
 
     def _line(self) -> int:
         return self._frames[-1].event.line if self._frames and self._frames[-1].event else 0

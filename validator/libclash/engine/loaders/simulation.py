@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Iterable, Iterator
 
 from libclash.engine.imports.modules import Modules
-from libclash.engine.imports.walk import ImportWalk, Opening
+from libclash.engine.imports.native_side import Opening
+from libclash.engine.imports.walk import ImportWalk
 from libclash.engine.loaders.base import Loader, Machine
 from libclash.engine.loaders.dyld import Dyld
 from libclash.engine.loaders.linux import Glibc, Musl

@@ -9,7 +9,8 @@ from packaging.utils import canonicalize_name
 from libclash.engine.loaders.process import Failure, Image
 from libclash.engine.rules.scene import Scene
 from libclash.knowledge import conda_forge
-from libclash.packages.sources import conda_libraries, conda_specs
+from libclash.model import conda_specs
+from libclash.packages.sources import conda_libraries
 from libclash.packages.sources.package import Package
 from libclash.support import paths
 

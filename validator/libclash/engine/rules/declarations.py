@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from libclash.engine.loaders.process import Link
 from libclash.engine.rules.scene import Scene
-from libclash.packages.sources import conda_libraries, conda_specs
+from libclash.model import conda_specs
+from libclash.packages.sources import conda_libraries
 from libclash.packages.sources.package import Form, Package
 from libclash.support import paths
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from libclash.engine.rules import declarations
 from libclash.engine.rules.scene import Judgement, Scene, listing
 from libclash.knowledge import conda_forge
+from libclash.model import conda_specs
 from libclash.model.platforms import OS, Version, leading_version
 from libclash.model.results import Severity
 from libclash.packages.binaries.model import Binary
-from libclash.packages.sources import conda_libraries, conda_recipe, conda_specs
+from libclash.packages.sources import conda_libraries, conda_recipe
 from libclash.packages.sources.package import Package
 from libclash.support import paths
 

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from libclash.engine.loaders.process import Failure, Fault, Link, Phase
 from libclash.engine.loaders.simulation import is_expected_outside
-from libclash.engine.rules import culprits, image_packages, library_wheels, machine_libraries, wrong_tag
+from libclash.engine.rules import culprits, image_packages, leaning, library_wheels, machine_libraries, wrong_tag
 from libclash.engine.rules import impact as impacts
 from libclash.engine.rules.impact import Impact
 from libclash.engine.rules.scene import Judgement, Scene, finding_id, listing
 from libclash.knowledge import conda_forge, distribution_libraries, runtimes, system_packages
-from libclash.model.platforms import OS
 from libclash.model.results import FindingPart, Severity, Verdict
 from libclash.packages.sources import conda_libraries, conda_recipe
 from libclash.packages.sources.package import Form, Package
@@ -84,7 +83,7 @@ def run(scene: Scene) -> Iterator[Judgement]:
         elif key.owner and (key.owner.judged or impact.required):
             shared.setdefault(key.owner, {}).setdefault(reason, []).append(lack)
     yield from image_packages.judge(scene, RULE, not_in_the_image)
-    from_this_machine = {} if scene.system.is_image else _answered_by_this_machine(scene)
+    from_this_machine = {} if scene.system.is_image else leaning.answered_by_this_machine(scene)
     for owner in dict.fromkeys([*shared, *from_this_machine]):
         lacks = shared.get(owner, {})
         if _Reason.ABSENT_REQUIREMENT in lacks:
@@ -346,36 +345,6 @@ def _no_library_loads(scene: Scene, owner: Package, impact: Impact) -> bool:
     if not offered or impacts.absent_requirements(scene, owner) or library_wheels.is_anywhere(scene, impact.requests):
         return False
     return offered <= {*impact.requesters, *(failure.cause.target for failure in impact.failures)}
-
-
-def _answered_by_this_machine(scene: Scene) -> dict[Package, list[Link]]:
-    """Return each package's requests for libraries that only this machine happens to have."""
-    leaning: dict[Package, list[Link]] = {}
-    for process in scene.processes:
-        for link in process.links:
-            if link.requester and link.requester.inside and _leans_on_this_machine(scene, link, link.requester.path):
-                leaning.setdefault(scene.prefix.owners[link.requester.path], []).append(link)
-    return leaning
-
-
-def _leans_on_this_machine(scene: Scene, link: Link, asker: str) -> bool:
-    image = link.image
-    if image is None or image.inside or image.binary is None or link.displaced:
-        return False
-    owner = scene.prefix.owners[asker]
-    name = paths.base_name(link.request)
-    if not owner.judged or name.startswith("libpython"):
-        return False
-    if owner.is_conda and scene.system.platform.os is OS.LINUX:
-        # Only in an environment that is installed here does this machine answer a conda package at all.
-        is_declared = conda_libraries.is_left_to_users(owner, name, scene.prefix)
-        return not is_declared and not conda_forge.is_left_to_the_system(name)
-    if scene.system.promises(name):
-        return False
-    platform = scene.system.platform
-    claims_to_be_portable = not owner.is_conda and platform.os is not OS.WINDOWS and owner.promises.get(platform)
-    found_by_build_path = link.route.is_builders_choice and owner.form is not Form.INSTALLED
-    return bool(claims_to_be_portable or found_by_build_path)
 
 
 def _unpromised(scene: Scene, owner: Package, lacks: list[_Lack], answered_here: list[Link]) -> Judgement:

@@ -6,9 +6,10 @@ from libclash.engine.rules import declarations, impact
 from libclash.engine.rules.declarations import Declarations, ForeignLink
 from libclash.engine.rules.scene import Judgement, Scene, listing
 from libclash.knowledge import conda_forge
+from libclash.model import conda_specs
 from libclash.model.platforms import OS
 from libclash.model.results import Severity
-from libclash.packages.sources import conda_libraries, conda_recipe, conda_specs
+from libclash.packages.sources import conda_libraries, conda_recipe
 from libclash.packages.sources.package import Form, Package
 from libclash.support import paths
 

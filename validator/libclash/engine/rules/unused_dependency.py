@@ -6,8 +6,9 @@ from libclash.engine.rules import declarations
 from libclash.engine.rules.declarations import Declarations
 from libclash.engine.rules.scene import Judgement, Scene, listing
 from libclash.knowledge import conda_forge, runtimes
+from libclash.model import conda_specs
 from libclash.model.results import Severity
-from libclash.packages.sources import conda_libraries, conda_specs
+from libclash.packages.sources import conda_libraries
 from libclash.packages.sources.package import Package
 from libclash.support import paths
 

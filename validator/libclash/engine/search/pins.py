@@ -12,8 +12,8 @@ from libclash.engine.analysis import Analysis
 from libclash.engine.search.start import Key, key_of
 from libclash.installs.resolve import releases
 from libclash.installs.resolve.solving import spec_name
+from libclash.model import conda_specs
 from libclash.model.install_set import PackageRef
-from libclash.packages.sources import conda_specs
 from libclash.packages.sources.package import Package
 
 

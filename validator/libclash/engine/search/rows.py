@@ -12,8 +12,8 @@ from libclash.engine.search.start import Hold, Key, Start, admits
 from libclash.engine.search.trials import Judged, Member
 from libclash.installs.resolve import releases
 from libclash.installs.resolve.releases import Release
+from libclash.model import conda_specs
 from libclash.model.install_set import PackageKind
-from libclash.packages.sources import conda_specs
 
 _HASH_OR_NUMBER = re.compile(r"h[0-9a-f]{7}|(?<![^_])\d+(?![^_])")
 

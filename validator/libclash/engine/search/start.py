@@ -12,9 +12,10 @@ from packaging.utils import canonicalize_name
 from libclash.engine.analysis import Analysis
 from libclash.installs.resolve.solving import spec_name
 from libclash.knowledge import conda_forge
+from libclash.model import conda_specs
 from libclash.model.install_set import PackageKind
 from libclash.model.terms import Terms
-from libclash.packages.sources import conda_specs, holders
+from libclash.packages.sources import holders
 from libclash.packages.sources.package import Form, Package
 
 

@@ -18,11 +18,12 @@ from libclash.installs.resolve.locked import Locked, applies
 from libclash.installs.resolve.reader import PackageReader
 from libclash.installs.resolve.solving import Change, conda_then_pip, packages_of, spec_name, with_judged
 from libclash.knowledge import conda_forge
+from libclash.model import conda_specs
 from libclash.model.install_set import InstallSet, PackageKind, PackageRef, Target
 from libclash.model.request import Request
 from libclash.model.results import Skipped
 from libclash.model.terms import Tool
-from libclash.packages.sources import conda_specs, holders
+from libclash.packages.sources import holders
 from libclash.packages.sources.package import Package, Source
 from libclash.support.errors import FetchError, UnsolvableError, UsageError
 

@@ -15,11 +15,11 @@ from libclash.installs.projects.project import Project
 from libclash.installs.projects.pyproject import StandardTables
 from libclash.installs.resolve import pip
 from libclash.installs.resolve.locked import Locked, applies
+from libclash.model import conda_specs
 from libclash.model.install_set import Target
 from libclash.model.request import Request
 from libclash.model.results import Location
 from libclash.model.terms import Terms
-from libclash.packages.sources import conda_specs
 from libclash.support.errors import TargetError
 
 

@@ -10,9 +10,10 @@ from packaging.utils import canonicalize_name
 from libclash.installs.resolve.groups import Group
 from libclash.installs.resolve.reader import PackageReader
 from libclash.knowledge import conda_forge
+from libclash.model import conda_specs
 from libclash.model.install_set import InstallSet, PackageKind, PackageRef
 from libclash.model.terms import Tool
-from libclash.packages.sources import conda_specs, python_metadata
+from libclash.packages.sources import python_metadata
 from libclash.packages.sources.overlay import layout_of
 from libclash.packages.sources.package import Form, Package
 

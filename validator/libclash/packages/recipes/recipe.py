@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from libclash.model import conda_specs
 from libclash.model.results import Location, Skipped
 from libclash.packages.recipes import documents, scripts, templates
 from libclash.packages.recipes.documents import Text, YamlTable
 from libclash.packages.recipes.folder import Folder, RecipeError
 from libclash.packages.recipes.scripts import Line
 from libclash.packages.recipes.variants import Variant
-from libclash.packages.sources import conda_specs
 
 _SCRIPT_NAME = re.compile(r"[\w-][\w./-]*\.(sh|bat|py|ps1|nu|pl)")
 CHECK_IN_SCRIPT = re.compile(r"\blibclash(\.exe)?\"?\s+(check|gate)\b.*--building")

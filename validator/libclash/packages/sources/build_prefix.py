@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from libclash.model import conda_specs
 from libclash.model.platforms import Platform, leading_version
-from libclash.packages.sources import conda, conda_specs
+from libclash.packages.sources import conda
 from libclash.packages.sources.package import Allowances, Package
 
 if TYPE_CHECKING:

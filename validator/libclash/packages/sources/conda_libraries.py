@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from libclash.knowledge import runtimes
+from libclash.model import conda_specs
 from libclash.model.platforms import OS
 from libclash.packages.binaries.model import Binary
-from libclash.packages.sources import conda_recipe, conda_specs
+from libclash.packages.sources import conda_recipe
 from libclash.packages.sources.package import Package
 from libclash.packages.sources.prefix import Prefix
 from libclash.support import paths

@@ -18,10 +18,10 @@ class Consulted(SystemFiles):
         self.path = files.path
         self.is_host = files.is_host
         self.answers: Answers = {}
-        self.files = files
+        self._files = files
 
     def _ask(self, method: str, argument: str) -> Any:
-        answer = getattr(self.files, method)(argument)
+        answer = getattr(self._files, method)(argument)
         if (method, argument) not in self.answers:
             self.answers[method, argument] = _digest(answer)
         return answer
@@ -49,10 +49,13 @@ class Consulted(SystemFiles):
 
     def chunks(self, name: str) -> Iterator[bytes]:
         self.facts(name)
-        return self.files.chunks(name)
+        return self._files.chunks(name)
+
+    def root(self) -> SystemFiles:
+        return self._files
 
     def save(self) -> None:
-        self.files.save()
+        self._files.save()
 
 
 def still_hold(answers: Answers, files: SystemFiles | None) -> bool:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from libclash.model import conda_specs
 from libclash.model.install_set import PackageKind, PackageRef, Target
 from libclash.model.platforms import OS, Platform, Version
 from libclash.model.pythons import Interpreter, PythonRange
 from libclash.packages.binaries.model import Native
-from libclash.packages.sources import conda_specs
 from libclash.packages.sources.store import Store
 from libclash.support import paths
 
@@ -178,8 +178,8 @@ class Package:
         return {}
 
     def namesakes_among(self, modules: list[str]) -> list[str]:
-        """Return the modules that are named as the package is."""
-        return [name for name in modules if name.lower() == self.name.replace("-", "_")]
+        """Return the modules that are named as the package is: `a_b` and `a.b` for `a-b`."""
+        return [name for name in modules if canonicalize_name(name) == canonicalize_name(self.name)]
 
     def natives(self, within: str = "") -> Iterator[tuple[str, Native]]:
         """Yield its native files below a folder, with their paths in the prefix."""

@@ -103,6 +103,11 @@ class Prefix:
             self._is_system_file[real] = self.system_files is not None and self.system_files.is_file(real)
         return real if self._is_system_file[real] else None
 
+    def lacks(self, request: str) -> bool:
+        """Whether a request to the loader is for a path in the prefix at which there is nothing."""
+        is_inside = "/" in request and not paths.is_absolute(request) and not request.startswith("@")
+        return is_inside and self.real_in_any_case(request) is None
+
     def real_in_any_case(self, path: str) -> str | None:
         """Return `real`, with letter case ignored where the platform's usual file system ignores it."""
         real = self.real(path)

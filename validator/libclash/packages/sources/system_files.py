@@ -82,6 +82,10 @@ class SystemFiles(Store):
         """Return an environment variable of the machine's processes, or "" if it is not set."""
         return ""
 
+    def root(self) -> "SystemFiles":
+        """Return the folder or the image itself, to run something inside it."""
+        return self
+
     def file(self, path: str) -> str | None:
         """Return the link-free path of an existing file, or None."""
         real = self.real(path)
