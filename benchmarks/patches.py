@@ -26,9 +26,8 @@ PATCHES = [
     ("nbconvert-core-7.16.4-pyhd8ed1ab_1.conda", "3.11", "mistune", "3.1"),
     ("anaconda-client-1.13.0-pyh29332c3_1.conda", "3.11", "setuptools", "82"),
     ("flax-0.6.1-pyhd8ed1ab_1.conda", "3.10", "jax", "0.4.14"),
-    ("numba-0.55.1-py310ha5257ce_1.tar.bz2", "3.10", "setuptools", "82"),
-    ("arosics-1.0.0-py38h32f6830_0.tar.bz2", "3.8", "py-tools-ds", "0.16"),
-    ("conda-build-3.28.4-py39hf3d152e_0.conda", "3.9", "conda", "24.3"),
+    ("nbconvert-5.6.1-pyhd8ed1ab_2.tar.bz2", "3.9", "jinja2", "3"),
+    ("aesara-base-2.8.9-py39hf3d152e_0.tar.bz2", "3.9", "numpy", "1.26"),
 ]
 
 

@@ -9,6 +9,7 @@ import pytest
 import libclash
 from helpers import native
 from helpers.packages import wheel
+from libclash.engine.imports import plain
 
 pytestmark = pytest.mark.quick
 
@@ -23,6 +24,16 @@ FAILS = {
     ),
     "one for an older Python": (FROM_DEP, "import sys\nif sys.version_info < (3, 8):\n old = 1", "missing-name"),
     "one that is deleted": (FROM_DEP, "old = 1\ndel old", "missing-name"),
+    "one that a list made by dir() lacks": (
+        FROM_DEP,
+        "from .wrapped import *\nfrom . import wrapped\n__all__ = wrapped.__all__\ndel api",
+        "missing-name",
+    ),
+    "after a template with any field": (
+        f"'{{function}}{{template}}'.format(function=1, template=2)\n{FROM_DEP}",
+        "",
+        "missing-name",
+    ),
     "a submodule": ("import dep.old", "", "missing-name"),
     "a name of a submodule": ("from dep.parts import old", "", "missing-name"),
     "in a class body": (f"class C:\n {FROM_DEP}", "", "missing-name"),
@@ -37,6 +48,7 @@ FAILS = {
 }
 WORKS = {
     "a star import": ("from dep import other", "from .parts import *"),
+    "a list made by dir()": ("from dep import other", "from .wrapped import *"),
     "globals()": (FROM_DEP, "for name in ['old']:\n globals()[name] = 1"),
     "__getattr__": (FROM_DEP, "def __getattr__(name): return 1"),
     "exec": (FROM_DEP, "exec('old = 1')"),
@@ -71,9 +83,15 @@ WORKS = {
 def judged(tmp_path, source, dependency):
     """Return whether the import really works, and the rules of the errors and warnings."""
     vendored = {"pkg/vendor/dep/__init__.py": "", "pkg/vendor/dep/parts.py": "old = 1"}
+    parts = {
+        "dep/parts.py": "other = 1",
+        "dep/listed.py": "__all__ = ['other']\nother = old = 1",
+        "dep/api.py": "from .listed import *\n__all__ = [name for name in dir() if name[0] != '_']",
+        "dep/wrapped.py": "from . import api\n__all__ = api.__all__\nfor name in __all__:\n vars()[name] = 1",
+    }
     wheels = [
         wheel(tmp_path, "pkg", {"pkg/__init__.py": source, **vendored}, "py3-none-any", requires=["dep"]),
-        wheel(tmp_path, "dep", {"dep/__init__.py": dependency, "dep/parts.py": "other = 1"}, "py3-none-any"),
+        wheel(tmp_path, "dep", {"dep/__init__.py": dependency, **parts}, "py3-none-any"),
     ]
     for path in wheels:
         with zipfile.ZipFile(path) as archive:
@@ -192,3 +210,13 @@ def draw(): pass
     files = {"pkg/__init__.py": source, "pkg/_plots.so": native.elf(tmp_path / "core", "void PyInit__plots(void) {}")}
     (order,) = libclash.check(wheel(tmp_path, "pkg", files, "cp311-cp311-manylinux_2_28_x86_64")).orders
     assert not any("_plots" in path for path in order.loaded)
+
+
+def test_a_fault_of_the_evaluator_costs_one_statement(tmp_path, monkeypatch):
+    monkeypatch.setattr(plain, "method", None)
+    package = wheel(tmp_path, "pkg", {"pkg/__init__.py": "'a'.upper()\nimport pkg.absent"}, "py3-none-any")
+    report = libclash.check(package, orders="pkg")
+    assert [finding.rule for finding in report.findings] == ["missing-module"]
+    (skipped,) = report.skipped
+    assert skipped.what.endswith("pkg/__init__.py:1")
+    assert "TypeError" in skipped.why

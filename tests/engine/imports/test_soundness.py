@@ -111,7 +111,8 @@ def test_certain_events_happen_and_real_ones_are_possible(modules):
         imports = [event for event in events if type(event) is Import and event.module in LEAVES]
         possible = {event.module for event in imports}
         certain = {event.module for event in imports if event.chance is Chance.CERTAIN}
-        if any(type(event) is Unresolved for event in events):
+        if unresolved := {event.why for event in events if type(event) is Unresolved}:
+            assert all("too long" in why for why in unresolved)
             possible = set(LEAVES)  # A statement was too long to follow, and the report says so.
             counts["given up"] += 1
         code = compile(programs.program(seed), "program", "exec")

@@ -44,6 +44,15 @@ def test_an_extension_for_numpy_1(tmp_path, strings, version, expected):
     assert rules(package, fake_numpy(tmp_path, version)) == expected
 
 
+def test_a_module_of_boost_python_may_survive_numpy_2(tmp_path):
+    start = "_ZN5boost6python6detail11init_moduleER11PyModuleDefPFvvE"
+    boost = elf(tmp_path / "libboost.so", f"void {start}(void) {{}}", soname="libboost.so")
+    source = f"void {start}(void); void PyInit__core(void) {{ {start}(); }}" + holding(*NUMPY_1)
+    core = elf(tmp_path / "core", source, needs=[boost], rpath="$ORIGIN")
+    package = wheel(tmp_path, "a", {"a/__init__.py": "from . import _core", "a/_core.so": core, "a/libboost.so": boost})
+    assert rules(package, fake_numpy(tmp_path, "2.0.0")) == [("numpy-abi", "warning")]
+
+
 def test_msvc_keeps_the_strings_of_c_among_the_variables(tmp_path):
     variables = "".join(f'EXPORT char text{number}[] = "{text}";' for number, text in enumerate(NUMPY_1))
     package = with_extension(tmp_path, "a", pe(tmp_path / "core.dll", "EXPORT " + INIT + variables), WINDOWS)

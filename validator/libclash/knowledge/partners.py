@@ -14,6 +14,8 @@ ARRAY_CORE_2 = b"numpy._core"
 """Only code that is ready for NumPy 2 knows this name."""
 ARRAY_IMPORT_CHECK = b"module compiled against ABI version"
 """A message of `import_array`. pybind11 and rust-numpy do without it, and reach NumPy only at the first array."""
+BOOST_MODULE_START = ("5boost6python6detail11init_module", "init_module@detail@python@boost")
+"""The function through which a Boost.Python module starts, as Itanium's and Microsoft's compilers spell it."""
 ARRAY_CYTHON_TYPE = b"flatiter\0"
 ARRAY_CYTHON_MARKS = (b"size changed, may indicate binary incompatibility", b"numpy.core.umath failed to import")
 """With these three, a module has `cimport numpy` from NumPy 1. It checks the size of `dtype` as it starts.

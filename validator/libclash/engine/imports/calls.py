@@ -46,6 +46,10 @@ class Calls(Functions):
     @abc.abstractmethod
     def import_by_name(self, function: str, args: list[Any], keywords: dict[str, Any]) -> Any: ...
 
+    @abc.abstractmethod
+    def own_names(self) -> list[Any]:
+        """Return what `dir()` may give at the module's top level."""
+
     def call(self, node: ast.Call, scope: Scope, *, for_effect: bool = False) -> Any:
         function = self.value(node.func, scope)
         args = self.spread(node.args, scope)
@@ -248,6 +252,8 @@ class Calls(Functions):
                 return self._reflect(name, self.force(owner), self.force(attribute), rest)
             case "exec" | "locals" | "vars" | "globals", _:
                 self._reach_namespace(name, args, scope)
+            case "dir", [] if scope is self.top:
+                return Box(self.own_names())
             case "isinstance", [value, External(kind)] if kind in _DATA_TYPES:
                 content = self.content(value)
                 is_data = isinstance(content, str | bytes | int | list | dict | PurePosixPath | None)

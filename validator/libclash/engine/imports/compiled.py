@@ -95,11 +95,15 @@ def is_unfit(api: ArrayApi | None, release: Version) -> bool:
 def checks_as_it_starts(binary: Binary) -> bool:
     """Whether a file that does not fit the array library certainly fails to import.
 
-    A library that is no extension can survive the refusal. So can pybind11 code, where `import_array` cannot return
-    from the module's start and is wrapped as its author sees fit.
+    A library that is no extension can survive the refusal. So can code of pybind11 or Boost.Python, where
+    `import_array` cannot return from the module's start and is wrapped as its author sees fit.
     """
     api = binary.partners.array_api
-    return api is not None and api.is_checked and binary.is_extension and binary.partners.type_registry is None
+    if api is None or not api.is_checked or not binary.is_extension:
+        return False
+    symbols = (binary.imports, *(dependency.symbols for dependency in binary.dependencies))
+    uses_boost = any(start in names.joined for names in symbols for start in partners.BOOST_MODULE_START)
+    return binary.partners.type_registry is None and not uses_boost
 
 
 def refusal(module: Module, finder: Finder) -> Failing | None:

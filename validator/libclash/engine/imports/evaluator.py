@@ -26,6 +26,7 @@ from libclash.engine.imports.outline import Definition, Statement, Unreadable
 from libclash.engine.imports.statements import Statements
 from libclash.engine.imports.values import (
     CONTENT,
+    GAP,
     UNBOUND,
     UNKNOWN,
     Box,
@@ -38,7 +39,6 @@ from libclash.engine.imports.values import (
     Reference,
     Table,
     blurred,
-    is_plain,
 )
 from libclash.engine.imports.variables import Variable, World
 
@@ -46,6 +46,8 @@ _GAINS_NAMES = re.compile(r"globals\(\)(?!\[[^\]\n]*\] *(?![ =])|\.(?:get|keys|i
 """Anyone may call the function that holds this, so it counts wherever it stands. Merely reading does not."""
 _CHANGES_ITS_PATH = re.compile(r"__path__(?: *\+?=[^=]|\.(?:append|insert|extend)|\[:)|declare_namespace")
 _UNCONDITIONAL = (ast.Import, ast.ImportFrom, Definition)
+_MISHAPS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+"""Packages hold any Python at all. One statement that trips the evaluator must not cost the verdict on all the rest."""
 _LONGEST_MESSAGE = 160
 _LONGEST_CONSTANT = 18
 
@@ -63,6 +65,8 @@ class Evaluator(Statements):
         """By name: how many statements are left once no other can bind it."""
         self._flags: set[str] = set()
         """The names that are bound under a condition, by a call, or more than once."""
+        self._assigned: set[str] = set()
+        """The names that a statement may bind, other than to the package's own submodule of that name."""
         self._written_stars: list[str] = []
         for left, statement in enumerate(self._statements):
             self._index(statement, left)
@@ -75,8 +79,15 @@ class Evaluator(Statements):
             if name in self._left_when_settled or not (is_constant or isinstance(statement, _UNCONDITIONAL)):
                 self._flags.add(name)
             self._left_when_settled.setdefault(name, left)
+            if not isinstance(statement, ast.Delete) and not self._imports_own_submodules(statement):
+                self._assigned.add(name)
             if name == "*" and isinstance(statement, ast.stmt):
                 self._written_stars += (absolute_name(node, self.top.source) for node in _star_imports(statement))
+
+    def _imports_own_submodules(self, statement: Statement) -> bool:
+        if not isinstance(statement, ast.ImportFrom) or any(alias.asname for alias in statement.names):
+            return False
+        return absolute_name(statement, self.top.source) == self.module.name
 
     def can_run_to(self, name: str | None) -> bool:
         """Whether there is something to run before a name, or with None the whole module, is settled."""
@@ -109,6 +120,10 @@ class Evaluator(Statements):
         except (OutOfStepsError, RecursionError):
             self.memory.go_to(start)
             self._give_up_on(statement)
+        except _MISHAPS as error:
+            self.memory.go_to(start)
+            self.note(Unresolved(f"libclash met a fault of its own there ({error!r}). Please report it"))
+            self._give_up_on(statement, is_explained=True)
         self.exits = []
         self._statements.pop()
 
@@ -145,7 +160,7 @@ class Evaluator(Statements):
         message = path.value.message[:_LONGEST_MESSAGE]
         return Raise(path.value.base, tuple(self.absent_modules), libraries, message, line=self.line, chance=chance)
 
-    def _give_up_on(self, statement: Statement) -> None:
+    def _give_up_on(self, statement: Statement, *, is_explained: bool = False) -> None:
         """What the statement has done so far stays possible, and all that it may bind becomes unknown."""
         self.guards = 0
         has_loads = bool(self.noted) or (isinstance(statement, ast.stmt) and any(_imports(statement)))
@@ -154,20 +169,32 @@ class Evaluator(Statements):
             self.memory.write(self.top.names, name, UNKNOWN)
         self.blur_module_state(with_globals=True)
         self.is_open = True
-        if has_loads:
+        if has_loads and not is_explained:
             self._events.append(Unresolved("a statement is too long or too deeply nested to follow", line=self.line))
+
+    def own_names(self) -> list[Any]:
+        source = self.top.source
+        if self.is_open or self.module.folders or "globals()" in source.text:
+            return [GAP]
+        names = {*self.memory.entries(self.top.names), *self._left_when_settled, *source.declared_global}
+        for module in self._written_stars:
+            exported = _listed_names(self.content(self.module_variable(module, "__all__")))
+            if exported is None:
+                return [GAP]
+            names |= exported
+        return [Maybe(name) for name in sorted(names)]
 
     def variable(self, name: str) -> Variable:
         """Return what other modules see of a name. The caller has had the module run to it."""
         if name in self._variables:
             return self._variables[name]
         source = self.top.source
-        value = self.copy_of(self.memory.read(self.top.names, name), for_others=True)
+        value = self.copy_of(self.memory.read(self.top.names, name), for_others=name != "__all__")
         if type(value) is Box and source.may_change(name):
             value = Box(blurred(value.initial[CONTENT]))
         is_settled = len(self._statements) <= self._left_for(name)
         if not is_settled and (value is UNBOUND or name in self._flags):
-            return Variable(UNKNOWN if name in self._left_when_settled else UNBOUND)
+            return Variable(UNKNOWN if name in self._assigned else UNBOUND)
         variable = Variable(value, name in self._flags, name in source.declared_global, self.likely_stars())
         if is_settled and not isinstance(value, Table) and not self.is_busy:
             self._variables[name] = variable
@@ -223,16 +250,23 @@ class Evaluator(Statements):
             stars += self._written_stars
         bound = (bound | source.declared_global) - self.own_submodules
         exported = self.memory.read(self.top.names, "__all__")
-        listed = self.memory.read(exported, CONTENT) if type(exported) is Box else exported
-        is_listed = isinstance(listed, list | tuple) and is_plain(listed) and not source.may_change("__all__")
+        listed = _listed_names(self.memory.read(exported, CONTENT) if type(exported) is Box else exported)
         may_gain_names = "globals()" in source.text or "global_enum" in source.text
         return Names(
             frozenset(bound),
             tuple(dict.fromkeys(stars)),
-            frozenset(map(str, listed)) if is_listed else None,
+            None if source.may_change("__all__") else listed,
             self.is_open or "__getattr__" in bound or (may_gain_names and bool(_GAINS_NAMES.search(source.text))),
             fills_others="modules[" in source.text and ("setattr(" in source.text or "].__dict__" in source.text),
         )
+
+
+def _listed_names(content: Any) -> frozenset[str] | None:
+    """Return every name that an `__all__` may hold, or None if that is not known."""
+    if not isinstance(content, list | tuple):
+        return None
+    items = [item.item if type(item) is Maybe else item for item in content]
+    return frozenset(items) if all(isinstance(item, str) for item in items) else None
 
 
 def _comparable(value: Any) -> object:

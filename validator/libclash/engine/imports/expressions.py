@@ -252,7 +252,8 @@ class Expressions(Objects):
                 result = produce()
                 results.append(result if is_sure else maybe(self.copy_of(result)))
             elif isinstance(clauses[0], ast.comprehension):
-                for item in self.items(self.lazy(clauses[0].iter, scope)):
+                # Python evaluates the first iterable outside the comprehension.
+                for item in self.items(self.lazy(clauses[0].iter, outer if clauses is node.generators else scope)):
                     self.assign(clauses[0].target, item.item if type(item) is Maybe else item, scope)
                     go_on_if(UNKNOWN if type(item) is Maybe else True, [*clauses[0].ifs, *clauses[1:]], is_sure=is_sure)
                     if item is GAP:

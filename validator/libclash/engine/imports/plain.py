@@ -29,7 +29,7 @@ from libclash.engine.imports.values import (
 _WIDE_FIELD = re.compile(r"\d{4}|\*|\{[^}]*[.\[{]")
 
 
-def _format(template: Any, *args: Any, **keywords: Any) -> Any:
+def _format(template: Any, /, *args: Any, **keywords: Any) -> Any:
     return UNKNOWN if _WIDE_FIELD.search(template) else template.format(*args, **keywords)
 
 
@@ -105,7 +105,7 @@ def for_each_option(function: Callable[..., Any], *args: Any) -> Any:
     return one_of(itertools.starmap(function, itertools.product(*choices)))
 
 
-def attempt(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+def attempt(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     """Call a harmless function if its arguments are all known. If it raises, the result is UNKNOWN."""
 
     def call(*chosen: Any) -> Any:
@@ -184,7 +184,7 @@ def method(receiver: Any, name: str, args: list[Any], keywords: dict[str, Any]) 
     """Call a method that changes nothing. Return UNKNOWN for any other."""
     kind = str if isinstance(receiver, str) else type(receiver)
     if name in _METHODS.get(kind, ()):
-        return attempt(lambda own, *rest, **named: getattr(own, name)(*rest, **named), receiver, *args, **keywords)
+        return attempt(lambda own, /, *rest, **named: getattr(own, name)(*rest, **named), receiver, *args, **keywords)
     if kind is str and name == "format":
         return attempt(_format, receiver, *args, **keywords)
     return UNKNOWN

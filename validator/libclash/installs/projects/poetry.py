@@ -17,6 +17,7 @@ from libclash.installs.projects.uv_projects import LockedByUv
 from libclash.installs.resolve import releases, static_metadata
 from libclash.installs.resolve.locked import Locked, Unbuilt, WheelLock
 from libclash.installs.resolve.sandbox import Sandbox
+from libclash.installs.resolve.uv_command import NO_WHEEL
 from libclash.model.install_set import Target
 from libclash.model.platforms import PLATFORMS, Platform, dotted
 from libclash.model.pythons import Interpreter
@@ -202,6 +203,7 @@ class LockedAsByPoetry(LockedByUv):
         self._project = project
         self._chosen = project.needs(PLATFORMS["linux-64"])
         self._others = project.everything().pip
+        self._locks_every_python = True
 
     def locked(self, target: Target) -> Locked:
         locked = super().locked(target)
@@ -224,11 +226,14 @@ class LockedAsByPoetry(LockedByUv):
     def _exported(self, python: Interpreter) -> tuple[WheelLock, list[Unbuilt]]:
         try:
             return super()._exported(python)
-        except UnsolvableError:
-            if not self._others:
+        except UnsolvableError as error:
+            if self._locks_every_python and NO_WHEEL in str(error):
+                self._locks_every_python = False  # uv wants wheels for each of the project's Pythons. Poetry does not.
+            elif self._others:
+                self._others = []  # Extras may exclude each other.
+            else:
                 raise
-            self._others = []  # Extras may exclude each other.
-            return super()._exported(python)
+        return self._exported(python)
 
     def _prepare(self, box: Sandbox, python: Interpreter) -> list[str]:
         """Put a project of uv's in the place of Poetry's."""
@@ -242,10 +247,11 @@ class LockedAsByPoetry(LockedByUv):
             source = {"index": names[need.index or ""], **marker}
             if source not in sources.setdefault(need.name, []):
                 sources[need.name].append(source)
+        pythons = str(self.requires_python) or f">={dotted(python.version)}"
         project = {
             "name": self._chosen.own_name or "your-project",
             "version": static_metadata.UNKNOWN_VERSION,
-            "requires-python": str(self.requires_python) or f">={dotted(python.version)}",
+            "requires-python": pythons if self._locks_every_python else f"=={dotted(python.version)}.*",
             "dependencies": [box.in_the_copy(str(need.requirement)) for need in self._chosen.pip],
         }
         settings = {

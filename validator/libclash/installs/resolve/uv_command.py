@@ -13,6 +13,7 @@ from libclash.installs.resolve import credentials, network, uv_settings
 from libclash.support import cache
 from libclash.support.errors import FetchError, UnsolvableError
 
+NO_WHEEL = "has no wheel for it"
 _POLL_SECONDS = 0.1
 # They would change where uv works, or which command it carries out.
 _IGNORED_VARIABLES = re.compile(r"UV_(PROJECT|WORKING_DIR\w*|FROZEN|LOCKED|ISOLATED|PYTHON|\w*MANAGED_PYTHON|DEV)")
@@ -112,6 +113,6 @@ def explain_failure(done: subprocess.CompletedProcess[str]) -> str:
     cause = re.sub(r"the current Python version \((3\.\d+)\.\d+\)", r"Python \1", cause)
     sentences = [cause, *(hint.rstrip(".") for hint in hints if not re.search(r"`--|`tool\.uv|`uv ", hint))]
     if unfit := re.search(r"Wheels are available for `([^`]+)`", error):
-        sentences[0] = f"{unfit[1]} has no wheel for it"
+        sentences[0] = f"{unfit[1]} {NO_WHEEL}"
     sentences += [advice for sign, advice in _ADVICE.items() if re.search(sign, error)]
     return ". ".join(sentences) + "."
