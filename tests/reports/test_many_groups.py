@@ -38,3 +38,13 @@ def test_a_recipes_grid_has_one_row_a_platform():
     findings = (hint(Severity.NOTE, "linux-64, osx-arm64"), hint(Severity.ERROR, "osx-arm64, win-64"))
     rows = groups.grid(Report("hook run", False, findings=findings))
     assert rows[1:] == [["linux-64", "passed"], ["osx-arm64", "failed"], ["win-64", "failed"]]
+
+
+def test_reasons_that_differ_only_in_the_group_or_its_platform_are_one_entry():
+    names = ("osx-64/py3.13", "osx-arm64/py3.13")
+    unbuilt = [Skipped("the requirement numpy", f"it has no wheel for {name}") for name in names]
+    unrun = [Skipped(f"the runs for {name}", f"it cannot run {name.partition('/')[0]} code") for name in names]
+    assert groups.shared_skipped(Report("gate", True, (*unbuilt, *unrun))) == [
+        Skipped("the requirement numpy", "it has no wheel for osx-64/py3.13, osx-arm64/py3.13"),
+        Skipped("the runs for osx-64/py3.13, osx-arm64/py3.13", "it cannot run such code"),
+    ]

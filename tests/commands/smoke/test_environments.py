@@ -133,3 +133,14 @@ def test_a_pure_package_is_imported_beside_a_native_partner(spin_wheel, tmp_path
     wheel = module_wheel(tmp_path, demo="1 / 0", setup="raise SystemExit(1)")
     document = report("smoke", wheel, spin_wheel, exits=1)
     assert [(run["imports"], run["outcome"]) for run in document["runs"]] == [(["spin"], "passed"), (["demo"], "error")]
+
+
+def test_an_import_that_only_prints_its_lack_of_an_unbuilt_requirement_is_skipped(tmp_path, empty_index):
+    empty_index.sdist("dep")
+    source = (
+        "import traceback\ntry:\n import dep\nexcept ImportError:\n traceback.print_exc()\nraise ImportError('no API')"
+    )
+    package = packages.wheel(tmp_path, "pkg", {"pkg/__init__.py": source}, "py3-none-any", requires=["dep"])
+    document = report("smoke", package, "--index-url", empty_index.url, exits=2)
+    assert document["runs"] == []
+    assert "it needs dep, which would have to be built" in [item["why"] for item in document["skipped"]]

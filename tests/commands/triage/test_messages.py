@@ -2,6 +2,7 @@
 
 import pytest
 
+import libclash
 from helpers.triage import case, verdict
 
 pytestmark = pytest.mark.quick
@@ -112,3 +113,8 @@ def test_duplicate_classes_count_only_when_the_crash_involves_their_library():
     assert verdict(warning + crash) == ("upstream", "memory-fault", "libmlx.dylib")
     inside = crash.replace("libmlx", "libSDL2")
     assert verdict(warning + inside) == ("packaging", "duplicate-objc-class", "libSDL2.dylib")
+
+
+def test_an_absent_numpy_is_not_one_of_another_version():
+    text = "ModuleNotFoundError: No module named 'numpy'\nImportError: numpy._core.multiarray failed to import"
+    assert "found no such module" in libclash.triage(text=text).summary

@@ -11,6 +11,7 @@ from libclash.reports import wording
 PASSED = "passed"
 FAILED = "failed"
 UNCHECKED = "unchecked"
+_ANY_GROUP = "\0"
 _GROUP = re.compile(r"[a-z]+(?:-\w+)+/py3\.\d+t?")
 
 
@@ -57,12 +58,20 @@ def shared_orders(report: Report) -> list[tuple[list[str], list[Order]]]:
 
 def shared_skipped(report: Report) -> list[Skipped]:
     """Return what was not checked, with the entries joined that differ only in their group."""
-    shared: dict[tuple[str, str, str], list[str]] = {}
+    shared: dict[tuple[str, str], list[tuple[str, Skipped]]] = {}
     for item in report.skipped:
-        found = _GROUP.search(item.what)
-        before, group, after = item.what.partition(found[0]) if found else (item.what, "", "")
-        shared.setdefault((before, after, item.why), []).append(group)
-    return [Skipped(f"{before}{wording.where(groups)}{after}", why) for (before, after, why), groups in shared.items()]
+        found = _GROUP.search(item.what) or _GROUP.search(item.why)
+        group = found[0] if found else _ANY_GROUP
+        why = item.why.replace(group, _ANY_GROUP).replace(f"run {platform_of(group)} code", "run such code")
+        shared.setdefault((item.what.replace(group, _ANY_GROUP), why), []).append((group, item))
+    joined = []
+    for (what, why), alike in shared.items():
+        where = wording.where(group for group, _ in alike)
+        is_alone = len(alike) == 1
+        joined.append(
+            alike[0][1] if is_alone else Skipped(what.replace(_ANY_GROUP, where), why.replace(_ANY_GROUP, where))
+        )
+    return joined
 
 
 def resolved(report: Report) -> list[tuple[str, str]]:

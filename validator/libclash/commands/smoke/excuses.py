@@ -25,6 +25,7 @@ _MISSING_LIBRARY = re.compile(
     r"([^\s/:]+): cannot open shared object|Library not loaded: (?:\S*/)?(\S+)|Error loading shared library (\S+):"
     r"|(DLL) load failed|Could not find module '(?:[^']*\\)?([^'\\]+)'"
 )
+_PRINTED_LACK = re.compile(r"^ModuleNotFoundError: No module named '([\w.]+)'", re.MULTILINE)
 _SPEAKS_OF_A_LIBRARY = re.compile(r"(shared|dynamic|native) librar|library not found|\blib[\w+-]+\.(so|dylib)\b")
 _ASKS_TO_INSTALL = re.compile(r"install|optional|extra|requires|required|not available", re.IGNORECASE)
 _FOR_AN_EXTRA = re.compile(r"""(?P<name>[\w.-]+)[^;]*;.*\bextra\s*==\s*["'](?P<extra>[^"']+)""")
@@ -73,13 +74,15 @@ def weigh(module: str, raised: Raised, package: Package, scene: Scene) -> Weighe
     return Weighed(Weight.FAILED)
 
 
-def unbuilt_requirement(raised: Raised | None, analysis: Analysis) -> str | None:
+def unbuilt_requirement(raised: Raised | None, output: str, analysis: Analysis) -> str | None:
     """Return the requirement for lack of which an import failed, if it is one that has no wheel."""
-    if raised is None or not raised.origin.is_a("ModuleNotFoundError"):
+    if raised is None:
         return None
+    # An extension prints why its own import has failed, and then raises an error that does not say.
+    absent = [raised.origin.module] if raised.origin.is_a("ModuleNotFoundError") else _PRINTED_LACK.findall(output)[-1:]
     install_set = analysis.assembly.install_set
     left_out = {item.what.removeprefix("the requirement ") for item in install_set.skipped} | install_set.terms.unbuilt
-    wanted = _letters(_distribution_of(raised.origin.module))
+    wanted = _letters(_distribution_of(absent[0])) if absent else ""
     return next((name for name in sorted(left_out) if wanted and wanted in _letters(name) and " " not in name), None)
 
 

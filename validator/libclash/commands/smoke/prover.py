@@ -74,7 +74,8 @@ class RunProver:
             results = self._laboratory.attempted([RunCase(subject, runner, each, lambda _: ()) for each in watched])
         failures: dict[str, Failure] = {}
         for result in sorted(results, key=lambda result: len(result.case.script.imports)):
-            is_excused = result.may_be_the_emulators or excuses.unbuilt_requirement(result.shown.raised, analysis)
+            unbuilt = excuses.unbuilt_requirement(result.shown.raised, result.shown.output, analysis)
+            is_excused = result.may_be_the_emulators or unbuilt
             if result.shown.failed and not is_excused and _identity(result) not in failures:
                 failures[_identity(result)] = self._failure(result)
                 watched[result.case.script] = None

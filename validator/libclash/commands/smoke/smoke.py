@@ -65,7 +65,7 @@ def conclude(results: Results, laboratory: lab.Lab, skipped: list[Skipped]) -> l
     """Return the runs, each failure with its diagnosis. What turns out not to have been tested goes into `skipped`."""
     tested = []
     for result in results.runs:
-        unbuilt = excuses.unbuilt_requirement(result.shown.raised, result.case.subject.analysis)
+        unbuilt = excuses.unbuilt_requirement(result.shown.raised, result.shown.output, result.case.subject.analysis)
         if all(attempt.lacks_call and not attempt.failed for attempt in result.attempts):
             # A version without the function has not refused the call cleanly: it was never made.
             run = _run_of(result)
