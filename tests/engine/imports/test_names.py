@@ -220,3 +220,22 @@ def test_a_fault_of_the_evaluator_costs_one_statement(tmp_path, monkeypatch):
     (skipped,) = report.skipped
     assert skipped.what.endswith("pkg/__init__.py:1")
     assert "TypeError" in skipped.why
+
+
+def test_of_several_builds_that_a_flag_chooses_among_one_is_loaded(tmp_path):
+    source = """import random
+loaded = False
+if random.random() > 0.5:
+    from . import fast
+    loaded = True
+if random.random() > 0.5 and not loaded:
+    from . import medium
+    loaded = True
+if not loaded:
+    from . import plain
+"""
+    files = {"pkg/__init__.py": source}
+    for name in ("fast", "medium", "plain"):
+        files[f"pkg/{name}.so"] = native.elf(tmp_path / name, f"void PyInit_{name}(void) {{}}", "-nostdlib")
+    (order,) = libclash.check(wheel(tmp_path, "pkg", files), orders="pkg").orders
+    assert [path.rpartition("/")[2] for path in order.loaded if "/pkg/" in path] == ["fast.so"]

@@ -184,8 +184,12 @@ class Expressions(Objects):
             return self.lazy(operands[0], scope)
         first = self.value(operands[0], scope)
 
+        of_the_rest = UNKNOWN
+
         def rest() -> Any:
-            return self._short_circuit(operands[1:], scope, stops_at=stops_at)
+            nonlocal of_the_rest
+            of_the_rest = self._short_circuit(operands[1:], scope, stops_at=stops_at)
+            return of_the_rest
 
         def stop() -> Any:
             something = SOMETHING_TRUE if stops_at else SOMETHING_FALSE
@@ -195,8 +199,11 @@ class Expressions(Objects):
             )
 
         result = self.choose(first, stop, rest) if stops_at else self.choose(first, rest, stop)
-        has_no_lean = self.lean(first) is None and self.truth(result) is None
-        return UNKNOWN if has_no_lean else result
+        # `unknown and not loaded` is likelier false if `loaded` is likelier true.
+        has_a_lean = (
+            self.truth(result) is not None or self.lean(first) is not None or self.lean(of_the_rest) is stops_at
+        )
+        return result if has_a_lean else UNKNOWN
 
     def branch(self, test: ast.expr, scope: Scope, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         """Evaluate the branch that a test picks, or both."""
