@@ -67,6 +67,8 @@ class Flow:
         self.turn = 0
         self.loads_noted = 0
         """Counts the events that bring in something other than the standard library."""
+        self.asked_for: set[str] = set()
+        """The subjects of all its events so far."""
 
     def step(self, count: int = 1) -> None:
         self.steps_left -= count
@@ -77,6 +79,7 @@ class Flow:
         """Put an event on the current path."""
         event = replace(event, line=self.line, chance=self.chance, guarded=self.guards > 0, turn=self.turn)
         self.noted.append(event)
+        self.asked_for.add(event.subject or _identity(event))
         self.memory.write(self.done, _identity(event), True)
         return event
 

@@ -64,7 +64,7 @@ class Functions(Expressions):
         self.calls_with_arguments = 0
         """How many of those are under way."""
         self._idle_calls: Counter[Code] = Counter()
-        """How often in a row each function has been followed to no effect."""
+        """How often in a row each function has been followed without asking for anything new."""
         self._own_reach: dict[Code, dict[int, Effect]] = {}
 
     @abc.abstractmethod
@@ -95,13 +95,13 @@ class Functions(Expressions):
 
     def _follow_call(self, code: Code, args: list[Any], keywords: dict[str, Any]) -> Any:
         self._idle_calls[code] += 1
-        loads_before = self.loads_noted
+        asked_before = len(self.asked_for)
         self.is_open |= bool(self.reach(code) & Effect.RENAMES)
         if self._depth or self.reach(code) & Effect.LOADS:
             result = self._run(code, args, keywords)
         else:
             result = self._run_briefly(code, args, keywords)
-        if self.loads_noted > loads_before and self._idle_calls[code] < _MOST_IDLE_CALLS:
+        if len(self.asked_for) > asked_before and self._idle_calls[code] < _MOST_IDLE_CALLS:
             self._idle_calls[code] = 0
         return result
 
