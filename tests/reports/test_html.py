@@ -77,7 +77,7 @@ def test_the_founding_case_shows_the_verdict_the_grid_and_both_copies(founding, 
 
 def test_a_cell_of_the_grid_opens_its_order(founding, show):
     page = show(founding)
-    graph = page.get_by_role("img", name="The load graph of torch", exact=True, include_hidden=True)
+    graph = page.get_by_role("img", name="The load graph of import torch", exact=True, include_hidden=True)
     assert not graph.is_visible()
     page.locator(".grid a[title='import torch']").click()
     graph.wait_for(state="visible")

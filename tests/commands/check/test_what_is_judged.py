@@ -98,7 +98,7 @@ def test_notes_and_fine_orders_come_with_verbose(tmp_path):
     ]
     verbose = libclash("check", path, "-v").stdout
     assert "Optional parts" in verbose
-    assert "ok      a" in verbose
+    assert "ok      import a" in verbose
     assert findings(report("check", needing(tmp_path, "libgone.so", source=""))) == [("missing-library", "warning")]
 
 

@@ -113,7 +113,7 @@ def test_a_flood_is_cut_to_its_start_and_end(demo):
 def test_an_endless_flood_is_a_hang_and_the_text_stays_short(demo):
     done = libclash("smoke", demo, "--timeout", "1", "--run", "while True: print('\\x1b[2J' * 1000)")
     assert done.returncode == 1
-    assert done.stdout.startswith("hung demo")
+    assert done.stdout.startswith("hung import demo")
     assert len(done.stdout) < 15_000
     assert "\x1b" not in done.stdout
 

@@ -55,7 +55,7 @@ def test_one_run_finds_all_about_the_openmp_abort(spin_wheel, tmp_path):
     assert b"OMP: Error #15" in subprocess.run(diagnosis["reproducer"], shell=True, capture_output=True).stderr
     rows = [line.split() for line in done.stdout.splitlines()]
     assert ["Import", "order", "pip", "mixed/mkl"] in rows
-    assert ["spin,", "numpy", "passed", "crashed", "SIGABRT"] in rows
+    assert ["import", "spin,", "numpy", "passed", "crashed", "SIGABRT"] in rows
 
 
 def test_a_predicted_clash_without_a_workload_is_not_cleared(mkl_prefix, spin_wheel):
