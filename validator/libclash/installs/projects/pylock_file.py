@@ -42,7 +42,7 @@ class Pylock(Lock):
 
     def _learn_from_the_wheels(self) -> None:
         """`pip lock` and `uv pip compile` lock for the machine that they run on, and do not say which that was."""
-        tags = [wheel_tags.of_file_name(wheel.file_name) for wheels in self._lock.wheels for wheel in wheels]
+        tags = {wheel_tags.of_file_name(wheel.file_name) for wheels in self._lock.wheels for wheel in wheels}
         platforms = [set(promises) for promises in map(wheel_tags.promises_of, tags) if promises]
         has_markers = self.environments or any(package.marker for package in self._lock.tables.packages)
         if platforms and not has_markers:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from packaging import tags
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from libclash.installs.resolve import systems
 from libclash.model.install_set import PackageRef, Target
 from libclash.model.platforms import OS, Platform, Version
 from libclash.model.pythons import Implementation
+from libclash.packages.sources import wheel_tags
 
 _OLDER_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 """By glibc's minor version."""
@@ -28,10 +28,7 @@ def best_wheel(
     ranks = tag_ranks(target, systems.os_version(target.platform, system))
     merits: dict[PackageRef, tuple[Any, ...]] = {}
     for wheel in wheels:
-        try:
-            _, _, build, own_tags = parse_wheel_filename(wheel.file_name)
-        except InvalidWheelFilename:
-            continue
+        build, own_tags = wheel_tags.build_and_tags(wheel.file_name)
         fitting = [ranks[tag] for tag in map(_with_any_release, own_tags) if tag in ranks]
         if fitting:
             merits[wheel] = (build, -min(fitting)) if build_tag_first else (-min(fitting), build)

@@ -1,9 +1,10 @@
 """The report of a command."""
 
-import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from libclash.model.results.audits import Audited, AuditSummary
 from libclash.model.results.baseline import Comparison, FindingKey, ShippedBinary
@@ -71,7 +72,7 @@ class Report:
         return frozenset(self.baseline.known if self.baseline else ())
 
     def to_json(self) -> dict[str, Any]:
-        sections = dataclasses.asdict(self)
+        sections: dict[str, Any] = msgspec.to_builtins(self, enc_hook=str)
         if self.pins:
             sections["pins"] = [
                 {key.removesuffix("_"): value for key, value in pin.items()} for pin in sections["pins"]

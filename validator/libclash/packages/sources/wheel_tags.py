@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from packaging.tags import Tag, parse_tag
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import BuildTag, InvalidWheelFilename, parse_wheel_filename
 
 from libclash.model.platforms import OS, PLATFORMS, Platform, Version, machine_name
 from libclash.model.pythons import Implementation, Interpreter, PythonRange
@@ -20,14 +20,19 @@ _ANY_PYTHON_3 = (3, 0)
 
 
 @functools.lru_cache(maxsize=8192)
-def of_file_name(file_name: str) -> frozenset[Tag]:
-    """Return the tags in a wheel's name, or none if it has been renamed."""
+def build_and_tags(file_name: str) -> tuple[BuildTag, frozenset[Tag]]:
+    """Return the build tag and the tags in a wheel's name. One that has been renamed has neither."""
     try:
-        *_, tags = parse_wheel_filename(file_name)
+        *_, build, tags = parse_wheel_filename(file_name)
     except InvalidWheelFilename:
-        return frozenset()
+        return (), frozenset()
     # A browser's second download ends in " (1)", which would pass for part of the platform.
-    return tags if all(tag.platform.isidentifier() for tag in tags) else frozenset()
+    return (build, tags) if all(tag.platform.isidentifier() for tag in tags) else ((), frozenset())
+
+
+def of_file_name(file_name: str) -> frozenset[Tag]:
+    _, tags = build_and_tags(file_name)
+    return tags
 
 
 def of_wheel_file(lines: Iterable[str]) -> frozenset[Tag]:
