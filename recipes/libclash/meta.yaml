@@ -47,6 +47,7 @@ outputs:
         - requests >=2.30
         - rich >=13
         - ruamel.yaml >=0.18
+        - tomli >=2.4
         - tomli-w >=1.0
         - urllib3 >=2
       run_constrained:

@@ -3,7 +3,8 @@
 import copy
 import json
 import re
-import tomllib
+
+import tomli
 
 _NUMBERS = (0, 1, 7, 0x7F, 0xFF, 0xFFFF, 0x10000, 0x7FFFFFFF, 0xFFFFFFFF)
 _SIGNS = " \n\0\r\té²\u2028\\\"'[{()*./#;:@,=-0~"
@@ -73,7 +74,7 @@ def of_json(random, text):
 
 
 def of_toml(random, text):
-    document = of_values(random, tomllib.loads(text))
+    document = of_values(random, tomli.loads(text))
     return "".join(f"{json.dumps(key)} = {_as_toml(value)}\n" for key, value in document.items())
 
 

@@ -45,6 +45,18 @@ def test_a_strangers_project_runs_nothing_and_writes_nothing(index, tmp_path, mo
     assert not (tmp_path / "written").exists()
 
 
+def test_a_manifest_in_toml_1_1_is_read_as_uv_reads_it(index):
+    settings = """
+        [tool]
+        uv = {
+            required-version = "==0.1",
+            constraint-dependencies = ["shape<2"],
+        }
+    """
+    manifest = write("pyproject.toml", f'[project]\nname = "p"\nversion = "0"\ndependencies = ["shape"]\n{settings}')
+    assert versions(libclash.check(manifest, index_url=index.url, **HERE)) == {"shape": "1.0"}
+
+
 @pytest.mark.parametrize("metadata", ["static", "only from a build"])
 def test_no_older_wheel_stands_in_for_the_newest_sdist(index, metadata):
     if metadata == "static":

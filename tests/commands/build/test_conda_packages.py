@@ -5,11 +5,11 @@ import json
 import os
 import re
 import subprocess
-import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
+import tomli
 
 from helpers import channels, packages, projects
 from helpers.command import findings, libclash, report
@@ -116,7 +116,7 @@ def test_a_missing_builder_is_provisioned_once(tmp_path):
 
 
 def test_the_recipe_of_libclash_agrees_with_its_pyproject():
-    project = tomllib.loads((projects.REPOSITORY / "pyproject.toml").read_text())["project"]
+    project = tomli.loads((projects.REPOSITORY / "pyproject.toml").read_text())["project"]
     recipe = (projects.REPOSITORY / "recipes/libclash/meta.yaml").read_text()
     conda_names = {"build": "python-build", "lief": "py-lief", "uv": "python-uv", "zlib-ng": "python-zlib-ng"}
     wanted = [re.match(r"([\w.-]+)([^;]*)", line).groups() for line in project["dependencies"]]

@@ -3,10 +3,10 @@
 import hashlib
 import html
 import re
-import tomllib
 from pathlib import Path
 
 import pytest
+import tomli
 import tomli_w
 
 import libclash
@@ -364,7 +364,7 @@ def test_a_pylock_that_names_no_index_has_its_other_releases_beside_its_files(in
     options = ["--no-index", "--find-links", index.folder / "files"]
     run("uv", "pip", "compile", write("wanted.in", "user\n"), *options, "-o", "pylock.toml")
     if is_served:
-        entries = tomllib.loads(Path("pylock.toml").read_text())
+        entries = tomli.loads(Path("pylock.toml").read_text())
         for package in entries["packages"]:
             for wheel in package["wheels"]:
                 name = Path(wheel.pop("path", None) or wheel["url"]).name

@@ -1,10 +1,10 @@
 """Every row of the tables is found, gives its cause, and fills in its advice."""
 
 import re
-import tomllib
 from pathlib import Path
 
 import pytest
+import tomli
 
 from helpers.triage import WAYS
 from libclash.commands.triage.triage import triage_text
@@ -12,7 +12,7 @@ from libclash.knowledge.failures import tables
 
 pytestmark = pytest.mark.quick
 
-EXAMPLES = tomllib.loads((Path(__file__).parent / "known_messages.toml").read_text(encoding="utf-8"))
+EXAMPLES = tomli.loads((Path(__file__).parent / "known_messages.toml").read_text(encoding="utf-8"))
 ROWS = {"messages": tables.known_messages(), "special_cases": tables.special_cases()}
 NAMES = [(table, name) for table, rows in ROWS.items() for name in rows]
 

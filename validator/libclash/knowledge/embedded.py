@@ -2,11 +2,11 @@
 
 import functools
 import re
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
+import tomli
 
 from libclash.knowledge import runtimes
 
@@ -74,7 +74,7 @@ class _Tables(msgspec.Struct, frozen=True):
 @functools.cache
 def _tables() -> _Tables:
     text = Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")
-    return msgspec.convert(tomllib.loads(text), _Tables)
+    return msgspec.convert(tomli.loads(text), _Tables)
 
 
 @functools.cache

@@ -1,8 +1,9 @@
 """What a folder holds that can be built."""
 
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+
+import tomli
 
 from libclash.support.errors import UsageError
 from libclash.support.files import decode_text
@@ -28,10 +29,10 @@ def is_python_project(folder: Path) -> bool:
     if (folder / "setup.py").is_file():
         return True
     try:
-        tables = tomllib.loads(decode_text((folder / "pyproject.toml").read_bytes()))
+        tables = tomli.loads(decode_text((folder / "pyproject.toml").read_bytes()))
     except OSError:
         return False
-    except tomllib.TOMLDecodeError:
+    except tomli.TOMLDecodeError:
         return True  # Building it will say what is wrong.
     return "build-system" in tables or "project" in tables
 

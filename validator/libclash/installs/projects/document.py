@@ -3,12 +3,12 @@
 import functools
 import itertools
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+import tomli
 
 from libclash.model.results import Location
 from libclash.support.errors import TargetError
@@ -37,8 +37,8 @@ class Document:
     @functools.cached_property
     def toml(self) -> dict[str, Any]:
         try:
-            return tomllib.loads(self.text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            return tomli.loads(self.text)
+        except (tomli.TOMLDecodeError, RecursionError) as error:
             raise TargetError(f"{self.path} is not valid TOML: {error}") from error
 
     @functools.cached_property

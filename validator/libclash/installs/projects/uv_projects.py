@@ -4,10 +4,10 @@ import functools
 import itertools
 import os
 import re
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
+import tomli
 import tomli_w
 from packaging.markers import InvalidMarker, Marker
 from packaging.utils import canonicalize_name
@@ -144,7 +144,7 @@ class LockedByUv(Lock):
             done = box.ask_without_builds(arguments, functools.partial(self._leave_out, box, excluded))
             if done.returncode:
                 raise self._failure(failure_kind(done), explain_failure(done))
-            lock = WheelLock(tomllib.loads(output.read_text("utf-8")), str(self.path), output.parent, box.copy.original)
+            lock = WheelLock(tomli.loads(output.read_text("utf-8")), str(self.path), output.parent, box.copy.original)
         installed = {package.name for package in lock.tables.packages}
         unread = [box.left_out[name] for name in excluded if not self._is_for_other_choices(name)]
         return lock, [*unread, *map(unknown_requirements, sorted(box.incomplete & installed))]

@@ -7,12 +7,13 @@ that needs it, and only for the host that it was given for.
 import json
 import os
 import re
-import tomllib
 import urllib.parse
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import tomli
 
 from libclash.installs.resolve import uv_settings
 from libclash.model.terms import Indexes
@@ -131,7 +132,7 @@ def _login_kept_by_uv(url: str) -> tuple[str, str] | None:
     data = Path(os.environ.get("XDG_DATA_HOME") or os.environ.get("APPDATA") or Path.home() / ".local/share")
     folder = Path(os.environ.get("UV_CREDENTIALS_DIR") or data / "uv/credentials")
     try:
-        for entry in tomllib.loads((folder / "credentials.toml").read_text("utf-8"))["credential"]:
+        for entry in tomli.loads((folder / "credentials.toml").read_text("utf-8"))["credential"]:
             if _origin(entry["service"]) == _origin(url):
                 return entry.get("username", ""), entry.get("password", "")
     except (OSError, ValueError, KeyError, TypeError):

@@ -1,12 +1,12 @@
 """Resolving pip requirements for any platform and Python, with uv, on top of what is installed already."""
 
-import tomllib
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import tomli
 import tomli_w
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -143,7 +143,7 @@ class _Question:
         done = box.ask_without_builds(arguments, lambda name, _: self._exclude(name))
         if done.returncode:
             raise self._error(explain_failure(done), failure_kind(done))
-        lock = WheelLock(tomllib.loads(Path(output).read_text("utf-8")), "uv's answer", box.folder, box.copy.original)
+        lock = WheelLock(tomli.loads(Path(output).read_text("utf-8")), "uv's answer", box.folder, box.copy.original)
         self._keep_listed_hashes(lock)
         locked = lock.select(self._target, terms.virtual_packages)
         from_source = " ".join(line for line in terms.indexes.binary_options if line.startswith("--no-binary"))

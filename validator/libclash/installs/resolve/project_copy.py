@@ -4,10 +4,10 @@ import contextlib
 import os
 import shutil
 import sys
-import tomllib
 from pathlib import Path
 from typing import Any
 
+import tomli
 import tomli_w
 
 from libclash.support.files import decode_text
@@ -79,7 +79,7 @@ class ProjectCopy:
     def read_toml(self, path: Path) -> dict[str, Any]:
         """Return a file of the copy, or nothing if it is absent or damaged. uv will name what is wrong with it."""
         try:
-            return tomllib.loads((self.open(path.parent) / path.name).read_text("utf-8"))
+            return tomli.loads((self.open(path.parent) / path.name).read_text("utf-8"))
         except (OSError, ValueError, RecursionError):
             return {}
 
@@ -92,7 +92,7 @@ def _for_our_uv(name: str, text: str) -> str:
     if name not in _SETTINGS_FILES:
         return text
     try:
-        tables = tomllib.loads(text)
+        tables = tomli.loads(text)
         settings = tables if name == "uv.toml" else tables["tool"]["uv"]
         removed = [settings.pop("required-version", None)]
         removed += [settings.get("pip", {}).pop(key, None) for key in _PIP_COMMAND_KEYS]

@@ -4,12 +4,12 @@ import configparser
 import os
 import re
 import sys
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import platformdirs
+import tomli
 
 from libclash.support.files import decode_text
 
@@ -50,7 +50,7 @@ def _uv_files(project: Path) -> Iterator[Path]:
 def _uv_table(path: Path) -> dict[str, Any] | None:
     """A file that cannot be read counts as absent. uv will name what is wrong with it."""
     try:
-        table: Any = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table: Any = tomli.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError):
         return None
     if path.name == "pyproject.toml":

@@ -1,11 +1,11 @@
 """Reading `libclash.toml`, or `[tool.libclash]` in `pyproject.toml`."""
 
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import tomli
 from msgspec import inspect
 
 from libclash.model.machine import SystemChoice
@@ -49,10 +49,10 @@ def _without_facts(settings: Settings, path: Path) -> Settings:
 def _table(path: Path) -> Any:
     """Return libclash's part of a TOML file, or None for a pyproject.toml that has none."""
     try:
-        document = _with_lower_keys(tomllib.loads(decode_text(path.read_bytes())))
+        document = _with_lower_keys(tomli.loads(decode_text(path.read_bytes())))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (tomli.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
     tools = document.get("tool")
     nested = _with_lower_keys(tools).get("libclash") if isinstance(tools, dict) else None
