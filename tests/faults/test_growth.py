@@ -1,6 +1,8 @@
 """Large inputs get the right verdict, with work in proportion. benchmarks/scaling.py times them."""
 
 import ast
+import cProfile
+import pstats
 
 import pytest
 
@@ -71,6 +73,20 @@ def test_imports_past_the_limit_are_listed_as_skipped(tmp_path, monkeypatch):
 def test_a_long_chain_is_followed_to_its_end(system, tmp_path):
     (finding,) = report("check", large.with_chain(tmp_path, 1500, system), **WITHIN_500_MB)["findings"]
     assert "lib01500" in finding["message"]
+
+
+@pytest.mark.parametrize("system", ["linux", "macos"])
+def test_the_calls_for_a_chain_grow_with_its_length(system, tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBCLASH_CACHE", str(tmp_path / "cache"))
+
+    def calls_for(length):
+        wheel = large.with_chain(tmp_path / str(length), length, system)
+        with cProfile.Profile() as profile:
+            libclash.check(wheel)
+        return pstats.Stats(profile).total_calls
+
+    calls_for(1)  # The first run imports the engine.
+    assert calls_for(1000) < 11 * calls_for(100)
 
 
 def test_binding_many_files_together_agrees_with_binding_them_in_pairs(tmp_path, monkeypatch):

@@ -42,14 +42,21 @@ class CrossingFinder:
 
     def _find(self, process: Process) -> Iterator[Crossing]:
         if self._is_linux:
+            loads = {image.scope.own_load for image in process.images}
+            mixed_loads = set(filter(self._has_several_owners, loads))
             for user in process.images:
-                yield from self._within_its_load(user)
+                if user.scope.own_load in mixed_loads:
+                    yield from self._within_its_load(user)
         if not self._may_have_any(process):
             return
         for user, answers in self._binder.bind(process):
             for winner, symbols in answers.items():
                 if winner is not user and self._is_a_stranger(winner, user):
                     yield from self._displaced(user, winner, self._distinctive(symbols))
+
+    def _has_several_owners(self, load: frozenset[Image]) -> bool:
+        loaded = (image for image in load if image.inside and image.cause.phase is not Phase.START)
+        return len({self._owners[image.path] for image in loaded}) > 1
 
     def _within_its_load(self, user: Image) -> Iterator[Crossing]:
         """Find the calls of a library to itself that land in a part of a private copy, which came in the same load.
@@ -58,8 +65,6 @@ class CrossingFinder:
         """
         binary = user.binary
         if not user.inside or binary is None or binary.symbolic or user.cause.phase is Phase.START:
-            return
-        if not any(self._is_anothers_in_its_load(each, user) for each in _before(user)):
             return
         wanted = _listed_lookups(binary)
         unanswered = wanted.set

@@ -126,7 +126,7 @@ class Inventory:
             folders = tuple(folder + "/" for folder in module.folders)
             inside = [path for path in natives if path.startswith(folders)]
             extensions = sorted(filter(self._is_extension, inside), key=self._likely_import_order)
-            others = [path for path in inside if path not in extensions]
+            others = [path for path in inside if not self._is_extension(path)]
             self._on_demand[name] = extensions + self.unlinked(others, natives)
         return self._on_demand[name]
 
