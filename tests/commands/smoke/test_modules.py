@@ -42,6 +42,21 @@ def test_it_goes_on_after_a_crash_and_names_each_cause_once(tmp_path):
     assert document["runs"][0]["modules"] == ["demo.d", "demo.e"]
 
 
+def test_a_spare_build_for_a_newer_processor_is_skipped_and_no_other_crash_is(tmp_path):
+    illegal = 'asm("ud2");'
+    files = {
+        "wrap_avx512.py": "from . import _core_avx512",
+        "_core_avx512.so": extension(tmp_path, "_core_avx512", illegal),
+        "_core_avx2.so": extension(tmp_path, "_core_avx2", "*(volatile int *)0 = 1;"),
+        "_native.so": extension(tmp_path, "_native", illegal),
+    }
+    document = report("smoke", package_wheel(tmp_path, files), exits=1)
+    assert failures(document) == {"demo._core_avx2": "crashed", "demo._native": "crashed"}
+    assert [item["why"] for item in document["skipped"] if "optional" in item["what"]] == [
+        "demo.wrap_avx512, demo._core_avx512 want a newer processor"
+    ]
+
+
 def test_a_module_that_spoils_the_exit_is_found(tmp_path):
     files = {"a.py": "", "b.py": "import atexit, os; atexit.register(os.abort)", "c.py": "", "d.py": ""}
     assert failures(report("smoke", package_wheel(tmp_path, files), exits=1)) == {"demo.b": "crashed"}

@@ -26,6 +26,10 @@ SYSTEM_WORDS: dict[OS | None, re.Pattern[str]] = {
 UNIX_WORDS = re.compile(r"unix|posix|fcntl|pwd|grp|termios|resource|readline|_?curses|fork", re.IGNORECASE)
 GPU_WORDS = re.compile(r"gpus?|cuda\w*|cupy|pycuda|nvidia|cudnn|nccl|tensorrt|rocm|opencl|pyopencl|metal", re.I)
 DISPLAY_WORDS = re.compile(r"display|x11|wayland|_?tkinter|headless", re.IGNORECASE)
+PROCESSOR_WORDS = re.compile(
+    r"avx|s?sse\d|(?<![a-z])(fma|amx|sve|sme|neon|vsx|vxe|rvv|skx|znver)(?![a-z])|x86_?64_?v\d|haswell|skylake", re.I
+)
+"""They occur in the name of a build for an instruction set that not every processor has."""
 
 GPU_LIBRARIES = re.compile(
     r"(lib)?(cuda|cudart|cublas|cudnn|cufft|cufile|curand|cusolver|cusparse|cupti|nccl|nv[a-z]|OpenCL|vulkan|ze_loader"

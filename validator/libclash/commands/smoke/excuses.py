@@ -29,6 +29,8 @@ _PRINTED_LACK = re.compile(r"^ModuleNotFoundError: No module named '([\w.]+)'", 
 _SPEAKS_OF_A_LIBRARY = re.compile(r"(shared|dynamic|native) librar|library not found|\blib[\w+-]+\.(so|dylib)\b")
 _ASKS_TO_INSTALL = re.compile(r"install|optional|extra|requires|required|not available", re.IGNORECASE)
 _FOR_AN_EXTRA = re.compile(r"""(?P<name>[\w.-]+)[^;]*;.*\bextra\s*==\s*["'](?P<extra>[^"']+)""")
+_ILLEGAL_INSTRUCTION = ("SIGILL", "STATUS_ILLEGAL_INSTRUCTION")
+_REFUSED_LEVEL = "CPU ISA level is lower than required"
 _PATH = re.compile(r"\S*[/\\]\S*")
 _LARGEST_SOURCE = 1 << 20
 
@@ -72,6 +74,12 @@ def weigh(module: str, raised: Raised, package: Package, scene: Scene) -> Weighe
     if is_circular or (provider and provider not in with_requirements(package, scene)):
         return Weighed(Weight.DOUBTFUL)
     return Weighed(Weight.FAILED)
+
+
+def wants_a_newer_processor(module: str, signal: str | None, error: str) -> bool:
+    """Whether a build that is named for an instruction set has met a processor without it."""
+    is_too_new = signal in _ILLEGAL_INSTRUCTION or _REFUSED_LEVEL in error
+    return is_too_new and wants.PROCESSOR_WORDS.search(module) is not None
 
 
 def unbuilt_requirement(raised: Raised | None, output: str, analysis: Analysis) -> str | None:

@@ -33,9 +33,8 @@ def skipped(results: Results) -> Iterator[Skipped]:
     by_package: dict[str, dict[str, dict[str, None]]] = collections.defaultdict(dict)
     for subject, swept in results.sweeps:
         name = swept.surface.package.name
-        for module, (weighed, _) in swept.excused.items():
-            if weighed.weight is Weight.SKIPPED:
-                by_package[name].setdefault(weighed.why, {})[module] = None
+        for module, want in swept.skipped.items():
+            by_package[name].setdefault(want, {})[module] = None
         if swept.untried:
             yield Skipped(f"{len(swept.untried)} modules of {name} in {subject.name}", "too many others have failed")
     for name, by_want in by_package.items():
@@ -59,7 +58,7 @@ def _of_modules(subject: SmokeSubject, swept: Swept) -> Iterator[Finding]:
     package = swept.surface.package
     severity = _severity(package, subject)
     wanting: dict[str, list[str]] = collections.defaultdict(list)
-    for module, (weighed, raised) in swept.excused.items():
+    for module, (weighed, raised) in swept.warned_of.items():
         if weighed.weight is Weight.UNDECLARED:
             wanting[weighed.why].append(module)
         elif weighed.weight is Weight.DOUBTFUL:
@@ -80,7 +79,7 @@ def _of_modules(subject: SmokeSubject, swept: Swept) -> Iterator[Finding]:
             severity,
             f"{package} declares nothing that provides `{absent}`, without which {_few(modules)} cannot be imported.",
             subject.group,
-            tuple(dict.fromkeys(file for module in modules for file in swept.excused[module][1].files[-1:])),
+            tuple(dict.fromkeys(file for module in modules for file in swept.warned_of[module][1].files[-1:])),
             (package.name,),
             f"Add the project that provides `{absent}` to the dependencies, or to an extra.",
         )

@@ -24,8 +24,9 @@ class Swept:
     imported: list[str] = field(default_factory=list)
     failures: list[tuple[Script, RunAttempt]] = field(default_factory=list)
     """One module for each way of failing, in a process of its own."""
-    excused: dict[str, tuple[Weighed, Raised]] = field(default_factory=dict)
-    """The modules that raised, and are skipped or warned of."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """The modules that cannot be imported here, each with what it wants."""
+    warned_of: dict[str, tuple[Weighed, Raised]] = field(default_factory=dict)
     untried: list[str] = field(default_factory=list)
     attempts: list[RunAttempt] = field(default_factory=list)
 
@@ -78,12 +79,19 @@ class _Sweep:
         return modules[boundary.first_bad - 1]
 
     def _is_below_a_failure(self, module: str) -> bool:
-        return any(module.startswith(f"{parent}.") for parent in (*self._failing, *self._swept.excused))
+        parents = (*self._failing, *self._swept.skipped, *self._swept.warned_of)
+        return any(module.startswith(f"{parent}.") for parent in parents)
+
+    def _excuse(self, module: str, weighed: Weighed, raised: Raised) -> None:
+        if weighed.weight is Weight.SKIPPED:
+            self._swept.skipped[module] = weighed.why
+        else:
+            self._swept.warned_of[module] = weighed, raised
 
     def _look_into(self, module: str, raised: Raised) -> None:
         weighed = excuses.weigh(module, raised, self._surface.package, self._scene)
         if weighed.weight in (Weight.SKIPPED, Weight.UNDECLARED):
-            self._swept.excused[module] = weighed, raised
+            self._excuse(module, weighed, raised)
         elif not any(_is_alike(raised, attempt.raised) for _, attempt in self._swept.failures):
             self._try_alone(module)
 
@@ -104,10 +112,13 @@ class _Sweep:
         if not attempt.failed or self._is_loaded_by_the_top(module):
             self._swept.imported.append(module)
             return
+        if excuses.wants_a_newer_processor(module, attempt.signal, attempt.error):
+            self._swept.skipped[module] = "a newer processor"
+            return
         if attempt.outcome is Outcome.ERROR and attempt.raised:
             weighed = excuses.weigh(module, attempt.raised, self._surface.package, self._scene)
             if weighed.weight is not Weight.FAILED:
-                self._swept.excused[module] = weighed, attempt.raised
+                self._excuse(module, weighed, attempt.raised)
                 return
         self._failing.append(module)
         if not any(_is_alike(attempt.raised, earlier.raised) for _, earlier in self._swept.failures):
