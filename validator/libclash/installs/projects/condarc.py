@@ -11,6 +11,8 @@ from libclash.model.terms import CondaRules
 
 _LISTS_IN_VARIABLES = ("channels", "default_channels", "pinned_packages", "create_default_packages")
 _WORDS_IN_VARIABLES = ("channel_priority", "channel_alias", "add_pip_as_python_dependency")
+NULLS = ("", "~", "null", "Null", "NULL")
+"""How YAML spells no value. A `Document` gives every scalar as a string."""
 _NO = ("false", "no", "off", "0")
 
 
@@ -55,10 +57,12 @@ def read() -> Condarc:
     merged: dict[str, Any] = {}
     for path in _files():
         document = Document(path)
-        table = {key: value for key, value in document.shaped(document.yaml or {}, dict[str, Any]).items() if value}
+        written = document.shaped(document.yaml or {}, dict[str, Any])
+        table = {key: value for key, value in written.items() if value and value not in NULLS}
         document.shaped(table, Condarc)
         _merge(merged, table)
     variables = {key: os.environ.get(f"CONDA_{key.upper()}") for key in (*_LISTS_IN_VARIABLES, *_WORDS_IN_VARIABLES)}
+    variables["channel_priority"] = os.environ.get("MAMBA_CHANNEL_PRIORITY") or variables["channel_priority"]
     for key, value in variables.items():
         if value:
             separator = "&" if key == "pinned_packages" else ","

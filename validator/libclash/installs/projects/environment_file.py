@@ -9,9 +9,10 @@ from libclash.installs.projects import condarc
 from libclash.installs.projects.document import Document, error_at
 from libclash.installs.projects.model import Manifest, Needs, conda_need
 from libclash.installs.projects.requirements_file import RequirementLines
+from libclash.installs.resolve import credentials
 from libclash.model.platforms import OS, Platform
 from libclash.model.request import Request
-from libclash.model.results import Location
+from libclash.model.results import Location, OtherChoice
 from libclash.model.terms import Tool
 from libclash.support.errors import TargetError
 
@@ -28,8 +29,8 @@ class _File(msgspec.Struct):
 
 
 def _listed(value: list[Any] | str) -> list[Any]:
-    """A key with nothing under it reads as an empty string."""
-    return value if isinstance(value, list) else [value] * bool(value)
+    """A key with nothing under it reads as a string."""
+    return [each for each in (value if isinstance(value, list) else [value]) if each not in condarc.NULLS]
 
 
 class EnvironmentFile(Manifest):
@@ -71,11 +72,36 @@ class EnvironmentFile(Manifest):
                     elif key and not selector:
                         raise error_at(location, f"'{key}:' is not something that a list of dependencies can hold")
                     elif not selector or _holds(selector[1], platform, location):
-                        needs.conda.append(conda_need(text, location))
+                        needs.conda.append(conda_need(self._with_its_channel(text, needs), location))
         listed = {need.name for need in needs.conda}
         usual = (conda_need(spec, document.at(1)) for spec in settings.create_default_packages)
         needs.conda += [need for need in usual if need.name not in listed]
+        needs.unchecked += self._left_out_by_selectors(document)
         return needs
+
+    def _with_its_channel(self, spec: str, needs: Needs) -> str:
+        """The channel in `defaults::numpy` is looked up in .condarc, as those under `channels` are."""
+        from libclash.installs.resolve import conda  # Slow to import.
+
+        name = conda.channel_in(spec)
+        locations = self._settings.locations([name], self.document.folder) if name else ()
+        if not locations:
+            return spec
+        if len(locations) > 1 and spec.startswith(f"{name}::"):
+            # The solver ties a package to one channel only.
+            needs.channels = tuple(dict.fromkeys([*needs.channels, *locations]))
+            needs.unchecked.append(self.not_modelled(f"{name}::"))
+            return spec.removeprefix(f"{name}::")
+        before, _, after = spec.partition(name) if "::" in spec else spec.rpartition(name)
+        return before + credentials.remember(locations[0]) + after
+
+    def _left_out_by_selectors(self, selected: Document) -> list[OtherChoice]:
+        """List them, unless the file shows that it is for conda-lock."""
+        if self._named_platforms or (self.document.folder / "conda-lock.yml").is_file():
+            return []
+        why = "its selector leaves it out, as conda-lock would. For conda and mamba that is a comment"
+        lines = enumerate(zip(self.document.lines, selected.lines, strict=True), 1)
+        return [OtherChoice(f"line {number} of {self.path}", why) for number, (line, kept) in lines if line != kept]
 
     def _selected(self, platform: Platform) -> Document:
         """Return the file with the lines for other platforms left blank, so that the rest keep their numbers."""

@@ -35,6 +35,8 @@ _OVERRIDABLE = {
     OS.WINDOWS: ("win", "cuda", "archspec"),
 }
 _USUAL_RULES = CondaRules()
+_CHANNEL_IN_BRACKETS = re.compile(r"""[\[,]\s*channel\s*=\s*["']?([^\s"',\]]+)""")
+_SUBDIR = re.compile(r"/(noarch|(linux|osx|win)-(32|64|arm64|aarch64|armv7l|ppc64le|s390x|riscv64))/?$")
 
 
 class Solution(NamedTuple):
@@ -52,6 +54,13 @@ def parse_spec(text: str) -> rattler.MatchSpec:
 def spec_name(text: str) -> str:
     name = parse_spec(text).name
     return str(getattr(name, "normalized", name))
+
+
+def channel_in(spec: str) -> str:
+    """Return the channel that a spec names, as in `bioconda/linux-64::samtools` or `samtools[channel=bioconda]`."""
+    if named := _CHANNEL_IN_BRACKETS.search(spec):
+        return _SUBDIR.sub("", named[1])
+    return _SUBDIR.sub("", spec.rpartition("::")[0].strip())
 
 
 def admit_python(specs: Sequence[str], python: Interpreter) -> bool:
@@ -147,7 +156,7 @@ def solve(
     parsed_specs = [parse_spec(spec) for spec in specs]
     parsed_constraints = [parse_spec(spec) for spec in constraints]
     # rattler looks for `bioconda::samtools` only among the channels that it is given.
-    named_channels = [spec.partition("::")[0].strip() for spec in specs if "::" in spec]
+    named_channels = filter(None, map(channel_in, specs))
     channels = list(dict.fromkeys([*(channels or [DEFAULT_CHANNEL]), *named_channels]))
     question = functools.partial(
         rattler.solve,
