@@ -34,6 +34,25 @@ FAILS = {
         "",
         "missing-name",
     ),
+    "one for type checkers, beside a guarded import": (
+        FROM_DEP,
+        "import typing\ntry:\n import json\nexcept ImportError:\n pass\nif typing.TYPE_CHECKING:\n old = 1",
+        "missing-name",
+    ),
+    "one that __all__ leaves out": (FROM_DEP, "from .listed import *", "missing-name"),
+    "one of a module that only reads globals()": (FROM_DEP, "__all__ = [name for name in globals()]", "missing-name"),
+    "a version": ("from dep import __version__", "", "missing-name"),
+    "in a context that swallows nothing": (
+        f"import contextlib, threading\nwith contextlib.nullcontext(), threading.Lock():\n {FROM_DEP}",
+        "",
+        "missing-name",
+    ),
+    "a refusal beside a switch": ("import os\nDEBUG = os.getenv('DEBUG')\nraise ImportError", "", "refused-import"),
+    "what a switch turns on": (
+        "import os\nos.environ['PKG_OLD'] = '1'\nimport dep",
+        "import os\nif os.getenv('PKG_OLD'):\n import pkg.old",
+        "missing-name",
+    ),
     "a submodule": ("import dep.old", "", "missing-name"),
     "a name of a submodule": ("from dep.parts import old", "", "missing-name"),
     "in a class body": (f"class C:\n {FROM_DEP}", "", "missing-name"),
@@ -76,6 +95,60 @@ WORKS = {
         "if random.random() > 2:\n from dep import old",
         "",
     ),
+    "a switch that the importer sets": (
+        "import os\nos.environ.update(DEP_NEW='1')\nimport dep.choosing",
+        "FAST = True",
+    ),
+    "a switch that the module sets for itself": (
+        "import dep",
+        "import os\nif 'DEP_ONCE' in os.environ:\n import pkg.old\nos.environ['DEP_ONCE'] = '1'\nimport json",
+    ),
+    "a name behind such a switch": (
+        f"import os\nos.environ['DEP_OLD'] = '1'\n{FROM_DEP}",
+        "import os\nif os.getenv('DEP_OLD'):\n old = 1",
+    ),
+    "a variable that the importer sets": ("import dep\ndep.FAST = False\nimport dep.choosing", "FAST = True"),
+    "a package's own exception": (
+        "from dep import Refusal\ntry:\n import dep.refusing\nexcept Refusal:\n pass",
+        "class Refusal(Exception): pass",
+    ),
+    "an exception with two bases": (
+        "try:\n import dep.refusing\nexcept ImportError:\n pass",
+        "class Refusal(RuntimeError, ImportError): pass",
+    ),
+    "a registry that others fill": (
+        "known = []\nclass Base:\n def __init_subclass__(cls): known.append(cls)\nclass One(Base): pass\nassert known",
+        "",
+    ),
+    "a test for Windows by a name": (f"try:\n WindowsError\nexcept NameError:\n pass\nelse:\n {FROM_DEP}", ""),
+    "a test for Windows by an attribute": (
+        f"import os\ntry:\n os.add_dll_directory\nexcept AttributeError:\n pass\nelse:\n {FROM_DEP}",
+        "",
+    ),
+    "a test for a GPU's driver": (
+        f"import ctypes\ntry:\n ctypes.CDLL('libnvidia-none.so.1')\nexcept OSError:\n pass\nelse:\n {FROM_DEP}",
+        "",
+    ),
+    "the interpreter's own files": ("import os, sys\nassert os.path.isfile(sys.executable)", ""),
+    "a folder that it makes": (
+        "import os\nos.mkdir(__path__[0] + '/new')\nassert os.path.isdir(__path__[0] + '/new')",
+        "",
+    ),
+    "a stand-in": (
+        "import sys\nsys.modules['dep.refusing'] = sys\nimport dep.refusing",
+        "class Refusal(OSError): pass",
+    ),
+    "aliases in one call": ("import sys\nsys.modules.update({'dep.old': sys})\nimport dep.old", ""),
+    "a plugin's folder": ("import dep\ndep.__path__.append(__path__[0] + '/vendor')\nimport dep.dep", ""),
+    "a decorator that adds a name": (FROM_DEP, "def twin(f):\n f.__globals__['old'] = f\n@twin\ndef new(): pass"),
+    "an assignment in a comprehension": (FROM_DEP, "[old := each for each in [1]]"),
+    "a generator that never runs": ("later = (__import__(name) for name in ['dep.old'])", ""),
+    "a return in finally": (f"def f():\n try:\n  {FROM_DEP}\n finally:\n  return\nf()", ""),
+    "a method that a later base replaces": (
+        f"class A:\n def f(self):\n  {FROM_DEP}\nclass B(A): pass\nclass C(A):\n def f(self): import os\n"
+        "class D(B, C): pass\nD().f()",
+        "",
+    ),
     "a switch that users set": ("import os\nif os.getenv('PKG_OFF'):\n raise ImportError", ""),
 }
 
@@ -85,6 +158,8 @@ def judged(tmp_path, source, dependency):
     vendored = {"pkg/vendor/dep/__init__.py": "", "pkg/vendor/dep/parts.py": "old = 1"}
     parts = {
         "dep/parts.py": "other = 1",
+        "dep/refusing.py": "from . import Refusal\nraise Refusal",
+        "dep/choosing.py": "import dep, os\nif dep.FAST and not os.getenv('DEP_NEW'):\n import pkg.old",
         "dep/listed.py": "__all__ = ['other']\nother = old = 1",
         "dep/api.py": "from .listed import *\n__all__ = [name for name in dir() if name[0] != '_']",
         "dep/wrapped.py": "from . import api\n__all__ = api.__all__\nfor name in __all__:\n vars()[name] = 1",

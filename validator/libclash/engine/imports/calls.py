@@ -4,12 +4,13 @@ import abc
 import ast
 import functools
 import posixpath
+import re
 from pathlib import PurePosixPath
 from typing import Any
 
 from libclash.engine.imports import containers, errors, loader_calls, plain
 from libclash.engine.imports.code import Code, Instance, Scope, last_name
-from libclash.engine.imports.events import AddDllDirectory, Chance, FindLibrary, RemoveDllDirectory
+from libclash.engine.imports.events import AddDllDirectory, Chance, FindLibrary, Means, RemoveDllDirectory
 from libclash.engine.imports.flow import Way
 from libclash.engine.imports.functions import UNKNOWN_KEYWORDS, Functions
 from libclash.engine.imports.standard import slashed
@@ -34,11 +35,15 @@ from libclash.engine.imports.values import (
 from libclash.support import paths
 
 _FILE_TESTS = ("os.path.exists", "os.path.isfile", "glob.glob", "glob.iglob")
+_ASK_THE_DISK = (*_FILE_TESTS, "os.path.isdir", "os.listdir")
 _EXITS = ("sys.exit", "os._exit", "builtins.exit", "builtins.quit")
 _LEAVE_ARGUMENTS_ALONE = frozenset(
     {"builtins", "collections", "copy", "inspect", "itertools", "json", "logging", "os", "pathlib", "platform", "re"}
     | {"sys", "textwrap", "typing", "warnings"}
 )
+_STORE_A_MODULE = ("load_module", "load_source", "load_dynamic")
+_MAKES_PATHS = re.compile(r"os\.(mkdir|makedirs|symlink|link|rename|replace)|(shutil|urllib)\..+")
+_METHODS_MAKING_PATHS = ("mkdir", "touch", "write_bytes", "write_text", "symlink_to", "hardlink_to")
 _DATA_TYPES = {"builtins.str": str, "builtins.bytes": bytes, "builtins.list": list, "builtins.tuple": tuple}
 
 
@@ -59,11 +64,16 @@ class Calls(Functions):
             return self._call_loader(name, args, keywords, scope)
         if name == "resource_filename":
             return self._call_function("pkg_resources.resource_filename", args, keywords)
+        if name in _STORE_A_MODULE or any(type(arg) is External and arg.name == "sys.modules" for arg in args):
+            self.has_stored_unknown_modules = True
         if type(function) is External:
             return self._call_standard(function.name, args, keywords, scope, node)
         match node.func:
             case ast.Attribute(ast.Call(ast.Name("super"))):
                 self.blur(self.look_up("self", scope))
+            case ast.Attribute(ast.Attribute(owner, "__path__"), "append" | "insert" | "extend"):
+                package = self.value(owner, scope)
+                self.provide_module(f"{package.name}." if type(package) is ModuleValue else "")
         return self.apply(function, args, keywords, for_effect=for_effect)
 
     def _is_a_loader(self, function: Any, name: str, count: int, scope: Scope) -> bool:
@@ -104,7 +114,8 @@ class Calls(Functions):
                 self.may_raise()
                 self.steer(events)
                 return loader_calls.AddedDirectories([each.path for each in events if type(each) is AddDllDirectory])
-            opened = loader_calls.opening(call, self.finder)
+            is_unseen = self._may_have_made(first) or self.world.standard.may_be_the_interpreters(first)
+            opened = loader_calls.Opened() if is_unseen else loader_calls.opening(call, self.finder)
             if opened.library:
                 self.load(opened.library)
             else:
@@ -137,7 +148,7 @@ class Calls(Functions):
         if owner == "builtins":
             result = self._call_builtin(last, args, keywords, scope)
         elif owner in ("os.environ", "sys.modules", "sys.path", "sys.meta_path", "sys.path_hooks"):
-            result = self._change_or_ask_system(owner, last, args, scope, node)
+            result = self._change_or_ask_system(owner, last, args, keywords, scope, node)
         else:
             result = self._call_function(name, args, keywords)
         if result is UNKNOWN and name.partition(".")[0] not in _LEAVE_ARGUMENTS_ALONE:
@@ -153,18 +164,37 @@ class Calls(Functions):
                     self.force(variable), default[0] if default else keywords.get("default")
                 )
             case "site.addsitedir", [folder, *_]:
-                self.change_system("sys.path", folder)
+                self.add_folder(folder, Means.FOLDER)
             case "ctypes.util.find_library", [library]:
                 return plain.for_each_option(self._find_library, self.force(library))
             case "importlib.util.find_spec", [module, *_]:
                 return plain.for_each_option(self._find_spec, self.force(module))
+        if _MAKES_PATHS.fullmatch(name):
+            self._note_made(args)
         if not self.world.standard.knows(name):
             return UNKNOWN
         values = [self.data(arg) for arg in args]
+        if name in _ASK_THE_DISK and values and self._may_have_made(values[0]):
+            return UNKNOWN
         answer = self.world.standard.call(name, values, {key: self.data(value) for key, value in keywords.items()})
         if name in _FILE_TESTS and values:
             self._note_search(values[0], answer)
         return boxed(answer)
+
+    def _note_made(self, arguments: list[Any]) -> None:
+        values = (option for argument in arguments for option in options_of(self.data(argument)))
+        self.paths_made.update(
+            posixpath.normpath(slashed(each)) for each in values if isinstance(each, str | PurePosixPath)
+        )
+
+    def _may_have_made(self, path: Any) -> bool:
+        """Whether the module may have created a path that no package holds, or a folder above it."""
+        if not self.paths_made or not isinstance(path, str | PurePosixPath):
+            return False
+        normal = posixpath.normpath(slashed(path))
+        prefix = self.finder.prefix
+        made = (each for each in self.paths_made if paths.is_within(f"{normal}/", each))
+        return any(prefix.real(self.finder.look_at(prefix.inside(each))) is None for each in made)
 
     def _find_library(self, name: Any) -> Any:
         if not isinstance(name, str):
@@ -175,13 +205,21 @@ class Calls(Functions):
         self.guards += 1  # It never raises, but the module goes on in another way without the library.
         event = self.note(FindLibrary(name))
         self.guards -= 1
-        is_absent = any(key == event.key for key, _ in self.assumptions.failing)
-        return None if is_absent else loader_calls.MACHINES_LIBRARY
+        failing = dict(self.assumptions.failing).get(event.key)
+        if failing is None:
+            return loader_calls.MACHINES_LIBRARY
+        if failing.is_certain:
+            return None
+        answers = [None, loader_calls.MACHINES_LIBRARY]
+        return one_of(answers if failing.chance.is_followed else reversed(answers))
 
     def _find_spec(self, name: Any) -> Any:
         is_there = self.finder.is_there(name, self.module) if isinstance(name, str) else None
         if is_there is False:
             self.absent_modules.append(name)
+            package = name.rpartition(".")[0]
+            if self.guards and package and self.finder.is_there(package, self.module) is False:
+                self.leave(Way.RAISE, Error("ModuleNotFoundError"))  # It imports the package first.
             return None
         return self.world.standard.spec(name) if is_there else UNKNOWN
 
@@ -195,7 +233,7 @@ class Calls(Functions):
             self.absent_libraries.append(posixpath.normpath(slashed(path)))
 
     def _change_or_ask_system(
-        self, owner: str, method: str, args: list[Any], scope: Scope, node: ast.Call | None
+        self, owner: str, method: str, args: list[Any], keywords: dict[str, Any], scope: Scope, node: ast.Call | None
     ) -> Any:
         match owner, method, args:
             case "os.environ", "get", [name, *default]:
@@ -204,18 +242,31 @@ class Calls(Functions):
                 value = self.environment_variable(self.force(name), default)
                 self.set_environment_variable(self.force(name), value)
                 return value
+            case "os.environ", "update", _:
+                for name, value in (self._entries(args[0] if args else Box({})) | keywords).items():
+                    self.set_environment_variable(name, UNKNOWN if type(value) is Maybe else value)
             case "sys.modules", "get", [name, *_]:
                 module = self.force(name)
                 if self.system_contains(owner, module) is False and len(args) == 1:
                     return None
                 return one_of([self.imported_module(module), args[1] if args[1:] else None])
-            case "sys.modules", "setdefault" | "update", _:
+            case "sys.modules", "update", _:
+                for name in self._entries(args[0] if args else Box({})) | keywords:
+                    self.provide_module(name if isinstance(name, str) else "")
+            case "sys.modules", "setdefault", _:
                 self.provide_module(self.known_start(node.args[0], scope) if node and node.args else "")
             case "sys.path", "append" | "insert", [*_, folder]:
-                self.change_system(owner, folder)
+                self.add_folder(folder, Means.FIRST_FOLDER if method == "insert" else Means.FOLDER)
+            case "sys.path", "extend", [folders]:
+                for folder in self.items(folders):
+                    self.add_folder(folder.item if type(folder) is Maybe else folder, Means.FOLDER)
             case _, "append" | "insert" | "extend", _:
-                self.change_system(owner, UNKNOWN, scope.source)
+                self.change_system(owner, scope.source)
         return UNKNOWN
+
+    def _entries(self, mapping: Any) -> dict[Any, Any]:
+        content = self.content(mapping)
+        return content if type(content) is dict else {GAP: UNKNOWN}
 
     def _call_method(self, receiver: Any, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
         if type(receiver) is Box and name not in containers.READING_METHODS:
@@ -234,6 +285,10 @@ class Calls(Functions):
         named = {keyword: self.data(value) for keyword, value in keywords.items()}
         if not isinstance(receiver, PurePosixPath):
             return boxed(plain.method(self.data(receiver), name, values, named))
+        if name in _METHODS_MAKING_PATHS:
+            self._note_made([receiver])
+        if name in ("exists", "is_file", "is_dir", "glob", "iterdir") and self._may_have_made(receiver):
+            return UNKNOWN
         answer = self.world.standard.path_method(receiver, name, values)
         if name in ("exists", "is_file"):
             self._note_search(receiver, answer)
@@ -252,6 +307,8 @@ class Calls(Functions):
                 return self._reflect(name, self.force(owner), self.force(attribute), rest)
             case "exec" | "locals" | "vars" | "globals", _:
                 self._reach_namespace(name, args, scope)
+            case "open", [path, str(mode), *_] if "r" not in mode:
+                self._note_made([path])
             case "dir", [] if scope is self.top:
                 return Box(self.own_names())
             case "isinstance", [value, External(kind)] if kind in _DATA_TYPES:
@@ -286,7 +343,9 @@ class Calls(Functions):
             self.blur(owner)
             if type(owner) is ModuleValue:
                 self.provide_attribute(owner.name, "")
-        elif scope is self.top or (name == "globals" and scope.top is self.top):
+        elif name == "globals":
+            self.is_open |= scope.top is self.top and self.top.source.gains_names
+        elif scope is self.top:
             self.is_open = True
 
     def _reflect(self, function: str, owner: Any, name: Any, rest: list[Any]) -> Any:

@@ -26,6 +26,11 @@ _PROVIDES_MODULES = re.compile(
     r"\.modules(?:\[.*\] *=[^=]|\.(?:setdefault|update)\()|sys\.path(?:\.(?:append|insert|extend)|.* \+?= )"
     r"|meta_path|path_hooks|addsitedir|__path__(?: *\+?=[^=]|\.(?:append|insert|extend))"
 )
+_REACH_OTHER_NAMESPACES = ("f_globals", "__globals__", "getmodule(")
+_GAINS_NAMES = re.compile(
+    r"(?<! in )globals\(\)(?!\[[^\]\n]*\] *(?![ =])|\.(?:get|keys|items|values|copy)\()|global_enum|\._convert_\("
+    r"|setattr\(\s*sys\.modules\[\w+\.__module__\]"
+)
 _FILE_TESTS = ("exists", "isfile", "is_file", "glob")
 _FILE_TEST = re.compile(rf"\b(?:{'|'.join(_FILE_TESTS)})\b")
 _LIBRARY_WORD = re.compile(r"(?<![a-z])lib|Lib|LIB|\.(?:so|dylib|dll|DLL)\b")
@@ -67,6 +72,12 @@ class Source:
         """The names that its functions may assign, whenever anyone calls them."""
         return frozenset(_declared_global(self.text))
 
+    @functools.cached_property
+    def gains_names(self) -> bool:
+        """Whether it has code that adds to its own namespace. Anyone may call that, so it counts wherever it stands."""
+        has_the_words = any(word in self.text for word in ("globals()", "global_enum", "._convert_(", "__module__]"))
+        return has_the_words and _GAINS_NAMES.search(self.text) is not None
+
     def may_change(self, name: str) -> bool:
         """Whether a function may change the container or object of this name."""
         if name not in self._changed:
@@ -93,6 +104,7 @@ class Scope:
     global_names: frozenset[str] = frozenset()
     outer_names: frozenset[str] = frozenset()
     """Those that are declared `nonlocal`."""
+    is_comprehension: bool = False
 
     @property
     def top(self) -> "Scope":
@@ -204,7 +216,8 @@ def effects_in(text: str, *, is_class: bool = False) -> Effect:
         effects |= Effect.LOADS
     if "global " in text:
         effects |= Effect.ASSIGNS_GLOBALS
-    if "f_globals" in text or ("modules" in text and ("setattr(" in text or "__dict__" in text or "vars(" in text)):
+    sets_attributes = "setattr(" in text or "__dict__" in text or "vars(" in text
+    if any(word in text for word in _REACH_OTHER_NAMESPACES) or ("modules" in text and sets_attributes):
         effects |= Effect.RENAMES
     return effects
 

@@ -23,7 +23,7 @@ def summary(module: Module, finder: Finder, assumptions: Assumptions) -> ModuleS
     failing = dict(assumptions.failing)
     # Nothing is known of what C code does about an import that may not even be made.
     needed = (failing[event.key] for event in imports if event.chance is Chance.CERTAIN and event.key in failing)
-    raises = [Raise(each.error, chance=each.chance) for each in needed]
+    raises = [Raise(each.error, own_class=each.own_class, chance=each.chance) for each in needed]
     return ModuleSummary((*imports, *raises), places=frozenset(places))
 
 

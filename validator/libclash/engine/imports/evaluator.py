@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from libclash.engine.imports import outline
+from libclash.engine.imports import outline, reliance
 from libclash.engine.imports.code import Code, Source
 from libclash.engine.imports.events import (
     Assumptions,
@@ -31,6 +31,7 @@ from libclash.engine.imports.values import (
     UNKNOWN,
     Box,
     Deferred,
+    External,
     Maybe,
     Method,
     ModuleValue,
@@ -40,16 +41,14 @@ from libclash.engine.imports.values import (
     Table,
     blurred,
 )
-from libclash.engine.imports.variables import Variable, World
+from libclash.engine.imports.variables import Variable, World, flag_of
 
-_GAINS_NAMES = re.compile(r"globals\(\)(?!\[[^\]\n]*\] *(?![ =])|\.(?:get|keys|items|values|copy)\()|global_enum")
-"""Anyone may call the function that holds this, so it counts wherever it stands. Merely reading does not."""
 _CHANGES_ITS_PATH = re.compile(r"__path__(?: *\+?=[^=]|\.(?:append|insert|extend)|\[:)|declare_namespace")
 _UNCONDITIONAL = (ast.Import, ast.ImportFrom, Definition)
+_NEVER_LIST_THEMSELVES = (ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
 _MISHAPS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 """Packages hold any Python at all. One statement that trips the evaluator must not cost the verdict on all the rest."""
 _LONGEST_MESSAGE = 160
-_LONGEST_CONSTANT = 18
 
 
 class Evaluator(Statements):
@@ -67,6 +66,10 @@ class Evaluator(Statements):
         """The names that are bound under a condition, by a call, or more than once."""
         self._assigned: set[str] = set()
         """The names that a statement may bind, other than to the package's own submodule of that name."""
+        self._bindable: set[str] = set()
+        """The names that the statements so far leave bound in some process on this platform and Python."""
+        self._may_list_themselves: set[str] = set()
+        """Classes and decorated functions. Code that is not followed may add their names to `__all__`."""
         self._written_stars: list[str] = []
         for left, statement in enumerate(self._statements):
             self._index(statement, left)
@@ -81,6 +84,8 @@ class Evaluator(Statements):
             self._left_when_settled.setdefault(name, left)
             if not isinstance(statement, ast.Delete) and not self._imports_own_submodules(statement):
                 self._assigned.add(name)
+            if not isinstance(statement, _NEVER_LIST_THEMSELVES) and not _is_a_plain_function(statement):
+                self._may_list_themselves.add(name)
             if name == "*" and isinstance(statement, ast.stmt):
                 self._written_stars += (absolute_name(node, self.top.source) for node in _star_imports(statement))
 
@@ -127,7 +132,28 @@ class Evaluator(Statements):
         self.exits = []
         self._statements.pop()
 
+    def _note_bindable(self, statement: Statement) -> None:
+        if isinstance(statement, ast.Delete):
+            self._bindable.difference_update(outline.bound_names(statement))
+        elif isinstance(statement, ast.If) and (is_true := self._fixed_answer(statement.test)) is not None:
+            for inner in statement.body if is_true else statement.orelse:
+                self._note_bindable(inner)
+        else:
+            self._bindable.update(outline.bound_names(statement))
+
+    def _fixed_answer(self, test: ast.expr) -> bool | None:
+        """Return the outcome of a test that only the platform and the Python decide."""
+        for node in ast.walk(test):
+            if isinstance(node, ast.Call | ast.NamedExpr) or getattr(node, "attr", "") == "environ":
+                return None
+            if isinstance(node, ast.Name) and node.id != "TYPE_CHECKING":
+                is_standard = type(self.memory.read(self.top.names, node.id)) is External
+                if node.id in self._flags or not is_standard:
+                    return None
+        return self.truth(self.value(test, self.top))
+
     def _top_level(self, statement: Statement) -> None:
+        self._note_bindable(statement)
         if isinstance(statement, Definition):
             self.define(statement.name, Code(statement, self.top), self.top)
         elif isinstance(statement, Unreadable):
@@ -154,11 +180,22 @@ class Evaluator(Statements):
     def _raise(self, path: Exit, *, is_certain: bool) -> Raise:
         libraries = () if self.has_found_a_library else tuple(self.absent_libraries)
         has_a_cause = libraries or self.absent_modules or self.assumptions.failing
-        # A module may well refuse to start without a variable that its users set.
-        is_a_refusal = path.value.is_deliberate and not self.has_read_unset_variable
-        chance = Chance.CERTAIN if is_certain and (has_a_cause or is_a_refusal) else path.chance
-        message = path.value.message[:_LONGEST_MESSAGE]
-        return Raise(path.value.base, tuple(self.absent_modules), libraries, message, line=self.line, chance=chance)
+        error = path.value
+        is_sure = is_certain and (has_a_cause or (error.is_deliberate and not self._relies_on_others()))
+        absent = tuple(self.absent_modules)
+        chance = Chance.CERTAIN if is_sure else path.chance
+        message = error.message[:_LONGEST_MESSAGE]
+        return Raise(error.base, absent, libraries, message, error.own_class, line=self.line, chance=chance)
+
+    def _relies_on_others(self) -> bool:
+        """Whether the statement tests what others are meant to fill in: an environment variable, or a registry."""
+        source = self.top.source
+        relied_on = reliance.of_statement(source.text, self.line)
+        if relied_on.lines & self.lines_reading_variables or relied_on.names & source.declared_global:
+            return True
+        values = {name: self.memory.read(self.top.names, name) for name in relied_on.names}
+        boxes = {name: value for name, value in values.items() if type(value) is Box}
+        return any(source.may_change(name) or not self.content(box) for name, box in boxes.items())
 
     def _give_up_on(self, statement: Statement, *, is_explained: bool = False) -> None:
         """What the statement has done so far stays possible, and all that it may bind becomes unknown."""
@@ -228,14 +265,10 @@ class Evaluator(Statements):
 
     def _flag(self, name: str) -> Flag:
         value = self.memory.read(self.top.names, name)
-        title = f"{self.module.name}:{name}"
         with self.finder.noting_in(self.places):
             if type(value) is Reference and self.finder.find(f"{value.module}.{value.name}"):
                 value = ModuleValue(f"{value.module}.{value.name}")
-        if type(value) is ModuleValue:
-            return Flag(title, is_known=True, module=value.name)
-        is_small = value is None or (type(value) in (bool, int, str) and len(str(value)) < _LONGEST_CONSTANT)
-        return Flag(title, is_known=True, constant=value) if is_small else Flag(title)
+        return flag_of(f"{self.module.name}:{name}", value)
 
     def _outline_of(self, name: str) -> object:
         return _comparable(self.copy_of(self.memory.read(self.top.names, name)))
@@ -246,19 +279,25 @@ class Evaluator(Statements):
         stars = list(self.stars)
         if self._has_raised or self.flags_read or any(event.guarded for event in self._events):
             # In a process where a load goes otherwise, so do the branches.
-            bound.update(self._flags)
+            bound.update(self._bindable & self._flags)
             stars += self._written_stars
         bound = (bound | source.declared_global) - self.own_submodules
         exported = self.memory.read(self.top.names, "__all__")
         listed = _listed_names(self.memory.read(exported, CONTENT) if type(exported) is Box else exported)
-        may_gain_names = "globals()" in source.text or "global_enum" in source.text
+        is_open = self.is_open or "__getattr__" in bound or source.gains_names
+        if listed is not None:
+            listed |= (bound if is_open else self._may_list_themselves) - {"__getattr__"}
         return Names(
             frozenset(bound),
             tuple(dict.fromkeys(stars)),
             None if source.may_change("__all__") else listed,
-            self.is_open or "__getattr__" in bound or (may_gain_names and bool(_GAINS_NAMES.search(source.text))),
+            is_open,
             fills_others="modules[" in source.text and ("setattr(" in source.text or "].__dict__" in source.text),
         )
+
+
+def _is_a_plain_function(statement: Statement) -> bool:
+    return isinstance(statement, Definition) and not statement.is_class and not statement.header
 
 
 def _listed_names(content: Any) -> frozenset[str] | None:

@@ -120,6 +120,8 @@ class Means(enum.Enum):
     """It stores, in sys.modules, names that start with `what`. Or it extends a package's `__path__`."""
     FOLDER = enum.auto()
     """It puts the folder `what` on sys.path. That is empty if the folder is not known."""
+    FIRST_FOLDER = enum.auto()
+    """As FOLDER, but ahead of site-packages, so that its modules hide the installed ones."""
     FINDER = enum.auto()
     """It installs an import hook, whose source is the file `what`."""
     ATTRIBUTE = enum.auto()
@@ -129,6 +131,26 @@ class Means(enum.Enum):
 class Provide(_Event, frozen=True):
     means: Means
     what: str
+
+
+class Flag(msgspec.Struct, frozen=True, array_like=True):
+    """A variable whose value differs from the usual, because a load has failed or another module has set it."""
+
+    name: str
+    """Spelt `module:name`, or `ENVIRONMENT:name`."""
+    is_known: bool = False
+    constant: str | int | bool | None = None
+    module: str = ""
+    """If it is not empty, the value is this module, and not the constant."""
+
+
+ENVIRONMENT = "os.environ"
+
+
+class SetFlag(_Event, frozen=True):
+    """The module sets an environment variable, or a variable of another module."""
+
+    flag: Flag
 
 
 class Raise(_Event, frozen=True):
@@ -141,6 +163,12 @@ class Raise(_Event, frozen=True):
     absent_libraries: tuple[str, ...] = ()
     """The absolute paths, or patterns, at which it has found no library."""
     message: str = ""
+    own_class: str = ""
+    """Its class, if a package defines that."""
+
+    @property
+    def failing(self) -> "Failing":
+        return Failing(self.error, self.chance, self.own_class)
 
 
 class Unresolved(_Event, frozen=True):
@@ -151,7 +179,7 @@ class Unresolved(_Event, frozen=True):
 
 Load = Import | ImportNames | OpenLibrary | FindLibrary | ImportFile
 Steering = AddDllDirectory | RemoveDllDirectory | ExtendPath | SetDlopenFlags
-Event = Load | Steering | Provide | Raise | Unresolved
+Event = Load | Steering | Provide | SetFlag | Raise | Unresolved
 
 
 class Names(msgspec.Struct, frozen=True, array_like=True):
@@ -161,29 +189,18 @@ class Names(msgspec.Struct, frozen=True, array_like=True):
     stars: tuple[str, ...] = ()
     """The modules that it imports `*` from."""
     exported: frozenset[str] | None = None
-    """`__all__`, if that is known."""
+    """What `__all__` may hold, if that is known."""
     is_open: bool = False
     """It has `__getattr__`, or another way to gain names."""
     fills_others: bool = False
     """It has code that may copy names into other modules of its package."""
 
 
-class Flag(msgspec.Struct, frozen=True, array_like=True):
-    """A module's variable whose value differs from the usual, because a load has failed."""
-
-    name: str
-    """Spelt `module:name`."""
-    is_known: bool = False
-    constant: str | int | bool | None = None
-    module: str = ""
-    """If it is not empty, the value is this module, and not the constant."""
-
-
 class ModuleSummary(msgspec.Struct, frozen=True, array_like=True):
     events: tuple[Event, ...] = ()
     names: Names = Names(is_open=True)
     flags_read: frozenset[str] = frozenset()
-    """The variables of others, as `module:name`, that it has used and that may depend on how their loads went."""
+    """The variables of others, as `module:name`, that it has used and that may differ from process to process."""
     flags_changed: tuple[Flag, ...] = ()
     places: frozenset[str] = frozenset()
     """The top-level import names under which its evaluation looked. It holds while the files there stay the same."""
@@ -203,6 +220,7 @@ class Failing(NamedTuple):
     error: str
     """The built-in class of the exception."""
     chance: Chance = Chance.CERTAIN
+    own_class: str = ""
 
     @property
     def is_certain(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from libclash.engine.imports import containers, plain
 from libclash.engine.imports.code import Code, Scope
 from libclash.engine.imports.objects import Objects
-from libclash.engine.imports.standard import Separator
+from libclash.engine.imports.standard import BasePrefix, Separator
 from libclash.engine.imports.values import (
     GAP,
     LONGEST,
@@ -63,6 +63,8 @@ class Expressions(Objects):
                 return self._dictionary(keys, entries, scope)
             case ast.NamedExpr(target, assigned):
                 result = self.lazy(assigned, scope)
+                while scope.is_comprehension and scope.parent:
+                    scope = scope.parent
                 self.assign(target, result, scope)
                 return result
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
@@ -153,6 +155,8 @@ class Expressions(Objects):
             answer = plain.for_each_option(_is_same, left, right)
         elif isinstance(operation, ast.In | ast.NotIn):
             answer = plain.for_each_option(self._contains, right, self.data(left))
+        elif BasePrefix in (type(left), type(right)):
+            return UNKNOWN
         else:
             operands = [each.spelling if type(each) is Separator else self.data(each) for each in (left, right)]
             return plain.for_each_option(lambda *both: plain.operate(operation, *both), *operands)
@@ -243,7 +247,7 @@ class Expressions(Objects):
         return self.truth(option)
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp, outer: Scope) -> Box:
-        scope = Scope(outer.source, Table(), outer)
+        scope = Scope(outer.source, Table(), outer, is_comprehension=True)
         results: list[Any] = []
 
         def produce() -> Any:

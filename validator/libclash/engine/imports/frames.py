@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass, field
 
 from libclash.engine.imports import events
-from libclash.engine.imports.events import USUAL, Assumptions, Chance, Event, Failing, ModuleSummary
+from libclash.engine.imports.events import USUAL, Assumptions, Chance, Event, Failing, Flag, ModuleSummary
 from libclash.engine.imports.finder import Module
 from libclash.engine.imports.lacks import Missing
 from libclash.engine.imports.modules import Modules
@@ -28,6 +28,10 @@ class Frame:
     assumptions: Assumptions = USUAL
     event: Event | None = None
     """The one that is being played."""
+    flags_before: dict[str, Flag | None] = field(default_factory=dict)
+    """The flags that it has set itself, as they were before. Its summary already knows what it has made of them."""
+    changes_seen: int = 0
+    """How often the process's flags had changed when it last looked."""
     setbacks: list[Opening | Missing] = field(default_factory=list)
     """The failures of its own files that it has survived so far. If it raises in the end, one of them is the cause."""
 
@@ -48,6 +52,5 @@ def fate_of(failing: Failing, frames: list[Frame], modules: Modules, *, only_if_
         new = [each for each in variant.raises if (each.line, each.error, each.chance) not in known]
         if not new:
             return Fate.SURVIVED
-        worst = max(new, key=lambda each: each.chance)
-        failing = Failing(worst.error, worst.chance)
+        failing = max(new, key=lambda each: each.chance).failing
     return Fate.STOPS if failing.is_certain else Fate.MAY_STOP

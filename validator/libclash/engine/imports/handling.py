@@ -21,10 +21,13 @@ from libclash.engine.imports.values import (
     UNKNOWN,
     Error,
     External,
+    Record,
     options_of,
 )
 
 _DEEPEST_BASE = 6
+_MAY_SWALLOW = ("contextlib.ExitStack", "contextlib.suppress")
+_JUMPS = (ast.Return, ast.Break, ast.Continue)
 _HANDLED = "(handled)"
 """The variable that holds the exception which a bare `raise` raises again."""
 
@@ -41,7 +44,8 @@ class Handling(Importing):
 
     def _try(self, node: ast.Try | ast.TryStar, scope: Scope) -> None:
         since = len(self.exits)
-        onward = self._guarded(lambda: self.block(node.body, scope), is_guard=bool(node.handlers))
+        may_swallow = bool(node.handlers) or any(isinstance(each, _JUMPS) for each in node.finalbody)
+        onward = self._guarded(lambda: self.block(node.body, scope), is_guard=may_swallow)
         raised = self.take_exits(since, Way.RAISE)
         if onward and node.orelse:
             onward = self.follow(lambda: self._continue_with(onward, lambda: self.block(node.orelse, scope)))
@@ -138,7 +142,7 @@ class Handling(Importing):
         if type(manager) is Managed and manager.code.node and self.is_worth_following(manager.code, manager.args):
             self.enter(manager, inside)
             return
-        is_standard = type(maker) is External and not maker.name.startswith("contextlib.")
+        is_standard = type(maker) is External and maker.name not in _MAY_SWALLOW
         is_harmless = is_standard or (isinstance(expression, ast.Call) and last_name(expression.func) == "open")
         clauses = [] if is_harmless or not self._may_swallow(manager) else [ANY_ERROR]
         if type(manager) is Managed:
@@ -154,6 +158,8 @@ class Handling(Importing):
         self._call_special(manager, "__exit__", [UNKNOWN] * 3)
 
     def _may_swallow(self, manager: Any) -> bool:
+        if type(manager) is Record:
+            return False
         if type(manager) is Managed:
             return "except" in manager.code.text or "with " in manager.code.text
         leave = self.member(manager.of, "__exit__") if type(manager) is Instance else None

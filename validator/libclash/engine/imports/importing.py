@@ -57,9 +57,9 @@ class Importing(Calls):
         failing = self._failing.get(noted.key) if self._failing else None
         if failing and failing.is_certain:
             self._has_failed.add(event.subject)
-            self.leave(Way.RAISE, Error(failing.error))
+            self.leave(Way.RAISE, Error(failing.error, failing.own_class))
         if failing:
-            self.may_raise(Error(failing.error), failing.chance)
+            self.may_raise(Error(failing.error, failing.own_class), failing.chance)
             if failing.chance.is_followed:
                 self.chance = min(self.chance, Chance.UNLIKELY)
         elif type(event) is Import and event.taken_as_absent:
@@ -109,10 +109,11 @@ class Importing(Calls):
         if name.partition(".")[0] != self.module.name.partition(".")[0]:
             return True
         module = self.finder.find(name)
-        is_package = module is not None and bool(module.folders)
-        if not is_package:
-            self.may_raise()
-        return is_package
+        owners = self.finder.prefix.owners
+        if module and (module.folders or owners.get(module.path) is not owners.get(self.module.path)):
+            return True
+        self.may_raise()
+        return False
 
     def _import_from_itself(self, node: ast.ImportFrom, scope: Scope) -> None:
         for alias in node.names:
@@ -180,6 +181,8 @@ class Importing(Calls):
     def _import(self, name: str) -> Any:
         """Only a guard asks whether the module is there. Otherwise that is left to whoever follows the events."""
         is_standard = self.finder.is_standard(name)
+        if self.has_stored_unknown_modules and not is_standard and not self.finder.find(name.partition(".")[0]):
+            self.provide_module(name)
         is_there = self.finder.is_there(name.partition(".")[0], self.module) if self.guards else True
         if is_there is None or (is_standard and self.guards and not self.world.standard.has_submodule(name)):
             self.may_raise(_NOT_FOUND, Chance.UNLIKELY)

@@ -17,6 +17,9 @@ from libclash.model.results import Location
 from libclash.packages.sources.package import Package
 from libclash.support import paths
 
+_OF_EVERY_MODULE = frozenset(
+    {"__name__", "__doc__", "__file__", "__path__", "__package__", "__spec__", "__loader__", "__dict__", "__class__"}
+)
 _MAKES_A_FILE = ("download", "urlretrieve", "urlopen", "subprocess", "os.system", "extractall", "shutil.", "build_ext")
 
 
@@ -72,7 +75,7 @@ class Linker:
         names = self._summary_of(module).names
         if name in names.bound:
             return True
-        answer = None if names.is_open or name.startswith("__") else False
+        answer = None if names.is_open or name in _OF_EVERY_MODULE else False
         for star in names.stars:
             source = self._finder.find(star)
             if source is None or self._finder.is_standard(star):
@@ -81,7 +84,7 @@ class Linker:
                 exported = self._summary_of(source).names.exported
                 if exported is None and name.startswith("_") and "__all__" not in self._summary_of(source).names.bound:
                     continue
-                if exported is None or name in exported or name in self._summary_of(source).names.bound:
+                if exported is None or name in exported or "__getattr__" in exported:
                     found = True if self._finder.find(f"{star}.{name}") else self._has_name(source, name, seen)
                     answer = answer if found is False else found or answer or None
         return answer
@@ -237,7 +240,7 @@ class Linker:
             return self.missing_library(searched, Location(raiser.path, event.line))
         if absent:
             return None if None in absent else absent[0]
-        title = ": ".join(filter(None, [event.error or "an exception", event.message]))
+        title = ": ".join(filter(None, [event.own_class or event.error or "an exception", event.message]))
         return Missing(Lack.CONSENT, title, raiser.path, event.line)
 
     def missing_library(self, searched: list[str], location: Location) -> Missing | None:

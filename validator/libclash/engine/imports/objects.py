@@ -7,7 +7,7 @@ from typing import Any
 
 from libclash.engine.imports import containers, loader_calls, plain
 from libclash.engine.imports.code import CHANGED_UNSEEN, Code, Effect, Instance, Source
-from libclash.engine.imports.events import Assumptions, Import, Load, Means, Provide, Steering
+from libclash.engine.imports.events import ENVIRONMENT, Assumptions, Import, Load, Means, Provide, SetFlag, Steering
 from libclash.engine.imports.flow import Way
 from libclash.engine.imports.standard import VERSION_FIELDS
 from libclash.engine.imports.values import (
@@ -27,7 +27,7 @@ from libclash.engine.imports.values import (
     one_of,
     options_of,
 )
-from libclash.engine.imports.variables import Variables, World
+from libclash.engine.imports.variables import Variables, World, flag_of, is_switch
 from libclash.knowledge import standard_library
 
 _DEEPEST_BASE = 6
@@ -39,7 +39,11 @@ class Objects(Variables, abc.ABC):
         super().__init__(world, source, assumptions)
         self.environment = Table()
         """The environment variables that the module has set."""
-        self.has_read_unset_variable = False
+        self.lines_reading_variables: set[int] = set()
+        """Those of the top-level statements that have read an environment variable which the module has not set."""
+        self.has_stored_unknown_modules = False
+        self.paths_made: set[str] = set()
+        """The paths that it has handed to something which may create them."""
         self.absent_modules: list[str] = []
         self.absent_libraries: list[str] = []
         self.has_found_a_library = False
@@ -61,7 +65,10 @@ class Objects(Variables, abc.ABC):
     def attribute(self, owner: Any, name: str) -> Any:
         match owner:
             case External(path):
-                if self.world.standard.has(path, name) is None:
+                is_there = self.world.standard.has(path, name)
+                if is_there is False and self.guards:
+                    self.leave(Way.RAISE, _NO_ATTRIBUTE)
+                if is_there is None:
                     self.may_raise(_NO_ATTRIBUTE)
                 return self.world.standard.attribute(path, name)
             case ModuleValue(module):
@@ -130,23 +137,30 @@ class Objects(Variables, abc.ABC):
         if name in code.members:
             member = code.members[name]
             return member.value if isinstance(member, ast.Constant) else member or UNKNOWN
+        first = UNBOUND
         for base in self.bases_of(code):
             is_known = type(base) is Code and base.is_class and depth
             found = self.member(base, name, depth - 1) if is_known else UNKNOWN
-            if found is not UNBOUND:
+            if first is UNBOUND and (not is_known or name in base.members):
                 return found
-        return UNBOUND
+            if first is UNBOUND:
+                first = found
+            elif is_known and found not in (first, UNBOUND):
+                return UNKNOWN  # A later base may come before the ancestor that the two share.
+        return first
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
         if type(owner) is Instance:
             self.memory.write(owner, name, value)
         elif type(owner) is ModuleValue:
             self.set_module_variable(owner.name, name, value)
+            if owner.name != self.module.name and is_switch(value):
+                self.note(SetFlag(flag_of(f"{owner.name}:{name}", value)))
             self.provide_attribute(owner.name, "" if name in ("__class__", "__getattr__") else name)
             if name == "__path__":
                 self.provide_module(f"{owner.name}.")
         elif owner == External("sys"):
-            self.change_system(f"sys.{name}", UNKNOWN)
+            self.change_system(f"sys.{name}")
         else:
             self.blur(owner)
             self.blur(value)
@@ -185,7 +199,7 @@ class Objects(Variables, abc.ABC):
         elif container == External("os.environ"):
             self.set_environment_variable(self.force(key), value)
         elif type(container) is External:
-            self.change_system(container.name, UNKNOWN)
+            self.change_system(container.name)
         else:
             self.blur(container)
             self.blur(value)
@@ -196,18 +210,21 @@ class Objects(Variables, abc.ABC):
             return UNKNOWN
         own = self.memory.read(self.environment, name)
         if name == "PATH":
-            default = ""  # It names no folder of the prefix, so all that counts is what the module adds.
+            # It is unlikely to name a folder of the prefix, so all that counts is what the module adds.
+            default = one_of(["", UNKNOWN])
         elif standard_library.is_set_by_systems(name):
             default = one_of([default, UNKNOWN])
-        if own is UNBOUND:
-            self.has_read_unset_variable = True
+        if UNBOUND in options_of(own):
+            self.lines_reading_variables.add(self.line)
+            default = self.read_flag(f"{ENVIRONMENT}:{name}", default)
         return one_of(default if option is UNBOUND else option for option in options_of(own))
 
     def set_environment_variable(self, name: Any, value: Any) -> None:
         if isinstance(name, str) and name.upper() == "PATH":
-            self.steer(loader_calls.path_events(self.data(value), self.module, self.finder))
+            self.steer(loader_calls.path_events(options_of(self.data(value))[0], self.module, self.finder))
         elif isinstance(name, str):
             self.memory.write(self.environment, name, value)
+            self.note(SetFlag(flag_of(f"{ENVIRONMENT}:{name}", value)))
 
     def system_contains(self, container: str, item: Any) -> Any:
         """Answer `item in os.environ` and `item in sys.modules`."""
@@ -227,18 +244,25 @@ class Objects(Variables, abc.ABC):
             return UNKNOWN
         return External(name) if self.finder.is_standard(name) else ModuleValue(name)
 
-    def change_system(self, target: str, added: Any, source: Source | None = None) -> None:
-        """Note a change to sys.path or to the import hooks."""
+    def add_folder(self, added: Any, means: Means) -> None:
+        for folder in options_of(self.data(added)):
+            inside = loader_calls.folder_in_prefix(folder, self.finder)
+            if inside not in self.finder.search_path:
+                self.note(Provide(means, inside))
+
+    def change_system(self, target: str, source: Source | None = None) -> None:
+        """Note an unknown change to sys.path or to the import hooks."""
         if target == "sys.path":
-            for folder in options_of(self.data(added)):
-                self.note(Provide(Means.FOLDER, loader_calls.folder_in_prefix(folder, self.finder)))
+            self.note(Provide(Means.FOLDER, ""))
         elif target in ("sys.meta_path", "sys.path_hooks"):
+            self.has_stored_unknown_modules = True
             self.note(Provide(Means.FINDER, (source or self.top.source).module.path))
 
     def provide_module(self, start: str) -> None:
         """Note that sys.modules gains a name which starts so. Where nothing is known, it is of this package."""
         if start == self.module.name:
             self.is_open = True
+        self.has_stored_unknown_modules |= not start
         self.note(Provide(Means.MODULES, start or self.module.name.partition(".")[0]))
 
     def provide_attribute(self, module: str, name: str) -> None:

@@ -5,6 +5,7 @@ Parsing whole files takes longer than all else that a check does, and nearly all
 
 import ast
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -102,7 +103,8 @@ def outline(text: str) -> Sequence[Statement]:
         if definition:
             first_line = line - decorators.count("\n")
             is_class = definition[1] == "class"
-            definitions.append(Definition(definition[2], is_class, decorators + piece, first_line, len(decorators)))
+            name = unicodedata.normalize("NFKC", definition[2])
+            definitions.append(Definition(name, is_class, decorators + piece, first_line, len(decorators)))
         elif others and _CONTINUES.match(piece):
             others[-1] = _Piece(others[-1].line, others[-1].text + piece)
         elif not is_decorator:

@@ -1,6 +1,7 @@
 """Whether a process may have a module or a name that no file shows, because code has made it at run time."""
 
 import functools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -22,8 +23,11 @@ class Provided:
     """The top-level packages whose modules made each."""
     begun: list[Module] = field(default_factory=list)
     """The modules that have begun to run, in order."""
+    first_folders: set[str] = field(default_factory=set)
 
     def add(self, event: Provide, module: Module) -> None:
+        if event.means is Means.FIRST_FOLDER:
+            self.first_folders.add(event.what)
         self.by_whom.setdefault((event.means, event.what), set()).add(top_of(module.name))
 
 
@@ -34,6 +38,7 @@ class Providers:
         self._summary_of = summary_of
         self._usage = usage
         self._can_register = functools.cache(self._has_means_to_register)
+        self._tops_in = functools.cache(self._list_tops_in)
 
     def may_have_set(self, module: Module, name: str, provided: Provided) -> bool:
         """Whether other code of this process may have given a module a name."""
@@ -78,19 +83,27 @@ class Providers:
         """Whether a folder that has joined sys.path may hold a module, or another copy of its package."""
         top = top_of(name)
         for (means, folder), makers in provided.by_whom.items():
-            if means is not Means.FOLDER:
+            if means not in (Means.FOLDER, Means.FIRST_FOLDER):
                 continue
-            if folder and any(top_of(entry) == top for entry in self._prefix.listdir(folder) or ()):
+            if top in self._tops_in(folder):
                 return True
             # An unknown folder is taken to serve only the package that has added it.
             if not folder and top_of(importer.name) in makers and top != top_of(importer.name):
                 return True
         return False
 
+    def _list_tops_in(self, folder: str) -> set[str]:
+        return set(map(top_of, self._prefix.listdir(folder) or ())) if folder else set()
+
+    def may_be_hidden(self, name: str, provided: Provided) -> bool:
+        """Whether an import may get a stand-in or a vendored copy, and never run the installed module."""
+        has_a_stand_in = (Means.MODULES, name) in provided.by_whom
+        return has_a_stand_in or any(name in self._tops_in(folder) for folder in provided.first_folders)
+
     def _is_named_in(self, path: str, name: str) -> bool:
         owner = self._prefix.owners.get(path)
-        spellings = (f"'{name}", f'"{name}')
-        return owner is not None and any(path in self._usage.sources_mentioning(owner, each) for each in spellings)
+        spelling = re.compile(rf"""["']{re.escape(name)}\b""".encode())
+        return owner is not None and path in self._usage.sources_matching(owner, spelling, name)
 
     def may_provide(self, name: str, importer: Module, provided: Provided, *, was_built: bool) -> bool:
         """As `python_may_provide`, with what the extensions that have started may do."""

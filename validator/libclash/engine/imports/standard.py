@@ -25,6 +25,10 @@ _NEVER = frozenset({"sys.frozen", "sys._MEIPASS", "sys.gettotalrefcount", "sys.g
 _SAME_PATH = frozenset({"resolve", "absolute", "expanduser", "__enter__"})
 _CTYPES_NAMES = frozenset({"CDLL", "PyDLL", "WinDLL", "cdll", "pydll", "windll", "RTLD_GLOBAL", "RTLD_LOCAL"})
 _IN_EVERY_PYTHON = frozenset({"os.path", "os.environ", "sys.modules", "sys.path", "ctypes.util", "importlib.util"})
+_OF_THE_INTERPRETER = re.compile(
+    r"pyvenv\.cfg|bin|Scripts|[Ii]nclude|((bin|Scripts)/)?python[\w.]*|lib/libpython.*|DLLs.*"
+    r"|(lib/python3[\w.]*|Lib)/(\w[\w/]*\.py|lib-dynload.*)"
+)
 VERSION_FIELDS = ("major", "minor", "micro", "releaselevel", "serial")
 
 
@@ -32,6 +36,10 @@ class Separator(str):
     """`os.sep` on Windows. Paths are kept with forward slashes, but a comparison needs the real character."""
 
     spelling = "\\"
+
+
+class BasePrefix(str):
+    """`sys.base_prefix`. Packages look there for libraries as in the prefix, but a venv makes the two differ."""
 
 
 class _OutsideThePrefixError(LookupError):
@@ -66,7 +74,7 @@ class StandardLibrary:
         self._prefix = finder.prefix
         layout = self._prefix.layout
         self._markers = marker_environment(layout.target)
-        self._windows = layout.platform.os is OS.WINDOWS
+        self.is_windows = layout.platform.os is OS.WINDOWS
         self._site = self._prefix.absolute(layout.site_packages)
         self.version_info = (*layout.python.version, UNKNOWN, UNKNOWN, UNKNOWN)
         self.constants = self._constants()
@@ -82,17 +90,20 @@ class StandardLibrary:
             "sys.hexversion": one_of([hexversion | 0xFFF0, hexversion]),
             "sys.maxsize": 2**31 - 1 if layout.platform.machine in ("x86", "armv7l") else 2**63 - 1,
             "sys.implementation.name": self._markers["implementation_name"],
-            "sys.executable": root + ("/python.exe" if self._windows else "/bin/python"),
+            "sys.executable": root + ("/python.exe" if self.is_windows else "/bin/python"),
+            "os.sys": External("sys"),
             "os.name": self._markers["os_name"],
             "typing.TYPE_CHECKING": False,
             "site.ENABLE_USER_SITE": False,
         }
-        constants |= {f"sys.{base}{name}": root for base in ("", "base_") for name in ("prefix", "exec_prefix")}
+        base = root if layout.conda else BasePrefix(root)
+        constants |= {f"sys.{name}": root for name in ("prefix", "exec_prefix")}
+        constants |= {f"sys.base_{name}": base for name in ("prefix", "exec_prefix")}
         flags = load_flags.DLOPEN[self._prefix.layout.platform.os]
         named_flags = flags._asdict() | {"DEFAULT_MODE": flags.RTLD_LOCAL}
         constants |= {f"{module}.{name}": flag for module in ("os", "ctypes") for name, flag in named_flags.items()}
-        separator = Separator("/") if self._windows else "/"
-        spellings = {"sep": separator, "pardir": "..", "curdir": ".", "pathsep": ";" if self._windows else ":"}
+        separator = Separator("/") if self.is_windows else "/"
+        spellings = {"sep": separator, "pardir": "..", "curdir": ".", "pathsep": ";" if self.is_windows else ":"}
         return constants | {
             f"{module}.{name}": text for module in ("os", "os.path") for name, text in spellings.items()
         }
@@ -122,6 +133,10 @@ class StandardLibrary:
             "platform.system": lambda: self._markers["platform_system"],
             "platform.machine": lambda: self._markers["platform_machine"],
             "platform.python_implementation": lambda: self._markers["platform_python_implementation"],
+            "platform.python_version_tuple": lambda: (*map(str, self.version_info[:2]), UNKNOWN),
+            "struct.calcsize": lambda code: {"P": 8 if self.constants["sys.maxsize"] > 2**32 else 4}[code],
+            "threading.Lock": Record,
+            "threading.RLock": Record,
             "sys.getdlopenflags": lambda: load_flags.of_import(self._prefix.layout.platform.os),
             "sysconfig.get_path": lambda name, *_: folders[name],
             "sysconfig.get_paths": lambda *_: dict(folders),
@@ -167,7 +182,7 @@ class StandardLibrary:
         if name == "sys.pypy_version_info":
             return self._prefix.layout.python.implementation is Implementation.PYPY
         if name in _WINDOWS_ONLY or name in _UNIX_ONLY:
-            return (name in _WINDOWS_ONLY) is self._windows
+            return (name in _WINDOWS_ONLY) is self.is_windows
         if name in _NEVER:
             return False
         is_known = name in self.constants or name in self.functions or name in _IN_EVERY_PYTHON
@@ -194,9 +209,16 @@ class StandardLibrary:
             return None
         inside = self._finder.look_at(self._inside(path))
         real = self._prefix.real_in_any_case(inside)
-        if real and paths.is_absolute(real):
+        if paths.is_absolute(real) if real else self.may_be_the_interpreters(path):
             raise _OutsideThePrefixError
         return real
+
+    def may_be_the_interpreters(self, path: Any) -> bool:
+        """Only a conda prefix shows the files of its Python."""
+        if self._prefix.layout.conda or not isinstance(path, str | PurePosixPath):
+            return False
+        absolute = posixpath.normpath(slashed(path))
+        return paths.is_absolute(absolute) and bool(_OF_THE_INTERPRETER.fullmatch(self._prefix.inside(absolute)))
 
     def _inside(self, path: Any) -> str:
         absolute = slashed(path)

@@ -43,6 +43,8 @@ class Statements(Handling):
                 self.import_from(node, scope)
             case ast.Import():
                 self.import_statement(node, scope)
+            case ast.Assign([target], ast.GeneratorExp() as generator):
+                self.assign(target, self.possibly(lambda: self.lazy(generator, scope), self.copy_of), scope)
             case ast.Assign(targets, assigned):
                 value = self.lazy(assigned, scope)
                 for target in targets:
@@ -102,7 +104,7 @@ class Statements(Handling):
             method = {ast.Add: "extend", ast.BitOr: "update"}.get(type(node.op), "(other)")
             self.apply(Method(old, method), [operand], {})
         elif isinstance(old, External) and old.name.startswith("sys."):
-            self.change_system(old.name, UNKNOWN)
+            self.change_system(old.name)
         else:
             self.blur(old)
             self.assign(node.target, self.operate(node.op, old, operand), scope)

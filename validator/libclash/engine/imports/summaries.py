@@ -118,7 +118,7 @@ class Summaries:
         if module.path not in self._prefix.owners:
             label += " " + self._prefix.facts(self._prefix.file(module.path) or module.path).sha256.hex()
         if assumptions.failing or assumptions.flags:
-            failing = sorted(f"{key} {how.error} {how.chance:d}" for key, how in assumptions.failing)
+            failing = sorted(f"{key} {how.error} {how.own_class} {how.chance:d}" for key, how in assumptions.failing)
             label += ascii((failing, sorted(map(ascii, assumptions.flags))))
         return label
 

@@ -5,11 +5,14 @@ from collections.abc import Callable
 
 from libclash.engine.imports import outline
 from libclash.engine.imports.events import (
+    ENVIRONMENT,
     USUAL,
     Assumptions,
     Chance,
     Event,
     Failing,
+    FindLibrary,
+    Flag,
     Import,
     ImportFile,
     ImportNames,
@@ -130,7 +133,7 @@ class Usage:
         return None
 
     def _needs(self, module: Module, path: str, import_name: str | None) -> bool:
-        for event in self._summary_of(module, USUAL).events:
+        for event in self._summary_of(module, self._on_any_machine(module, path)).events:
             if event.chance is not Chance.CERTAIN:
                 continue
             if _asks_for(event, path, import_name):
@@ -139,6 +142,36 @@ class Usage:
             if needed and self._finder.is_there(needed, module) is False:
                 return False  # The module is for those who install something more.
         return False
+
+    def _on_any_machine(self, module: Module, path: str) -> Assumptions:
+        """Return assumptions that leave open what differs between processes: the machine's libraries, and switches."""
+        read = self._summary_of(module, USUAL).flags_read
+        holders = filter(None, map(self._finder.find, sorted({name.partition(":")[0] for name in read})))
+        changed = (
+            self._summary_of(holder, self._with_doubtful_tests(holder, path)).flags_changed for holder in holders
+        )
+        flags = frozenset(Flag(flag.name) for each in changed for flag in each if flag.name in read)
+        flags |= {Flag(name) for name in read if self._may_be_set_by_its_package(name, module)}
+        own = self._with_doubtful_tests(module, path)
+        return own._replace(flags=flags) if flags else own
+
+    def _may_be_set_by_its_package(self, flag: str, reader: Module) -> bool:
+        holder, _, variable = flag.partition(":")
+        if holder != ENVIRONMENT:
+            return False
+        setting = re.compile(
+            rf"""(setdefault\(\s*["']{re.escape(variable)}\b|{re.escape(variable)}["']\] *=[^=])""".encode()
+        )
+        setters = self.sources_matching(self._prefix.owners[reader.path], setting, variable)
+        return any(path != reader.path and is_for_users(path) for path in setters)
+
+    def _with_doubtful_tests(self, module: Module, path: str) -> Assumptions:
+        assumptions = USUAL
+        for event in self._summary_of(module, USUAL).events:
+            tries_a_name = type(event) is OpenLibrary and event.guarded and "/" not in event.name
+            if (tries_a_name or type(event) is FindLibrary) and not _asks_for(event, path, None):
+                assumptions = assumptions.with_failure(event, Failing("OSError", Chance.UNLIKELY))
+        return assumptions
 
     def _fails_without(self, module: Module, event: Event) -> bool:
         if type(event) is not OpenLibrary and "." in module.name and not module.folders:

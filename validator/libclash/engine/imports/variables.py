@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from libclash.engine.imports import plain
 from libclash.engine.imports.code import CHANGED_UNSEEN, Code, Instance, Scope, Source
-from libclash.engine.imports.events import Assumptions, Chance
+from libclash.engine.imports.events import Assumptions, Chance, Flag
 from libclash.engine.imports.finder import Finder
 from libclash.engine.imports.flow import Flow, OutOfStepsError, PathEndedError, Way
 from libclash.engine.imports.standard import StandardLibrary
@@ -40,6 +40,7 @@ _BUILTIN_NAMES = frozenset(dir(builtins)) | {"exit", "quit", "help", "copyright"
 _DEEPEST_DATA = 5
 _DEEPEST_LOOK_UP = 24
 _DEFERRED_STEPS = 2000
+_LONGEST_SWITCH = 18
 
 
 class Variable(NamedTuple):
@@ -121,7 +122,7 @@ class Variables(Flow):
         return bool(self.stars or self.is_open or name in self.top.source.declared_global)
 
     def _unbound_name(self, name: str, scope: Scope) -> Any:
-        if name in _BUILTIN_NAMES or name == "WindowsError":
+        if name in _BUILTIN_NAMES or (name == "WindowsError" and self.world.standard.is_windows):
             return External(f"builtins.{name}")
         if scope.top is not self.top:
             return self.unknown()
@@ -168,16 +169,23 @@ class Variables(Flow):
             # A package stars a submodule which has said `from package import name`. That name is another submodule.
             others = [option for option in options_of(starred) if option != Reference(module, name)]
             return one_of(others or [UNBOUND])
-        if variable.is_flag:
-            self.flags_read.add(f"{module}:{name}")
-        flag = self._flags_changed.get(f"{module}:{name}")
-        if flag:
-            value = (ModuleValue(flag.module) if flag.module else flag.constant) if flag.is_known else UNKNOWN
+        if variable.is_flag or is_switch(value):
+            value = self.read_flag(f"{module}:{name}", value)
         if variable.is_reassigned and not is_keeper:
             value = UNKNOWN if value is UNBOUND else one_of([value, UNKNOWN])
         if isinstance(value, Table):
             self.memory.write(self._others, f"{module}:{name}", value)  # So that it stays one object.
         return value
+
+    def read_flag(self, name: str, usual: Any) -> Any:
+        """Return a variable as this process has it."""
+        self.flags_read.add(name)
+        flag = self._flags_changed.get(name)
+        if flag is None:
+            return usual
+        if not flag.is_known:
+            return UNKNOWN
+        return ModuleValue(flag.module) if flag.module else flag.constant
 
     @contextlib.contextmanager
     def _nested(self) -> Iterator[None]:
@@ -387,6 +395,17 @@ class Variables(Flow):
             self.blur(self.memory.read(self.top.names, name))
         for name in sorted(source.declared_global) if with_globals else ():
             self.memory.write(self.top.names, name, one_of([self.memory.read(self.top.names, name), UNKNOWN]))
+
+
+def is_switch(value: Any) -> bool:
+    """Whether a value is a small constant, as settings are."""
+    return value is None or (type(value) in (bool, int, str) and len(str(value)) < _LONGEST_SWITCH)
+
+
+def flag_of(name: str, value: Any) -> Flag:
+    if type(value) is ModuleValue:
+        return Flag(name, is_known=True, module=value.name)
+    return Flag(name, is_known=True, constant=value) if is_switch(value) else Flag(name)
 
 
 def _with_unbound_as(value: Any, otherwise: Callable[[], Any]) -> Any:

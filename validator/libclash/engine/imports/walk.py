@@ -17,7 +17,7 @@ from libclash.engine.imports.lacks import Lack, Missing
 from libclash.engine.imports.modules import Modules
 from libclash.engine.imports.native_side import NativeSide, Opening
 from libclash.engine.imports.providers import Provided, top_of
-from libclash.knowledge import load_flags
+from libclash.knowledge import load_flags, systems
 from libclash.model.results import Location, Skipped
 from libclash.support import paths
 
@@ -45,9 +45,12 @@ class ImportWalk:
         self._linker = modules.linker
         self._native_side = native_side
         self._imported: set[str] = set()
+        self._hidden: set[str] = set()
+        """The imported modules in whose place the process may have others."""
         self._provided = Provided()
         self._flags: dict[str, events.Flag] = {}
         """By name: the variables that differ from those in the usual process."""
+        self._flag_changes = 0
         self._frames: list[Frame] = []
         self._doubts_of: dict[str, list[Skipped]] = {}
         """By the path of a file that could not be loaded: what that has added to `unresolved`."""
@@ -93,10 +96,21 @@ class ImportWalk:
         if len(self._frames) > _DEEPEST_IMPORT:
             self.unresolved.append(Skipped(f"the import of {name}", "imports nest too deeply to follow"))
             return None
+        if package in self._hidden or self._linker.providers.may_be_hidden(name, self._provided):
+            self._hidden.add(name)
+            yield from self._run_as_optional(module)
+            return doubt
         failing = yield self._run(module)
         if failing and failing.is_certain:
             self._imported.discard(name)
         return failing or doubt
+
+    def _run_as_optional(self, module: Module) -> _Task:
+        was_optional = self._is_optional
+        self._is_optional = True
+        yield self._run(module)
+        self._is_optional = was_optional
+        return None
 
     def _miss(self, name: str) -> Failing | None:
         if self._finder.is_standard(name) or not self._frames:
@@ -159,7 +173,7 @@ class ImportWalk:
                 doubt = doubt or failing
             elif len(frame.assumptions.failing) < _MOST_FAILURES and (failing.is_certain or event.guarded):
                 self._assume(frame, frame.assumptions.with_failure(event, failing))
-            if summary.flags_read and self._flags:
+            if frame.changes_seen != self._flag_changes:
                 self._assume(frame, frame.assumptions)
             if frame.summary is not summary:
                 done = (each for each in summary.events[:position] if each.chance.is_followed or each is event)
@@ -169,14 +183,24 @@ class ImportWalk:
 
     def _assume(self, frame: Frame, assumptions: Assumptions) -> None:
         """Go on in the module's summary for these assumptions, and for the flags as this process has them."""
-        if not assumptions.failing and not self._flags:
+        frame.changes_seen = self._flag_changes
+        if not assumptions.failing and not (frame.summary.flags_read and self._flags):
             return
         read = frame.summary.flags_read.union(flag.name for flag in assumptions.flags)
-        assumptions = assumptions._replace(flags=frozenset(self._flags[name] for name in read if name in self._flags))
+        flags = (frame.flags_before.get(name, self._flags.get(name)) for name in read)
+        assumptions = assumptions._replace(flags=frozenset(filter(None, flags)))
         if assumptions != frame.assumptions:
             frame.assumptions = assumptions
             frame.summary = self._modules.summary(frame.module, assumptions)
             self._flags |= {flag.name: flag for flag in frame.summary.flags_changed}
+            # The new summary may read further flags.
+            self._flag_changes += 1
+
+    def _set_flag(self, event: events.SetFlag, frame: Frame) -> None:
+        name = event.flag.name
+        frame.flags_before.setdefault(name, self._flags.get(name))
+        self._flags[name] = event.flag if event.chance is Chance.CERTAIN else events.Flag(name)
+        self._flag_changes += 1
 
     def _is_followed(self, event: Event, frame: Frame) -> bool:
         """One process takes one path. Off that path, only what can make a failure less than certain counts."""
@@ -186,7 +210,7 @@ class ImportWalk:
             return False
         if type(event) is events.OpenLibrary:
             return self._modules.prefix.lacks(event.name)
-        return type(event) is events.Raise
+        return type(event) in (events.Raise, events.SetFlag)
 
     def _import_names(self, event: events.ImportNames, frame: Frame) -> _Task:
         linked = self._linker.link(event)
@@ -225,6 +249,7 @@ class ImportWalk:
                 is_there = self._native_side.has_library(name)
                 if not is_there:
                     return self._lack_system_library(f"lib{name}", frame, is_certain=is_there is False)
+                return _if_a_driver(f"lib{name}.so")
             case events.ImportFile(path):
                 return self._open(path, self._import_flags, _IMPORT_ERROR)
             case events.AddDllDirectory(path):
@@ -235,6 +260,8 @@ class ImportWalk:
                 self._native_side.extend_path(list(folders))
             case events.SetDlopenFlags(flags):
                 self._import_flags = flags
+            case events.SetFlag():
+                self._set_flag(event, frame)
             case events.Provide():
                 self._provided.add(event, frame.module)
             case events.Raise():
@@ -244,7 +271,7 @@ class ImportWalk:
         return None
 
     def _raise(self, event: events.Raise, frame: Frame) -> Failing | None:
-        failing = Failing(event.error, event.chance)
+        failing = event.failing
         if not failing.is_certain:
             return failing
         usual = self._modules.summary(frame.module).certain_raise
@@ -276,14 +303,15 @@ class ImportWalk:
             return self._open(name, flags, Failing("OSError"))
         # Python code often tries a few of the machine's names in turn.
         if self._native_side.open(self._opening(name, flags, optional=True)):
-            return None
+            return _if_a_driver(paths.base_name(name))
         return self._lack_system_library(
             paths.base_name(name), frame, is_certain=self._modules.prefix.system_files is not None
         )
 
     def _lack_system_library(self, name: str, frame: Frame, *, is_certain: bool) -> Failing | None:
         missing = Missing(Lack.SYSTEM_LIBRARY, name, frame.module.path, self._line(), is_certain=is_certain)
-        return self._fail(Failing("OSError"), missing)
+        failing = self._fail(Failing("OSError"), missing)
+        return failing._replace(chance=Chance.LIKELY) if failing and not is_certain else failing
 
     def _opening(self, path: str, flags: int, *, optional: bool, extension: Module | None = None) -> Opening:
         under_way = [frame.module.name for frame in self._frames] + ([extension.name] if extension else [])
@@ -365,5 +393,10 @@ class ImportWalk:
             self.unresolved.append(Skipped(f"{what} at {prefix.short(path)}:{self._line()}", why))
 
 
+def _if_a_driver(library: str) -> Failing | None:
+    """The loaders take a GPU's driver as present. Code that tests for it runs on machines without one too."""
+    return Failing("OSError", Chance.UNLIKELY) if systems.DRIVERS.fullmatch(library) else None
+
+
 def _is_done_once(event: Event) -> bool:
-    return not isinstance(event, events.Provide | events.Raise | events.Unresolved)
+    return not isinstance(event, events.Provide | events.SetFlag | events.Raise | events.Unresolved)
