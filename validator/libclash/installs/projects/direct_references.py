@@ -1,5 +1,6 @@
 """Requirements that point at a path or a URL, and not at an index."""
 
+import contextlib
 import copy
 import os
 import re
@@ -7,7 +8,7 @@ import urllib.parse
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidSdistFilename, canonicalize_name, parse_sdist_filename
 
 from libclash.installs.projects.model import Needs, PipNeed
 from libclash.installs.resolve.locked import FROM_VCS, LOCAL_FOLDER, ONLY_SDIST, Unbuilt, is_wheel, local_path
@@ -17,6 +18,7 @@ from libclash.support.errors import TargetError
 _VCS = re.compile(r"(git|hg|svn|bzr)[+:]")
 _URL = re.compile(r"[A-Za-z][\w+.-]+:")
 _BARE = re.compile(r"[.~/]|[\w+.-]+[:/\\]|[^\s@;]+\.(whl|zip|tar\.gz)\s*(;|\[|$)")
+_EGG = re.compile(r"[#&]egg=([\w.-]+)")
 _EXTRAS = re.compile(r"(.*)\[([\w\s,.-]*)\]")
 
 
@@ -39,7 +41,8 @@ def as_url(reference: str, folder: Path) -> str:
         if _URL.match(reference) and not re.match(r"file:(?!/)", reference):
             urllib.parse.urlsplit(reference)
             return reference
-        path = os.path.expanduser(reference.removeprefix("file:").replace("\\", "/"))
+        path = _EGG.split(reference)[0]
+        path = os.path.expanduser(path.removeprefix("file:").replace("\\", "/"))
         places = [start / path for start in (folder, *folder.parents)]
         place = next(filter(_is_project if path.strip("./") == "" else os.path.exists, places), places[0])
         return Path(os.path.realpath(place)).as_uri()
@@ -54,11 +57,16 @@ def _is_project(folder: Path) -> bool:
 
 
 def name_in(url: str) -> str | None:
-    """Return the package that a wheel's name or an `#egg=` tells."""
+    """Return the package that a wheel's name, an `#egg=` or an sdist's name tells."""
+    file_name = PackageRef(PackageKind.PIP, "", url).file_name
     if is_wheel(url):
-        return canonicalize_name(PackageRef(PackageKind.PIP, "", url).file_name.partition("-")[0])
-    egg = re.search(r"[#&]egg=([\w.-]+)", url)
-    return canonicalize_name(egg[1]) if egg else None
+        return canonicalize_name(file_name.partition("-")[0])
+    if egg := _EGG.search(url):
+        return canonicalize_name(egg[1])
+    if "/archive/" not in url:  # A repository's archive is named after a tag.
+        with contextlib.suppress(InvalidSdistFilename):
+            return parse_sdist_filename(file_name)[0]
+    return None
 
 
 def why_unbuilt(url: str) -> str:

@@ -84,7 +84,8 @@ def kind_of(path: Path) -> Kind | None:
         if re.fullmatch(pattern, path.name, re.IGNORECASE):
             return kind
     with path.open("rb") as stream:
-        data = stream.read(_HEAD_BYTES)
+        # A script's metadata may stand anywhere in it.
+        data = stream.read(-1 if path.suffix == ".py" else _HEAD_BYTES)
     if b"\0\0\0" in data:
         return None
     head = decode_text(data)

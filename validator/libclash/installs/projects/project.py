@@ -18,7 +18,7 @@ from libclash.installs.projects.poetry import LockedAsByPoetry, PoetryProject
 from libclash.installs.projects.poetry_lock import PoetryLock
 from libclash.installs.projects.pylock_file import Pylock
 from libclash.installs.projects.pyproject import Pyproject
-from libclash.installs.projects.requirements_file import RequirementsFile
+from libclash.installs.projects.requirements_file import InstalledByPip, RequirementsFile
 from libclash.installs.projects.uv_projects import UvLock, UvManifest, Workspace
 from libclash.installs.resolve.locked import applies
 from libclash.model.install_set import Target
@@ -148,6 +148,8 @@ def _projects(path: Path, request: Request, named: Collection[str]) -> list[Proj
     file = _read(document, request)
     if isinstance(file, UvManifest):
         parts = uv_projects.installed_parts(file)
+        if lock := uv_projects.frozen_lock(file):
+            return [Project(UvLock(lock, request, part), part) for part in parts]
         return [Project(uv_projects.LockedByUv(part.document, request, part), part) for part in parts]
     if isinstance(file, Pyproject) and uv_projects.may_be_uvs(document):
         manifest = UvManifest(document, request, Workspace(document.folder))
@@ -169,10 +171,12 @@ def _read(document: Document, request: Request) -> ProjectFile:
         return PixiProject(document, request)
     document.shaped(tools.get("uv", {}), dict[str, Any])
     workspace = Workspace(document.folder)
-    is_uvs = "project" in document.toml and uv_projects.is_uvs(document, workspace)
+    is_uvs = uv_projects.is_uvs(document, workspace)
     if not is_uvs and ("poetry" in tools or (document.folder / PoetryProject.lock_name).is_file()):
         return PoetryProject(document, request)
-    return UvManifest(document, request, workspace) if is_uvs or workspace.members else Pyproject(document, request)
+    if is_uvs or workspace.members:
+        return UvManifest(document, request, workspace)
+    return InstalledByPip(document, request)
 
 
 def _uv_locks(document: Document, request: Request) -> list[Project]:

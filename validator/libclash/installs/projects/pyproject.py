@@ -70,6 +70,9 @@ class StandardTables:
             static = static_metadata.made_static(tables, document.folder, "")
             self._tables = document.shaped(static.tables, _Tables)
             self.hides_its_dependencies = not static.is_complete
+        elif with_back_ends:
+            # setup.py, setup.cfg or a back end's own table has them.
+            self.hides_its_dependencies = "build-system" in tables or (document.folder / "setup.py").exists()
         self.project = self._tables.project
         self.uv = self._tables.tool.uv
         self.name: str = canonicalize_name(self.project.name)
@@ -145,6 +148,6 @@ class Pyproject(Manifest):
         for group in self.chosen_groups(tables.groups, usual):
             tables.add_to(needs, tables.group(group))
         if tables.hides_its_dependencies:
-            needs.unbuilt.append(unknown_requirements(tables.name))
+            needs.unbuilt.append(unknown_requirements(tables.name or self.document.folder.name))
         needs.own_name = tables.name
         return needs

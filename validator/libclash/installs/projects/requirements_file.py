@@ -9,22 +9,24 @@ import contextlib
 import os
 import re
 import shlex
+import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
 from packaging.markers import InvalidMarker, Marker
+from packaging.utils import canonicalize_name
 
 from libclash.installs.projects import direct_references
 from libclash.installs.projects.document import Document, error_at
 from libclash.installs.projects.model import Manifest, Needs, PipNeed, parse_requirement
-from libclash.installs.projects.pyproject import StandardTables
+from libclash.installs.projects.pyproject import Pyproject, StandardTables
 from libclash.installs.resolve import releases, uv_settings
 from libclash.installs.resolve.locked import Unbuilt, is_wheel, local_path
 from libclash.model.platforms import Platform
 from libclash.model.pythons import Interpreter, parse_python
 from libclash.model.request import Request
-from libclash.model.results import Location, Skipped
+from libclash.model.results import Location, OtherChoice, Skipped
 from libclash.model.terms import Tool
 from libclash.support.errors import TargetError
 from libclash.support.redaction import expand_variables
@@ -32,8 +34,17 @@ from libclash.support.redaction import expand_variables
 _COMMENT = re.compile(r"(^|\s)#.*")
 _FIRST_OPTION = re.compile(r"(^|\s)--?[A-Za-z]")
 _COMPILED_FOR = re.compile(r"^#.*(?:pip-compile with [Pp]ython |uv pip compile .*--python-version[ =])(3\.\d+)", re.M)
+_NAMES_IN_SETUP = {
+    "setup.py": re.compile(r"""\bsetup\(\s*name\s*=\s*["']([\w.-]+)["']\s*[,)]"""),
+    "setup.cfg": re.compile(r"^\[metadata\]\n(?:(?!\[).*\n)*?name\s*=\s*([\w.-]+)\s*$", re.MULTILINE),
+}
 _DEEPEST_INCLUDE = 100
-_SETTINGS_OF_PIP = ("extra-index-url", "find-links", "no-binary", "only-binary", "trusted-host", "constraint")
+_SETTINGS_OF_PIP = (
+    *("extra-index-url", "find-links", "trusted-host", "no-binary", "only-binary", "constraint", "requirement"),
+    *("all-releases", "only-final", "uploaded-prior-to"),
+)
+_SWITCHES_OF_PIP = ("no-index", "pre", "prefer-binary")
+_PATHS_OF_PIP = ("find-links", "constraint", "requirement")
 
 
 class _Options(argparse.ArgumentParser):
@@ -46,9 +57,9 @@ class _Options(argparse.ArgumentParser):
         self.add_argument("--uploaded-prior-to")
         for repeated in (
             *("-r --requirement", "-c --constraint", "-f --find-links", "--extra-index-url", "--hash"),
-            *("--trusted-host", "--no-binary", "--only-binary", "--all-releases"),
+            *("--trusted-host", "--no-binary", "--only-binary", "--all-releases", "--only-final"),
             # These do not change which files are taken.
-            *("--only-final", "--use-feature", "-C --config-settings", "--global-option"),
+            *("--use-feature", "-C --config-settings", "--global-option"),
         ):
             self.add_argument(*repeated.split(), action="append", default=[])
         for switch in (
@@ -84,6 +95,15 @@ class RequirementsFile(Manifest):
         return self._needs
 
 
+class InstalledByPip(Pyproject):
+    """A project that shows no sign of another tool. pip's own settings count for it."""
+
+    def needs(self, platform: Platform) -> Needs:
+        needs = super().needs(platform)
+        RequirementLines(needs, self.document, self.request)
+        return needs
+
+
 class RequirementLines:
     """Adds what lines ask for to `needs`, after what pip's own settings say."""
 
@@ -94,14 +114,24 @@ class RequirementLines:
         self._options = _Options()
         self._seen: set[tuple[str, bool]] = set()
         self._depth = 0
-        self._configured_indexes: list[str] = []
+        self._web_file = ""
+        """The URL of the file that is being read, if it is on the web."""
         # With a default index of uv's own, the user installs with uv, which reads none of pip's settings.
-        if not request.index_url and not uv_settings.has_own_default(document.folder):
-            for key in _SETTINGS_OF_PIP:
-                for value in uv_settings.pip_values(key):
-                    if key != "find-links" or "://" in value or os.path.exists(value):
-                        self.add(f"--{key} {shlex.quote(value)}", document.at(1))
-            self._configured_indexes = list(needs.indexes.extra)
+        self._is_for_uv = uv_settings.has_own_default(document.folder)
+        if not request.index_url and not self._is_for_uv:
+            self._add_settings(document.at(1))
+
+    def _add_settings(self, location: Location) -> None:
+        """Add what pip.conf and the PIP_ variables say."""
+        for key in _SETTINGS_OF_PIP:
+            for value in uv_settings.pip_values(key):
+                # A path in a setting starts at the working directory.
+                is_path = key in _PATHS_OF_PIP and os.path.exists(value)
+                self.add(f"--{key} {shlex.quote(os.path.abspath(value) if is_path else value)}", location)
+        for key in filter(uv_settings.pip_switch, _SWITCHES_OF_PIP):
+            self.add(f"--{key}", location)
+        if uv_settings.pip_switch("no-deps"):
+            self._needs.unchecked.append(OtherChoice("pip's setting `no-deps`", "the dependencies were judged too"))
 
     def read(self, document: Document, *, as_constraints: bool = False) -> None:
         identity = (os.path.realpath(document.path), as_constraints)
@@ -126,6 +156,10 @@ class RequirementLines:
             self._add_reference(f"{' '.join(options.editable)} ;{marker}", location)
         elif not text:
             self._add_options(options, location)
+        elif direct_references.is_bare(text) and as_constraints:
+            url = direct_references.as_url(text, _folder_of(location))
+            if is_wheel(url):
+                self._needs.constraints.append(f"{direct_references.name_in(url)} @ {url}")
         elif direct_references.is_bare(text):
             self._add_reference(text, location, options.hash)
         elif as_constraints:
@@ -139,15 +173,16 @@ class RequirementLines:
         folder = _folder_of(location)
         if options.index_url:
             indexes.default = direct_references.as_url(options.index_url, folder)
-            # For pip it takes the place of every index in its settings.
-            indexes.extra = indexes.extra[len(self._configured_indexes) :]
-            self._configured_indexes = []
-        indexes.extra += [direct_references.as_url(url, folder) for url in options.extra_index_url]
-        indexes.find_links += [direct_references.as_url(url, folder) for url in options.find_links]
+            if not self._is_for_uv:
+                indexes.extra = []  # For pip it takes the place of every index that was named before.
+        for url in options.extra_index_url:
+            # Of two equal wheels, pip takes that of the later index, and uv that of the earlier.
+            indexes.extra.insert(len(indexes.extra) if self._is_for_uv else 0, direct_references.as_url(url, folder))
+        places = (direct_references.as_url(place, folder) for place in options.find_links)
+        # pip passes over a folder that is not there, and uv would fail.
+        indexes.find_links += [url for url in places if not _is_missing(url)]
         indexes.no_index |= options.no_index
-        indexes.prereleases |= options.pre or ":all:" in options.all_releases
-        for names in set(options.all_releases) - {":all:", ":none:"}:
-            self._needs.unchecked.append(Skipped(f"the pre-releases of {names}", "only --pre admits them here"))
+        self._add_release_options(options)
         indexes.prefers_wheels |= options.prefer_binary
         indexes.exclude_newer = options.uploaded_prior_to or indexes.exclude_newer
         indexes.trusted_hosts += options.trusted_host
@@ -162,13 +197,29 @@ class RequirementLines:
             self._include(name, location, as_constraints=not options.requirement)
             self._depth -= 1
 
+    def _add_release_options(self, options: argparse.Namespace) -> None:
+        """Pre-releases are admitted for all packages or for none. An exception for some is listed."""
+        indexes, unchecked = self._needs.indexes, self._needs.unchecked
+        indexes.prereleases |= options.pre or ":all:" in options.all_releases
+        if ":all:" in options.only_final:
+            indexes.prereleases = False
+        for names in sorted(set(options.all_releases) - {":all:", ":none:"}):
+            unchecked.append(Skipped(f"the pre-releases of {names}", "only --pre admits them here"))
+        for names in sorted(set(options.only_final) - {":all:", ":none:"}) if indexes.prereleases else ():
+            unchecked.append(Skipped(f"the final releases of {names}", "--pre admits every pre-release here"))
+
     def _include(self, name: str, location: Location, *, as_constraints: bool) -> None:
+        including = self._web_file
+        if including:
+            name = urllib.parse.urljoin(including, name)
         if not name.startswith(("http://", "https://")):
             self.read(_included(name, location), as_constraints=as_constraints)
         elif (name, as_constraints) not in self._seen:
             self._seen.add((name, as_constraints))
+            self._web_file = name
             for line, _ in _logical_lines(Document(Path(location.file), releases.read_text(name))):
                 self.add(line, location, as_constraints=as_constraints)
+            self._web_file = including
 
     def _add_reference(self, text: str, location: Location, hashes: list[str] | None = None) -> None:
         """Add a path or a URL that has no name before it."""
@@ -186,7 +237,7 @@ class RequirementLines:
             need = PipNeed(requirement, location, _sha256s(hashes or []))
             direct_references.add_requirement(self._needs, need, _folder_of(location))
         else:
-            name = direct_references.name_in(url) or reference
+            name = direct_references.name_in(reference) or _name_in_setup(url) or reference
             self._needs.unbuilt.append(Unbuilt(name, direct_references.why_unbuilt(url), marker))
 
 
@@ -198,6 +249,11 @@ def _with_binary_option(lines: list[str], option: str, name: str) -> list[str]:
     return [*kept, f"{option} {name}"]
 
 
+def _is_missing(url: str) -> bool:
+    path = local_path(url)
+    return path is not None and not os.path.exists(path)
+
+
 def _project_name(url: str) -> str | None:
     folder = local_path(url)
     if folder is None or not os.path.isfile(folder / "pyproject.toml"):
@@ -205,6 +261,19 @@ def _project_name(url: str) -> str | None:
     document = Document(folder / "pyproject.toml")
     with contextlib.suppress(KeyError, TypeError):
         return StandardTables(document).name or str(document.toml["tool"]["poetry"]["name"])
+    return None
+
+
+def _name_in_setup(url: str) -> str | None:
+    """Return the name that setuptools' files spell out, so that no namesake from an index is judged in its place."""
+    folder = local_path(url)
+    for file_name, pattern in _NAMES_IN_SETUP.items():
+        if (
+            folder
+            and os.path.isfile(folder / file_name)
+            and (name := pattern.search(Document(folder / file_name).text))
+        ):
+            return canonicalize_name(name[1])
     return None
 
 

@@ -255,10 +255,23 @@ def is_lock_of(lock: Document, manifest: UvManifest) -> bool:
 
 def is_uvs(document: Document, workspace: Workspace) -> bool:
     """Whether a project shows a sign of uv. Another tool's may not lock, as uv does, for all its extras at once."""
-    if document.toml.get("tool", {}).get("uv", {}).get("managed") is False:
+    tables = document.toml
+    tools = tables.get("tool", {})
+    has_only_groups = "dependency-groups" in tables and "build-system" not in tables and "poetry" not in tools
+    if not ("project" in tables or has_only_groups) or tools.get("uv", {}).get("managed") is False:
         return False
-    has_files = any((document.folder / name).is_file() for name in ("uv.lock", "uv.toml"))
-    return has_files or bool(workspace.members) or bool(re.search(r"tool\.uv\b|uv_build", document.text))
+    if workspace.members or (document.folder / "uv.lock").is_file():
+        return True
+    if (document.folder / "poetry.lock").is_file():
+        return False  # A lock says more than a setting, which may be there for `uv pip`.
+    return "uv" in tools or (document.folder / "uv.toml").is_file() or "uv_build" in str(tables.get("build-system"))
+
+
+def frozen_lock(manifest: UvManifest) -> Document | None:
+    """With UV_FROZEN, `uv sync` installs the lock as it is, whatever the manifest says."""
+    path = manifest.workspace.root / "uv.lock"
+    is_frozen = os.environ.get("UV_FROZEN", "").lower() in ("1", "true", "yes", "on")
+    return Document(Path(os.path.relpath(path))) if is_frozen and path.is_file() else None
 
 
 def may_be_uvs(document: Document) -> bool:

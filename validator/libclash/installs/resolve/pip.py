@@ -1,5 +1,6 @@
 """Resolving pip requirements for any platform and Python, with uv, on top of what is installed already."""
 
+import re
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from libclash.installs.resolve import download, inert_python, systems, uv_settings, wheel_choice
+from libclash.installs.resolve import credentials, download, inert_python, systems, uv_settings, wheel_choice
 from libclash.installs.resolve.locked import (
     NO_BINARY,
     ONLY_SDIST,
@@ -29,6 +30,7 @@ from libclash.support import progress
 from libclash.support.errors import FetchError, UnsolvableError, UsageError
 
 _HIGHEST_BUILD_TAG = "999999"
+_MISSING_LIST = re.compile(r"Failed to read `--find-links` URL: (\S+).*\((?:404|410) ", re.DOTALL)
 
 
 class Installed(NamedTuple):
@@ -125,6 +127,7 @@ class _Question:
         self._terms = terms
         self._excluded = excluded
         self._preferred = preferred
+        self._find_links = list(terms.indexes.find_links)
         self._project = terms.indexes.folder or Path.cwd()
         # uv looks into these for every package, and they are no indexes to tie one to.
         lists = uv_settings.find_links(self._project)
@@ -138,9 +141,13 @@ class _Question:
             arguments += ["--constraints", box.write("constraints.txt", terms.pip_constraints)]
         if terms.pip_overrides:
             arguments += ["--overrides", box.write("overrides.txt", terms.pip_overrides)]
+        if terms.conda_rules.strategy != "highest":
+            arguments += ["--resolution", terms.conda_rules.strategy]  # pixi's holds for wheels too.
         # Each of these overrides a setting, which could write the user's file or leave packages out.
         arguments += ["--output-file", output, "--format=pylock.toml", "--no-universal", "--deps"]
         done = box.ask_without_builds(arguments, lambda name, _: self._exclude(name))
+        if done.returncode and self._drop_missing_list(done.stderr):
+            return self.answer(only_wheels)
         if done.returncode:
             raise self._error(explain_failure(done), failure_kind(done))
         lock = WheelLock(tomli.loads(Path(output).read_text("utf-8")), "uv's answer", box.folder, box.copy.original)
@@ -152,6 +159,18 @@ class _Question:
                 locked.unbuilt[number] = replace(entry, why=NO_BINARY)
         locked.unbuilt += [*box.left_out.values(), *map(unknown_requirements, sorted(box.incomplete))]
         return locked
+
+    def _drop_missing_list(self, error: str) -> bool:
+        """pip passes over a `--find-links` page that is gone. Return whether uv failed for one."""
+        missing = _MISSING_LIST.search(error)
+        if not missing:
+            return False
+        page = credentials.without_login(missing[1]).rstrip("/")
+        for url in self._find_links:
+            if credentials.without_login(url).rstrip("/") == page:
+                self._find_links.remove(url)
+                return True
+        return False
 
     def _error(self, reason: str, kind: type[FetchError]) -> FetchError:
         """It names no platform, so that a reason which holds for all is given once."""
@@ -177,7 +196,7 @@ class _Question:
     def _write_requirements(self, only_wheels: Sequence[str]) -> list[str]:
         indexes = self._terms.indexes
         specs = list(map(self._box.in_the_copy, self._specs))
-        options = [f"--find-links {url}" for url in ((self._box.folder / "installed").as_uri(), *indexes.find_links)]
+        options = [f"--find-links {url}" for url in ((self._box.folder / "installed").as_uri(), *self._find_links)]
         options += ["--no-index"] * indexes.no_index + indexes.binary_options
         options += [f"--only-binary {name}" for name in only_wheels]
         if not self._ties:

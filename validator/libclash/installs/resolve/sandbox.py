@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from libclash.installs.resolve import credentials, inert_python, static_metadata, uv_settings
@@ -27,6 +28,8 @@ _FAILED_PACKAGE = re.compile(r"^\W*(?:error: )?Failed to [\w ]+ `([\w.-]+)(?:==(
 _FAILED_WHEEL = re.compile(r"Failed to fetch: \S+/([\w.]+)-([^-\s/]+)-[^\s/]+\.whl()")
 _WANTS_A_PROGRAM = re.compile(r"absent.python|Git executable not found")
 _IS_GONE = re.compile(r"\((40[34]|410) [\w ]+\)|No such file or directory")
+_BOUND = r"[<>=!]=?\d(?:[\w.+!]*\w)?(?:\.\*)?"
+_REQUIRED = re.compile(rf"(?:depends? on|requires?) ([\w.-]+)(?:\[[^\]]*\])?({_BOUND}(?:, ?{_BOUND})*)")
 
 LeaveOut = Callable[[str, str | None], None]
 """It keeps uv from reading a package, given by its name, and by its version if it comes from an index."""
@@ -48,6 +51,8 @@ class Sandbox:
         self.incomplete: set[str] = set()
         """The local projects whose requirements only a build could tell."""
         self._made_static: set[Path] = set()
+        self._without_version: dict[str, tuple[Path, SpecifierSet]] = {}
+        """By name: the pyproject.toml of each project that has a made-up version, and the bounds that it must meet."""
         self._python = inert_python.write(folder, python)
         self.write("uv.toml", [])  # uv's search for a project's settings ends here.
         self.directory = self.copy.open(indexes.folder) if indexes.folder else folder
@@ -75,6 +80,8 @@ class Sandbox:
         tried: set[str] = set()
         while True:
             done = self.ask(arguments)
+            if done.returncode and self._fit_versions(done.stderr):
+                continue
             failed = done.returncode and (_FAILED_PACKAGE.search(done.stderr) or _FAILED_WHEEL.search(done.stderr))
             if not failed or failed[0] in tried or len(tried) == _MOST_ROUNDS:
                 break
@@ -98,6 +105,24 @@ class Sandbox:
         done.stderr = self.copy.with_original_paths(done.stderr)
         return done
 
+    def _fit_versions(self, error: str) -> bool:
+        """Move each made-up version into the bounds that uv's error names. Return whether one has moved."""
+        has_moved = False
+        for name, more in _REQUIRED.findall(error):
+            if name not in self._without_version:
+                continue
+            path, bounds = self._without_version[name]
+            with contextlib.suppress(ValueError):
+                bounds &= more
+                tables = self.copy.read_toml(path)
+                version = static_metadata.version_within(bounds)
+                if version and not bounds.contains(tables["project"]["version"], prereleases=True):
+                    tables["project"]["version"] = version
+                    self.copy.write_toml(path, tables)
+                    self._without_version[name] = path, bounds
+                    has_moved = True
+        return has_moved
+
     def in_the_copy(self, spec: str) -> str:
         """Point a requirement on a local project at its copy, which uv can read without a build."""
         if "file:" not in spec:
@@ -118,6 +143,8 @@ class Sandbox:
                 project = static.tables["project"]
                 project["dependencies"] = list(map(self.in_the_copy, project.get("dependencies", [])))
             self.copy.write_toml(path, static.tables)
+            if static.tables["project"]["version"] == static_metadata.UNKNOWN_VERSION:
+                self._without_version[name] = path, SpecifierSet()
             if not static.is_complete:
                 self.incomplete.add(name)
         return self.copy.open(folder)

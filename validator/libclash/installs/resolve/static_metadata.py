@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from libclash.support.files import decode_text
 
 UNKNOWN_VERSION = "9999"
 """Other packages mostly ask for a lowest version, and this meets every one."""
+_ROOT = re.compile(r"\{root(:parent)*:uri\}|file:///?\$\{PROJECT_ROOT\}")
 
 
 class Static(NamedTuple):
@@ -35,7 +38,22 @@ def made_static(tables: dict[str, Any], folder: Path, name: str) -> Static:
         is_complete = "dependencies" not in dynamic or None in lists
         project.setdefault("dependencies", lists.pop(None, []))
         project.setdefault("optional-dependencies", lists)
+    with contextlib.suppress(AttributeError, TypeError):  # Whoever reads the tables names what is wrong with them.
+        for specs in (project.get("dependencies", []), *project.get("optional-dependencies", {}).values()):
+            specs[:] = [_with_root(spec, folder) for spec in specs]
     return Static(tables, is_complete)
+
+
+def version_within(bounds: SpecifierSet) -> str | None:
+    """Return a version that meets the bounds, for a project whose own only a build could tell."""
+    named = [bound.version.removesuffix(".*") for bound in bounds]
+    just_above = [f"{Version(version).base_version}.1" for version in named]
+    return max(bounds.filter(["0", *named, *just_above], prereleases=True), key=Version, default=None)
+
+
+def _with_root(spec: str, folder: Path) -> str:
+    """Fill in the project's folder, which hatch writes as `{root:uri}` and PDM as `file:///${PROJECT_ROOT}`."""
+    return _ROOT.sub(lambda root: folder.absolute().as_uri() + "/.." * root[0].count(":parent"), spec)
 
 
 def _lists_of_back_ends(tools: dict[str, Any], folder: Path) -> dict[str | None, list[str]]:

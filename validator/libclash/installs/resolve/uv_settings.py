@@ -146,6 +146,11 @@ def pip_values(key: str) -> list[str]:
     return next((parser.get(*option).split() for option in options if parser.has_option(*option)), [])
 
 
+def pip_switch(key: str) -> bool:
+    """Whether one of pip's switches, such as `pre`, is on."""
+    return any(word.lower() in ("1", "true", "yes", "on", "y", "t") for word in pip_values(key))
+
+
 def has_own_default(project: Path) -> bool:
     return any(index.is_default for index in uv_indexes(project))
 
