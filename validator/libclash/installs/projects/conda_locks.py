@@ -4,6 +4,8 @@ import copy
 import os
 import re
 import tempfile
+import urllib.parse
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,9 +15,10 @@ from packaging.utils import canonicalize_name
 
 from libclash.installs.projects import direct_references
 from libclash.installs.projects.document import Document, error_at
-from libclash.installs.projects.model import Lock
+from libclash.installs.projects.model import Lock, Needs, PipNeed, parse_requirement
 from libclash.installs.resolve import credentials
-from libclash.installs.resolve.locked import FROM_VCS, LOCAL_FOLDER, Locked, Unbuilt, is_wheel
+from libclash.installs.resolve.locked import FROM_VCS, LOCAL_FOLDER, Locked, Unbuilt, applies, is_wheel
+from libclash.model import conda_specs
 from libclash.model.install_set import PackageKind, PackageRef, Target
 from libclash.model.platforms import PLATFORMS, Platform
 from libclash.model.pythons import Interpreter
@@ -33,6 +36,8 @@ _CONDA_FILE = re.compile(r"(.+)-([^-]+)-([^-]+)\.(?:conda|tar\.bz2)")
 class _Entry:
     ref: PackageRef
     location: Location
+    depends: tuple[str, ...] = ()
+    """What it requires. Only pixi's reader keeps that."""
 
 
 class _LockOfUrls(Lock):
@@ -223,7 +228,66 @@ class PixiLock(_LockOfUrls):
         md5 = _digest(package, "md5")
         location = self.document.at(lines.get(package.location, 1))
         url = package.location.removeprefix("direct+").partition("#")[0]
-        return self._entry(kind, package.name, url, location, sha256, md5)
+        entry = self._entry(kind, package.name, url, location, sha256, md5)
+        if isinstance(entry, Unbuilt):
+            return entry
+        depends = package.requires_dist if kind is PackageKind.PIP else package.package_record.depends
+        return replace(entry, depends=tuple(depends))
+
+    def _by_name(self, kind: PackageKind, target: Target) -> dict[str, _Entry]:
+        entries = (entry for entry in self._on(target.platform) or () if isinstance(entry, _Entry))
+        return {entry.ref.name: entry for entry in entries if entry.ref.kind is kind}
+
+    def brought_by_extras(self, need: PipNeed, target: Target) -> list[PipNeed]:
+        entry = self._by_name(PackageKind.PIP, target).get(need.name)
+        if not entry or not need.requirement.extras:
+            return []
+        brought = []
+        for requirement in (parse_requirement(text, entry.location) for text in entry.depends):
+            if any(applies(requirement.marker, target, {"extra": extra}) for extra in need.requirement.extras):
+                brought.append(PipNeed(requirement))
+        return brought
+
+    def outdated(self, needs: Needs, target: Target) -> list[str]:
+        if needs.unchecked:
+            return []  # A setting that is not modelled may explain any difference.
+        reasons = []
+        # The manifest has a channel's name or path, and the lock its URL.
+        if list(map(_last_part, needs.channels)) != list(map(_last_part, self._channels)):
+            reasons.append("the channels have changed")
+        builds = self._by_name(PackageKind.CONDA, target)
+        for spec in needs.conda_constraints:
+            entry = builds.get(conda_specs.name_in(spec))
+            if entry and not conda_specs.admits(spec, entry.ref.version, entry.ref.build):
+                reasons.append(f"{entry.ref.name} {entry.ref.version} breaks a constraint")
+        asked = [need.name for need in needs.conda]
+        if needs.pip:
+            # Any of conda's Python packages may be there to meet a wheel's requirement, under another name.
+            asked += [name for name, entry in builds.items() if "python" in map(conda_specs.name_in, entry.depends)]
+        # What a package from source requires is not known here.
+        unused = [] if needs.unbuilt else _unused(builds, asked, conda_specs.name_in)
+        if all(isinstance(entry, _Entry) for entry in self._on(target.platform) or ()):
+            unused += _unused(self._by_name(PackageKind.PIP, target), [need.name for need in needs.pip], _wheel_name)
+        if unused:
+            reasons.append(f"nothing requires {', '.join(unused[:4])}")
+        return reasons
+
+
+def _last_part(channel: str) -> str:
+    return urllib.parse.unquote(re.split(r"[/\\]", channel.rstrip("/"))[-1])
+
+
+def _wheel_name(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", requirement, maxsplit=1)[0])
+
+
+def _unused(entries: dict[str, _Entry], asked: list[str], name_in: Callable[[str], str]) -> list[str]:
+    """Return the locked packages that those asked for do not lead to, under any marker."""
+    reached = list(asked)
+    for name in reached:
+        required = map(name_in, entries[name].depends if name in entries else ())
+        reached += [other for other in required if other not in reached]
+    return sorted(entries.keys() - set(reached))
 
 
 def _digest(package: Any, algorithm: str) -> str | None:

@@ -163,6 +163,14 @@ class Lock(ProjectFile):
     def locked(self, target: Target) -> Locked:
         """Raise UnsolvableError if the lock cannot be installed there."""
 
+    def brought_by_extras(self, need: PipNeed, target: Target) -> list[PipNeed]:
+        """Return what the extras of a requirement ask for, where the lock tells."""
+        return []
+
+    def outdated(self, needs: Needs, target: Target) -> list[str]:
+        """Return why its tool would lock again, though each of the manifest's requirements may be met."""
+        return []
+
 
 def parse_requirement(text: str, location: Location) -> Requirement:
     try:

@@ -147,8 +147,10 @@ class PixiProject(Manifest):
         for name in map(canonicalize_name, features):
             own = standard.requirements(None) if name == DEFAULT else standard.requirements(name) + standard.group(name)
             standard.add_to(needs, own)
-        if standard.project.requires_python and "python" not in (need.name for need in needs.conda):
-            spec = f"python {standard.project.requires_python.replace(' ', '')}"
+        if "python" not in (need.name for need in needs.conda) and (
+            standard.project.requires_python or DEFAULT in features
+        ):
+            spec = f"python {standard.project.requires_python.replace(' ', '')}".strip()
             needs.conda.append(conda_need(spec, self.document.find("requires-python")))
 
     def _channels(self, features: list[Feature]) -> tuple[str, ...]:
@@ -216,9 +218,9 @@ class PixiProject(Manifest):
     def _targets(self, feature: Feature, platform: Platform) -> Iterator[tuple[str, pixi_tables.Target]]:
         yield "", feature
         family = [] if platform.os is OS.WINDOWS else ["unix"]
-        for selector in dict.fromkeys([*family, str(platform.os), platform.subdir, self._system(platform).name]):
-            if selector in feature.target:
-                yield selector, feature.target[selector]
+        fitting = {*family, str(platform.os), platform.subdir, self._system(platform).name}
+        # The one that is written last wins, even if an earlier one is narrower.
+        yield from ((selector, target) for selector, target in feature.target.items() if selector in fitting)
 
     def _conda_need(self, needs: Needs, name: str, spec: str | CondaSpec, location: Location) -> CondaNeed:
         if isinstance(spec, str):

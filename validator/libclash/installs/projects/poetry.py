@@ -1,5 +1,8 @@
 """Poetry's own tables in `pyproject.toml`. Without a lock, uv locks them as Poetry would: for everything at once."""
 
+import hashlib
+import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -75,13 +78,13 @@ def need_of(name: str, constraint: Constraint, location: Location, document: Doc
 
 
 def built_from_source(document: Document) -> list[str]:
-    """Return what `installer.no-binary` names, in the project's poetry.toml."""
+    """Return what `installer.no-binary` names, in its variable or else in the project's poetry.toml."""
     path = document.path.with_name("poetry.toml")
-    if not path.is_file():
-        return []
-    settings = Document(path)
-    value = settings.shaped(settings.toml.get("installer", {}), dict[str, Any]).get("no-binary") or []
-    names = [":all:"] if value is True else value.split(",") if isinstance(value, str) else value
+    value: Any = os.environ.get("POETRY_INSTALLER_NO_BINARY", [])
+    if not value and path.is_file():
+        settings = Document(path)
+        value = settings.shaped(settings.toml.get("installer", {}), dict[str, Any]).get("no-binary") or []
+    names = [":all:"] if value in (True, "true") else value.split(",") if isinstance(value, str) else value
     return [name if name == ":all:" else canonicalize_name(str(name).strip()) for name in names]
 
 
@@ -164,7 +167,7 @@ class PoetryProject(Manifest):
         return direct_references.as_url(source.url, self.document.folder)
 
     def _add_table(self, needs: Needs, table: Dependencies, only: set[str] | None, wanted: set[str]) -> None:
-        urls = {source.name: self._url(source) for source in self._table.source if source.url}
+        urls = {source.name.lower(): self._url(source) for source in self._table.source if source.url}
         for name, constraints in table.items():
             if name == "python" or (only is not None and canonicalize_name(name) not in only):
                 continue
@@ -177,8 +180,27 @@ class PoetryProject(Manifest):
                 needs.unchecked += [self.not_modelled(f"{name}.{key}") for key in unknown]
                 if "|" in str(details.get("version", "") if details else constraint):
                     needs.unchecked.append(self.not_modelled(f"{name} = ... || ..."))
-                need = replace(need, index=urls.get(str(details.get("source"))))
+                need = replace(need, index=urls.get(str(details.get("source")).lower()))
                 direct_references.add_requirement(needs, need, self.document.folder)
+
+
+def content_hashes(document: Document) -> set[str]:
+    """Return each `content-hash` that a release of Poetry would write into the lock of this manifest."""
+    tables = document.toml
+    own = tables.get("tool", {}).get("poetry", {})
+    stated = _only(own, "dependencies", "source", "extras", "dev-dependencies", "group")
+    project = _only(tables.get("project", {}), "requires-python", "dependencies", "optional-dependencies")
+    standard = {"project": project} if project else {}
+    contents = [
+        dict.fromkeys(("dependencies", "source", "extras", "dev-dependencies")) | stated,  # Poetry's table alone.
+        standard | {"tool": {"poetry": stated}},  # From Poetry 2.0.
+        standard | _only(tables, "dependency-groups") | {"tool": {"poetry": stated}},  # From 2.3.
+    ]
+    return {hashlib.sha256(json.dumps(each, sort_keys=True, default=str).encode()).hexdigest() for each in contents}
+
+
+def _only(table: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: table[key] for key in keys if key in table}
 
 
 def _for_extras(needs: Iterable[PipNeed], extras: list[str]) -> Iterator[PipNeed]:

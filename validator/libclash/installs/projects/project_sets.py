@@ -21,7 +21,7 @@ from libclash.knowledge import conda_forge
 from libclash.model import conda_specs
 from libclash.model.install_set import InstallSet, PackageKind, PackageRef, Target
 from libclash.model.request import Request
-from libclash.model.results import Skipped
+from libclash.model.results import OtherChoice, Skipped
 from libclash.model.terms import Tool
 from libclash.packages.sources import holders
 from libclash.packages.sources.package import Package, Source
@@ -201,6 +201,8 @@ class _Assembler:
         wanted = [
             need for need in needs.pip if need.name not in excused and applies(need.requirement.marker, base.target)
         ]
+        brought = [each for need in wanted for each in self._lock.brought_by_extras(need, base.target)]
+        wanted += [need for need in brought if need.name not in excused]
         versions: dict[str, str] = {
             canonicalize_name(ref.name): ref.version for ref in (*builds.values(), *locked.files)
         }
@@ -227,6 +229,21 @@ class _Assembler:
         refs = install_set.dependencies
         return with_judged(install_set, [ref for ref in refs if ref.kind is PackageKind.PIP or ref.name in asked])
 
+    def _outdated(self, needs: Needs, target: Target) -> Iterator[Skipped]:
+        """pixi brings its lock up to date before it installs, and keeps the locked versions where it can."""
+        manifest = self._project.manifest
+        if not manifest or manifest.tool is not Tool.PIXI:
+            return
+        path = manifest.path.with_name(manifest.lock_name)
+        reasons = []
+        if self._lock and self._lock.path == path:
+            reasons = self._lock.outdated(needs, target)
+        elif not self._lock and path.is_file():
+            reasons = ["the packages were solved without it, where pixi keeps the locked versions that still fit"]
+        for reason in reasons:
+            why = f"{path} is out of date: {reason}. Run `pixi lock`"
+            yield OtherChoice(f"the versions that pixi would lock for {manifest.path}", why)
+
     def _skipped(self, needs: Needs, locked: Locked, target: Target) -> Iterator[Skipped]:
         file = self._project.file
         unbuilt = [
@@ -236,6 +253,7 @@ class _Assembler:
             if applies(entry.marker, target):
                 yield entry.skipped(target)
         yield from locked.unchecked
+        yield from self._outdated(needs, target)
         if not self._lock or self._lock.is_made_here:
             yield from needs.unchecked
             if (other_lock := file.path.with_name("pdm.lock")).is_file() and file.path.name == "pyproject.toml":
