@@ -103,6 +103,63 @@ def test_what_wants_another_machine_or_an_extra_is_skipped_with_the_reason(tmp_p
     ]
 
 
+def test_the_late_effects_of_an_absent_extra_are_skipped(tmp_path):
+    asks_from_c = """extern void *PyExc_ImportError, *PyImport_ImportModule(char *), PyErr_SetString(void *, char *);
+        if (!PyImport_ImportModule("plotting")) { PyErr_SetString(PyExc_ImportError, "no"); return 0; }"""
+    files = {
+        "_compat.py": "try:\n import plotting\nexcept ImportError:\n plotting = None\nelse:\n Axes = 1",
+        "a.py": "from ._compat import plotting\nclass Plot(plotting.Axes): pass",
+        "b.py": "from ._compat import Axes",
+        "c.py": "try:\n from plotting import Axes\nexcept ImportError:\n pass\nclass Plot(Axes): pass",
+        "d.py": "import importlib.metadata\nimportlib.metadata.version('plotting')",
+        "e.py": "raise RuntimeError('run pip install demo[plots]')",
+        "_f.so": extension(tmp_path, "_f", asks_from_c),
+        "broken.py": "from . import _compat\nmistyped",
+    }
+    document = report("smoke", package_wheel(tmp_path, files, requires=['plotting; extra == "plots"']), exits=1)
+    assert failures(document) == {"demo.broken": "error"}
+    assert not document.get("findings")
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("import ctypes; ctypes.CDLL('kernel32.dll')", "skipped"),
+        ("import subprocess; subprocess.STARTUPINFO", "skipped"),
+        ("import os; print('could not connect to display', flush=True); os.abort()", "skipped"),
+        ("import os; os.environ['DEMO_KEY']", "warning"),
+        ("import sys; sys.argv[1]", "warning"),
+        ("open('/etc/demo/absent.conf')", "warning"),
+        ("import dep; dep.connect()", "warning"),
+        ("try:\n import demo._core\nexcept ImportError:\n raise ImportError('it is gone')", "warning"),
+        ("{}['key']", "failure"),
+        ("open(__file__ + '.json')", "failure"),
+        ("import ctypes; ctypes.CDLL('librocksdb.so.99')", "failure"),
+        ("from dep import display", "failure"),
+        ("raise ImportError('a newer dep is required')", "failure"),
+        ("def setup(): 1 / 0\nsetup()", "failure"),
+    ],
+)
+def test_what_a_lower_modules_error_means(tmp_path, source, expected):
+    dep = packages.wheel(tmp_path, "dep", {"dep.py": "def connect(): raise ValueError('no login')"}, "py3-none-any")
+    wheel = package_wheel(tmp_path, {"lower.py": source}, requires=["dep"])
+    document = report("smoke", wheel, dep, exits=int(expected == "failure"))
+    assert bool(document.get("findings")) is (expected == "warning")
+    assert any("demo.lower" in item["why"] for item in document["skipped"]) is (expected == "skipped")
+
+
+def test_a_module_is_optional_only_if_its_package_goes_on_without_it(tmp_path):
+    needed = native.elf(tmp_path / "libgone.so.1", soname="libgone.so.1")
+    files = {f"{name}.so": extension(tmp_path, name, needs=[needed]) for name in ("_spare", "_core")}
+    files["__init__.py"] = (
+        "import contextlib, sys\nwith contextlib.suppress(ImportError):\n from . import _spare\n"
+        "if sys.version_info >= (4,):\n from . import future"
+    )
+    files["future.py"] = "syntax of python 4"
+    files["api.py"] = "try:\n from . import _core\nexcept ImportError:\n raise ImportError('no core')"
+    assert failures(report("smoke", package_wheel(tmp_path, files), exits=1)).keys() == {"demo._core"}
+
+
 def test_files_that_the_package_loads_in_its_own_way_are_no_failures(tmp_path):
     """As cv2 does: it runs config.py with exec, and imports its extension once, as a top-level module."""
     loader = """

@@ -11,7 +11,7 @@ from libclash.knowledge import wants
 
 _MOST_FILES = 2000
 _LARGEST_FILE = 1 << 20
-_FOR_TOOLS = ("noxfile", "tasks", "fabfile", "versioneer", "build", "hatch_build")
+_FOR_TOOLS = ("tasks", "build", "hatch_build")
 """Files in a project's folder that its development tools import."""
 
 

@@ -18,6 +18,7 @@ _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _ORPHAN_SECONDS = 120
 _MOST_CAUSES = 5
 _MOST_FRAMES = 60
+_MOST_SOUGHT = 100
 
 
 def mapped_libraries() -> list[str]:
@@ -65,6 +66,18 @@ class Observer:
         self._looking = False
         self._last_native = ""
         self._float_fault = floating_point_fault()
+        self._sought: list[tuple[str, str]] = []
+
+    def sought_in_vain(self) -> tuple[tuple[str, str], ...]:
+        """Return each module whose package was asked for and is not imported, with the file that asked."""
+        vain = (each for each in self._sought if each[0].partition(".")[0] not in sys.modules)
+        return tuple(vain)[-_MOST_SOUGHT:]
+
+    def _note_sought(self, name: str, asker: str) -> None:
+        # `import a.b` goes on to ask for `a`.
+        is_a_parent = bool(self._sought) and self._sought[-1][0].startswith(name + ".")
+        if name.partition(".")[0] not in sys.modules and not is_a_parent:
+            self._sought.append((name, "" if asker.startswith("<") else asker))
 
     def note(self, kind: str, text: object = "") -> None:
         if os.getpid() == self._pid:
@@ -97,6 +110,9 @@ class Observer:
                 frame = frame.f_back
             self.note("masked", str(frame.f_globals.get("__name__")))
         elif event in ("import", "ctypes.dlopen") and not self._looking:
+            if event == "import" and arguments[1] is None:
+                asker = sys._getframe().f_back
+                self._note_sought(arguments[0], asker.f_code.co_filename if asker else "")
             # The event comes before the load, so what it loads shows at the next one.
             if self._just_loaded:
                 self.check_arithmetic()
@@ -124,19 +140,22 @@ def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"[:2000]
 
 
-def _facts(error: BaseException | None, depth: int = 0) -> dict[str, object] | None:
+def _facts(error: BaseException | None, observer: Observer, depth: int = 0) -> dict[str, object] | None:
     """Return the fields of `raised.Raised`."""
     if error is None or depth == _MOST_CAUSES:
         return None
     import opcode
 
     files = []
+    starting = []
     is_deliberate = False
     entry = error.__traceback__
     while entry:
         code = entry.tb_frame.f_code
         if not code.co_filename.startswith("<") and code.co_filename != __file__:
             files.append(code.co_filename)
+            if code.co_name == "<module>":
+                starting.append(code.co_filename)
         is_raise = code.co_code[entry.tb_lasti : entry.tb_lasti + 1] == bytes([opcode.opmap["RAISE_VARARGS"]])
         is_deliberate = is_raise and code.co_name != "__getattr__" and not code.co_filename.startswith("<frozen")
         entry = entry.tb_next
@@ -149,7 +168,9 @@ def _facts(error: BaseException | None, depth: int = 0) -> dict[str, object] | N
         "module": str(module or ""),
         "files": tuple(files[-_MOST_FRAMES:]),
         "is_deliberate": is_deliberate,
-        "cause": _facts(cause, depth + 1),
+        "cause": _facts(cause, observer, depth + 1),
+        "starting": tuple(starting[-_MOST_FRAMES:]),
+        "sought": observer.sought_in_vain(),
     }
 
 
@@ -172,7 +193,7 @@ def _sweep(modules: list[str], observer: Observer) -> None:
         try:
             __import__(name)
         except BaseException as error:
-            observer.note("stumble", (name, _facts(error)))
+            observer.note("stumble", (name, _facts(error, observer)))
             failed += (name + ".",)
         else:
             observer.note("swept", name)
@@ -208,7 +229,7 @@ def main(folder: str) -> None:
                 break
             observer.note("error", _describe(error))
             observer.note("imported", tuple(name for name in sys.modules if "." not in name))
-            observer.note("raised", _facts(error))
+            observer.note("raised", _facts(error, observer))
             import traceback
 
             below = error.__traceback__ and error.__traceback__.tb_next

@@ -1,23 +1,20 @@
 """What it means that a module below the top level raised on import: a failure, a warning, or a reason to skip it."""
 
-import ast
-import contextlib
 import enum
 import re
-import sys
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from libclash.commands.smoke import machine_wants, own_use
+from libclash.commands.smoke.own_use import Guard
 from libclash.commands.smoke.raised import Raised
 from libclash.engine.analysis import Analysis
 from libclash.engine.imports.finder import ModuleKind
 from libclash.engine.rules.scene import Scene
 from libclash.knowledge import wants
 from libclash.model import conda_specs
-from libclash.model.platforms import OS
 from libclash.packages.sources import python_metadata
 from libclash.packages.sources.package import Form, Package
 
@@ -28,11 +25,9 @@ _MISSING_LIBRARY = re.compile(
 _PRINTED_LACK = re.compile(r"^ModuleNotFoundError: No module named '([\w.]+)'", re.MULTILINE)
 _SPEAKS_OF_A_LIBRARY = re.compile(r"(shared|dynamic|native) librar|library not found|\blib[\w+-]+\.(so|dylib)\b")
 _ASKS_TO_INSTALL = re.compile(r"install|optional|extra|requires|required|not available", re.IGNORECASE)
-_FOR_AN_EXTRA = re.compile(r"""(?P<name>[\w.-]+)[^;]*;.*\bextra\s*==\s*["'](?P<extra>[^"']+)""")
-_ILLEGAL_INSTRUCTION = ("SIGILL", "STATUS_ILLEGAL_INSTRUCTION")
-_REFUSED_LEVEL = "CPU ISA level is lower than required"
-_PATH = re.compile(r"\S*[/\\]\S*")
-_LARGEST_SOURCE = 1 << 20
+_SPEAKS_OF_AGE = re.compile(r"\b(newer|older|too old|too new|upgrade|downgrade)\b", re.IGNORECASE)
+_SPEAKS_OF_A_CHOICE = re.compile(r"support|optional|enabled?\b|built with|compiled with|not available", re.IGNORECASE)
+_UNDER_A_MARKER = re.compile(r"""(?P<name>[\w.-]+)[^;]*;(?:.*\bextra\s*==\s*["'](?P<extra>[^"']+))?""")
 
 
 class Weight(enum.Enum):
@@ -55,31 +50,71 @@ def weigh(module: str, raised: Raised, package: Package, scene: Scene) -> Weighe
     if error.is_a("SystemExit"):
         return Weighed(Weight.SKIPPED, "to be run as a script")
     library = missing_library(error.message)
-    wanted = _machine_wanted(module, raised, library, scene.prefix.layout.platform.os)
+    wanted = machine_wants.of_error(module, raised, library, scene.prefix.layout.platform.os)
     if wanted:
         return Weighed(Weight.SKIPPED, wanted)
     provider = owner_of(error.module, scene)
     if error.is_a("ModuleNotFoundError") and error.module and not provider:
-        return _of_absent_project(module, error, package, scene)
+        return _of_absent_project(module, error.module, error, package, scene)
+    for absent in _absent_behind(error, package, scene):
+        weighed = _of_absent_project(module, absent, error, package, scene)
+        if weighed.weight is Weight.SKIPPED:
+            return weighed
     lacks_own_part = error.is_a("ModuleNotFoundError") and provider is package
-    if (library or lacks_own_part) and (error is not raised or _is_only_tried(module, package)):
-        return Weighed(Weight.SKIPPED, f"the optional {library or error.module}")
-    if error.is_a("NameError") and any(_sources_with(f"{module.rpartition('.')[2]}.py", package)):
-        return Weighed(Weight.SKIPPED, "to be run by another module, which names its file")
+    lacking = library or (error.module if lacks_own_part else None)
+    if why := _why_it_is_optional(module, error, lacking, package):
+        return Weighed(Weight.SKIPPED, why)
+    if lacking and error is not raised:
+        # The module has put the lack into its own words. An extension that lacks a library is judged in its own turn.
+        is_meant = library or _SPEAKS_OF_A_CHOICE.search(raised.message)
+        return Weighed(Weight.SKIPPED, f"the optional {lacking}") if is_meant else Weighed(Weight.DOUBTFUL)
     if error.is_deliberate:
         return _of_refusal(error, package, scene)
     is_circular = "partially initialized module" in error.message
     if is_circular and "._" in module:
         return Weighed(Weight.SKIPPED, "to be imported by another module first")
-    if is_circular or (provider and provider not in with_requirements(package, scene)):
+    is_anothers = provider is not None and provider not in with_requirements(package, scene)
+    if is_circular or is_anothers or (not library and _lacks_something_of_its_user(error, scene)):
         return Weighed(Weight.DOUBTFUL)
     return Weighed(Weight.FAILED)
 
 
-def wants_a_newer_processor(module: str, signal: str | None, error: str) -> bool:
-    """Whether a build that is named for an instruction set has met a processor without it."""
-    is_too_new = signal in _ILLEGAL_INSTRUCTION or _REFUSED_LEVEL in error
-    return is_too_new and wants.PROCESSOR_WORDS.search(module) is not None
+def _absent_behind(error: Raised, package: Package, scene: Scene) -> list[str]:
+    """Return the absent projects of which an error may be the late effect, the likeliest first.
+
+    A module has caught the ImportError, and then uses the name that it has left unbound or set to None.
+    """
+    owners = scene.prefix.owners
+    sought = [(absent, asker) for absent, asker in reversed(error.sought) if not owner_of(absent, scene)]
+    if error.is_a("ImportError") and not error.module and not error.is_deliberate:
+        return [absent for absent, asker in sought[:1] if not asker]  # An extension's own words for it.
+    if error.is_a("AttributeError", "TypeError") and "NoneType" in error.message:
+        return [absent for absent, asker in sought if owners.get(asker) is package]
+    lacking = scene.modules.finder.find(error.module) if error.is_a("ImportError") and error.module else None
+    files = error.files[-1:] if error.is_a("NameError") else [lacking.path] if lacking else []
+    return [absent for absent, asker in sought if asker in files and owners.get(asker) is package]
+
+
+def _why_it_is_optional(module: str, error: Raised, lacking: str | None, package: Package) -> str | None:
+    """Return what a module wants that its own package does not import plainly."""
+    guards = own_use.guards_of(module, package)
+    if lacking and guards == {Guard.TRY}:
+        return f"the optional {lacking}"
+    if guards == {Guard.TARGET}:
+        return "another platform or Python"
+    if error.is_a("NameError") and own_use.names_the_file_of(module, package):
+        return "to be run by another module, which names its file"
+    return None
+
+
+def _lacks_something_of_its_user(error: Raised, scene: Scene) -> bool:
+    """Whether it wants a variable, an argument, input, or a file or a program that no package holds."""
+    if error.is_a("KeyError"):
+        return error.message.isupper()
+    if error.is_a("IndexError"):
+        innermost = [file for file in error.files[-1:] if file in scene.prefix.owners and file.endswith(".py")]
+        return any(b"argv[" in scene.prefix.python_source(file) for file in innermost)
+    return error.is_a("EOFError") or (error.is_a("OSError") and "site-packages" not in error.message)
 
 
 def unbuilt_requirement(raised: Raised | None, output: str, analysis: Analysis) -> str | None:
@@ -125,36 +160,10 @@ def with_requirements(package: Package, scene: Scene) -> list[Package]:
     return found
 
 
-def _machine_wanted(module: str, raised: Raised, library: str | None, system: OS) -> str | None:
-    """Go by the module's name, by the name that it lacks, and by its own words."""
-    if library and wants.GPU_LIBRARIES.match(library):
-        return "a GPU"
-    if library and wants.DESKTOP_LIBRARIES.match(library):
-        return "a display"
-    error = raised.origin
-    # Many modules are called `display`, and few of them need one.
-    texts = [(module.partition(".")[2] or module).replace("display", "")]
-    if raised.is_deliberate or error.is_a("KeyError", "RuntimeError"):
-        texts.append(_PATH.sub("", raised.message))
-    if error.is_a("ModuleNotFoundError"):
-        texts.append(error.module)
-    elif error.module.partition(".")[0] in sys.stdlib_module_names:
-        texts.append(_PATH.sub("", error.message))
-    else:
-        # A name such as `winreg` counts, and one such as `win_type` does not.
-        texts += re.findall(r"(?:import name|no attribute) '([A-Za-z0-9]+)'", error.message)
-    elsewhere = [words for other, words in wants.SYSTEM_WORDS.items() if other is not system]
-    if system is OS.WINDOWS:
-        elsewhere.append(wants.UNIX_WORDS)
-    kinds = {"another platform": elsewhere, "a GPU": [wants.GPU_WORDS], "a display": [wants.DISPLAY_WORDS]}
-    words = [word for text in texts for word in re.findall(r"[A-Za-z0-9]+", text)]
-    return next((kind for kind, known in kinds.items() if any(p.fullmatch(w) for p in known for w in words)), None)
-
-
-def _of_absent_project(module: str, error: Raised, package: Package, scene: Scene) -> Weighed:
+def _of_absent_project(module: str, absent: str, error: Raised, package: Package, scene: Scene) -> Weighed:
     """The import may be the package's own, or that of an optional part of one of its requirements."""
     askers = dict.fromkeys([package, *filter(None, map(scene.prefix.owners.get, error.files))])
-    spelling = _letters(_distribution_of(error.module))
+    spelling = _letters(_distribution_of(absent))
     if spelling == "pytest":
         return Weighed(Weight.SKIPPED, "pytest")
     declaring = [asker for asker in askers if spelling in map(_letters, asker.requirement_names)]
@@ -162,13 +171,25 @@ def _of_absent_project(module: str, error: Raised, package: Package, scene: Scen
         is_there = any(_letters(other.name) == spelling for other in scene.prefix.packages)
         if is_there or declaring[0].form is Form.INSTALLED:
             return Weighed(Weight.FAILED)
-        return Weighed(Weight.SKIPPED, f"{error.module}, which could not be installed")
+        return Weighed(Weight.SKIPPED, f"{absent}, which could not be installed")
+    # Of `google.protobuf`, the error names only `google`.
+    in_full = next((name for name, _ in reversed(error.sought) if name.startswith(f"{absent}.")), absent)
     for asker in askers:
         for extra, name in _optional_requirements(asker):
-            is_alike = spelling in _letters(name) or _letters(name) in _letters(error.module)
+            is_alike = spelling in _letters(name) or _letters(name) in _letters(in_full)
             if is_alike or _letters(extra) == _letters(module.rpartition(".")[2]):
                 return Weighed(Weight.SKIPPED, f"the extra {asker.name}[{extra}]" if extra else f"the optional {name}")
-    return Weighed(Weight.UNDECLARED, error.module)
+    if _stops_a_requirement(error, package, scene):
+        return Weighed(Weight.FAILED)
+    return Weighed(Weight.UNDECLARED, absent)
+
+
+def _stops_a_requirement(error: Raised, package: Package, scene: Scene) -> bool:
+    """Whether it was raised while the top level of one of a package's requirements was being imported."""
+    required = with_requirements(package, scene)[1:]
+    files = [file for file in error.starting if scene.prefix.owners.get(file) in required]
+    entered = scene.modules.finder.name_of(files[0]) if files else None
+    return entered is not None and "." not in entered
 
 
 def _letters(name: str) -> str:
@@ -176,66 +197,35 @@ def _letters(name: str) -> str:
 
 
 def _optional_requirements(package: Package) -> Iterator[tuple[str, str]]:
-    """Yield each extra with a project that it brings. For conda's `constrains`, the extra is empty."""
+    """Yield each extra with a project that it brings. It is empty for another marker, and for conda's `constrains`."""
     for path, member in package.files.items():
         if path.endswith(".dist-info/METADATA"):
             for line in python_metadata.metadata(package.store.read(member)).get("requires_dist", ()):
-                found = _FOR_AN_EXTRA.match(line)
+                found = _UNDER_A_MARKER.match(line)
                 if found:
-                    yield found["extra"], found["name"]
+                    yield found["extra"] or "", found["name"]
     yield from (("", conda_specs.name_in(spec)) for spec in package.constrains)
 
 
 def _of_refusal(error: Raised, package: Package, scene: Scene) -> Weighed:
     """Weigh an exception that somebody wrote a `raise` for."""
+    if extra := re.search(rf"{re.escape(package.name)}\[[\w,-]+\]", error.message, re.IGNORECASE):
+        return Weighed(Weight.SKIPPED, f"the extra {extra[0]}")
     required = with_requirements(package, scene)[1:]
     files_of_requirements = [file for file in error.files if scene.prefix.owners.get(file) in required]
-    entered = scene.modules.finder.name_of(files_of_requirements[0]) if files_of_requirements else None
-    is_top_level_of_requirement = entered is not None and "." not in entered
     is_rejected_call = error.is_a("TypeError") and error.files[-1:] == tuple(files_of_requirements[-1:])
     named_with_version = re.findall(r"([A-Za-z][\w-]*) ?(?:version )?[<>=!~]* ?\d", error.message)
+    if _SPEAKS_OF_AGE.search(error.message):
+        named_with_version = re.findall(r"[A-Za-z][\w-]*", error.message)
     rejects_a_version = any(
         _letters(name) == _letters(other.name)
         for name in named_with_version
         for other in required
         if other.name != "python"
     )
-    if (
-        is_top_level_of_requirement
-        or is_rejected_call
-        or rejects_a_version
-        or _SPEAKS_OF_A_LIBRARY.search(error.message)
-    ):
+    lacks_a_library = _SPEAKS_OF_A_LIBRARY.search(error.message)
+    if _stops_a_requirement(error, package, scene) or is_rejected_call or rejects_a_version or lacks_a_library:
         return Weighed(Weight.FAILED)
     if error.is_a("ImportError") and _ASKS_TO_INSTALL.search(error.message):
         return Weighed(Weight.SKIPPED, "an optional package")
     return Weighed(Weight.DOUBTFUL)
-
-
-def _is_only_tried(extension: str, package: Package) -> bool:
-    """Whether the package imports an extension, but only within `try`, and so can do without it."""
-    name = extension.rpartition(".")[2]
-    imports: set[ast.AST] = set()
-    tried: set[ast.AST] = set()
-    for tree in _sources_with(name, package):
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Try) and node.handlers:
-                tried.update(inner for statement in node.body for inner in ast.walk(statement))
-            elif isinstance(node, ast.Import | ast.ImportFrom):
-                dotted = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
-                if name in ".".join(dotted).split("."):
-                    imports.add(node)
-    return bool(imports) and imports <= tried
-
-
-def _sources_with(word: str, package: Package) -> Iterator[ast.Module]:
-    for path, member in package.files.items():
-        is_for_users = not {"test", "tests"}.intersection(path.split("/"))
-        if path.endswith(".py") and is_for_users and package.store.facts(member).size <= _LARGEST_SOURCE:
-            source = package.store.python_source(member)
-            if word.encode() in source:
-                with (
-                    contextlib.suppress(SyntaxError, ValueError, RecursionError),
-                    warnings.catch_warnings(action="ignore"),
-                ):
-                    yield ast.parse(source)

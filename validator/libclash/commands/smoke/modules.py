@@ -10,7 +10,7 @@ from libclash.engine.rules.scene import Scene
 from libclash.knowledge import wants
 from libclash.packages.sources.package import Form, Package
 
-_STARTS_A_PROGRAM = re.compile(rb"^(\w+ = )?([\w.]*\.)?(main|exit|parse_args|setup|mainloop)\(", re.MULTILINE)
+_STARTS_A_PROGRAM = re.compile(rb"^(\w+ = )?([\w.]*\.)?((main|exit|parse_args|mainloop)\(|setup\((?!\)))", re.MULTILINE)
 _LARGEST_SCRIPT = 1 << 20
 
 
@@ -68,6 +68,9 @@ def _modules_in(package: Package, scene: Scene) -> Iterator[tuple[str, str]]:
         if name and not finder.is_standard(name) and scene.prefix.owners.get(path) is package:
             parts = [part for part in name.split(".") if not package.namesakes_among([part])]
             is_spelt_right = all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split("."))
+            if not path.endswith(".py"):
+                # An extension's own name tells nothing, and libraries are often kept in `bin`.
+                parts = [part for part in parts if part not in ("bin", name.rpartition(".")[2])]
             if is_spelt_right and not any(map(wants.NOT_FOR_USERS.fullmatch, parts)):
                 yield name, path
 

@@ -16,6 +16,10 @@ class Raised:
     """Python code raised it with `raise` or `assert`, other than to say that a module lacks a name."""
     cause: "Raised | None" = None
     """The exception that was being handled."""
+    starting: tuple[str, ...] = ()
+    """Those of its files whose top level was running."""
+    sought: tuple[tuple[str, str], ...] = ()
+    """The modules that the process has asked for in vain, each with the file that asked. For C code that is empty."""
 
     def __str__(self) -> str:
         return f"{self.kinds[0]}: {self.message.strip()}"
@@ -23,7 +27,8 @@ class Raised:
     @property
     def origin(self) -> "Raised":
         """The exception that this one only puts into other words, or else this one."""
-        return self.cause.origin if self.is_deliberate and self.cause else self
+        names_what_it_lacks = self.is_a("PackageNotFoundError")
+        return self.cause.origin if self.is_deliberate and self.cause and not names_what_it_lacks else self
 
     def is_a(self, *kinds: str) -> bool:
         return not set(kinds).isdisjoint(self.kinds)

@@ -225,7 +225,10 @@ class Runner:
     def _raised(self, facts: object) -> Raised:
         def with_spelled_files(raised: Raised) -> Raised:
             cause = with_spelled_files(raised.cause) if raised.cause else None
-            return replace(raised, files=tuple(map(self.spelling, raised.files)), cause=cause)
+            files = tuple(map(self.spelling, raised.files))
+            starting = tuple(map(self.spelling, raised.starting))
+            sought = tuple((module, asker and self.spelling(asker)) for module, asker in raised.sought)
+            return replace(raised, files=files, cause=cause, starting=starting, sought=sought)
 
         return with_spelled_files(msgspec.convert(facts, Raised))
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from libclash.commands.smoke import excuses
+from libclash.commands.smoke import excuses, machine_wants
 from libclash.commands.smoke.excuses import Weighed, Weight
 from libclash.commands.smoke.modules import Surface
 from libclash.commands.smoke.raised import Raised
@@ -112,8 +112,8 @@ class _Sweep:
         if not attempt.failed or self._is_loaded_by_the_top(module):
             self._swept.imported.append(module)
             return
-        if excuses.wants_a_newer_processor(module, attempt.signal, attempt.error):
-            self._swept.skipped[module] = "a newer processor"
+        if wanted := machine_wants.of_ending(module, attempt.signal, attempt.error, attempt.output):
+            self._swept.skipped[module] = wanted
             return
         if attempt.outcome is Outcome.ERROR and attempt.raised:
             weighed = excuses.weigh(module, attempt.raised, self._surface.package, self._scene)
