@@ -93,6 +93,11 @@ def test_a_fault_during_a_librarys_own_work_is_upstreams(text):
         (gdb(("std::use_facet<std::collate<char> >", OWN[1])), "split-cxx-runtime"),
         (gdb(OWN, ("PyInit_demo", OWN[1])), "memory-fault"),
         ("It works if I import demo before other.\n" + gdb(OWN), "interposed-symbol"),
+        ("Moving `import demo` to the top makes it go away.\n" + gdb(OWN), "interposed-symbol"),
+        ("import a; import b crashes, but import b; import a is fine.\n" + gdb(OWN), "interposed-symbol"),
+        ("It works unless pandas has already been imported.\n" + gdb(OWN), "interposed-symbol"),
+        ('$ python -c "import demo"\n' + gdb(OWN), "interposed-symbol"),
+        ("Only in Docker.\n" + gdb(OWN).replace("SIGSEGV, Segmentation fault", "SIGBUS, Bus error"), "host-limit"),
         (PADDLE.format("inflateReset2"), "interposed-symbol"),
         (EVENT.format("RTSSHooks64.dll", "7.3"), "injected-library"),
     ],
@@ -108,6 +113,7 @@ def test_a_possible_victim_is_not_blamed(text, first):
     ("text", "first"),
     [
         ("Bus error (core dumped) in Docker", "host-limit"),
+        ("BrokenProcessPool: A process in the process pool was terminated abruptly", "memory-fault"),
         ("It hangs in multiprocessing.Pool", "unsafe-fork"),
         ("torch and faiss on macOS\nzsh: segmentation fault", "duplicate-runtime"),
         ("numpy==2.1.0\nSegmentation fault", "abi-mismatch"),
@@ -137,6 +143,7 @@ def test_suspects_come_with_their_tests_in_every_format():
         "F0102 03:04:05.678 12 demo.cc:9] Check failed: size > 0",
         "python: demo.c:9: work: Assertion `size' failed.",
         "LLVM ERROR: out of registers",
+        "memory allocation of 68719476736 bytes failed",
     ],
 )
 @pytest.mark.parametrize("rest", ["", "Aborted (core dumped)\n", gdb(OWN)])
@@ -146,6 +153,8 @@ def test_the_fatal_line_is_quoted(line, rest):
 
 def test_a_panic_names_its_crate():
     assert triage_text("thread 'main' panicked at crates/demo-io/src/read.rs:8:2:\nno rows\n").project == "demo-io"
+    of_cargo = "thread 'main' panicked at /u/.cargo/registry/src/index-6f17/demo-io-0.2.0/src/read.rs:8:2:\nno rows\n"
+    assert triage_text(of_cargo).project == "demo-io"
 
 
 def test_the_command_with_the_packages_is_filled_in():

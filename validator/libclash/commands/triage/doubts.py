@@ -15,12 +15,15 @@ _REASONS = {
     Doubt.CXX_RUNTIME: "The fault is in the C++ runtime, which every package in the process shares.",
     Doubt.THIRD_PARTY: "The fault is in a third party's library, of which other packages may bring a copy too.",
     Doubt.IMPORTING: "The crash came during an import, where packages meet, and not during the library's own work.",
+    Doubt.SHARED_MEMORY: "A bus error is what any code meets when it writes to shared memory that has run out.",
 }
 _ORDER_MATTERS = re.compile(
     r"\b(?:import(?:s|ing)?[ -]order|order (?:of|in which)(?: \w+){0,3} import|order matters"
     r"|(?:swap|switch|revers|reorder|re-order)\w*(?: \w+){0,4} (?:imports?|order)\b"
     r"|import(?:ed|ing)?\b(?: [`'\"\w.]+){0,3} (?:before|after|first|prior to)\b"
-    r"|(?:before|after) (?:importing|`?import \w)|only (?:if|when)(?: [`\w.]+){1,4} import)",
+    r"|(?:before|after) (?:importing|`?import \w)|(?:only (?:if|when)|unless)(?: [`\w.]+){1,5} import"
+    r"|(?:mov|put|plac)\w+ (?:the )?`?import\b.{0,60}\b(?:top|up|above|below|end)\b"
+    r"|import (?P<one>\w+)(?:, ?|; ?import )(?P<other>\w+)\b.{0,80}import (?P=other)(?:, ?|; ?import )(?P=one)\b)",
     re.IGNORECASE,
 )
 _ORDER_DENIED = re.compile(
@@ -37,6 +40,12 @@ _TRACEBACK_OF_AN_IMPORT = re.compile(
     r"\n(?:[ ~^]+\n)?\S*(?:Error|Exception)\b",
     re.MULTILINE,
 )
+_ONLY_AN_IMPORT = re.compile(
+    r"""-c ["']import [\w., ]{1,80}["']|(?:segfault|crash|abort)\w* (?:on|at|during|upon|when) `?import""",
+    re.IGNORECASE,
+)
+_BUS_ERROR = re.compile(r"SIGBUS|Bus error")
+_SHARED_MEMORY = re.compile(r"/dev/shm|shared.memory|docker|kubernetes", re.IGNORECASE)
 _CXX_RUNTIME = re.compile(r"libstdc\+\+|libc\+\+|msvcp\d|libgcc_s|libunwind", re.IGNORECASE)
 # A fault in these only shows that the caller's object is gone, or that the caller threw.
 _ON_THE_CALLERS_BEHALF = re.compile(r"mutex|condition_variable|terminate|abort|throw|cxa_|_Unwind_|personality")
@@ -95,6 +104,15 @@ def _says_that_order_matters(text: str) -> bool:
     return any(_ORDER_MATTERS.search(each) and not _ORDER_DENIED.search(each) for each in sentences)
 
 
+def _is_said(pattern: re.Pattern[str], text: str) -> bool:
+    return _is_in(pattern, text[:_REACH])
+
+
+@functools.lru_cache(maxsize=4)
+def _is_in(pattern: re.Pattern[str], text: str) -> bool:
+    return pattern.search(text) is not None
+
+
 def raised_by_an_import(text: str) -> bool:
     """Whether a traceback's last statement is an import, so that the exception came out of an extension's start-up."""
     return bool(_TRACEBACK_OF_AN_IMPORT.search(text))
@@ -114,8 +132,10 @@ def _doubt(verdict: CrashVerdict, text: str) -> Doubt | None:
         return Doubt.CXX_RUNTIME
     if top and libraries.is_third_party(top, verdict.frames):
         return Doubt.THIRD_PARTY
-    if _is_importing(verdict.stack):
+    if _is_importing(verdict.stack) or _is_said(_ONLY_AN_IMPORT, text):
         return Doubt.IMPORTING
+    if verdict.crash and _BUS_ERROR.search(verdict.crash.headline) and _is_said(_SHARED_MEMORY, text):
+        return Doubt.SHARED_MEMORY
     if verdict.message and raised_by_an_import(text[verdict.message.position :][:_REACH]):
         return Doubt.IMPORTING
     return None

@@ -18,7 +18,9 @@ _FATAL = re.compile(
     r"|(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): |double free|corrupted (?:size|double|top)"
     r"|malloc: \*\*\*|\*\*\* (?:stack smashing|buffer overflow|Error in)|Assertion .{0,300}failed|Assertion failed"
     r"|_ASSERT\b|Check failed|CHECK failed|\bFATAL\b|\bFatal ?(?:Python )?[Ee]rror|fatal (?:error|exception)"
-    r"|LLVM ERROR|^F\d{4} |: F \w+/|Inconsistency detected|Exception code: |RAW: |free invalid pointer",
+    r"|LLVM ERROR|^F\d{4} |: F \w+/|Inconsistency detected|Exception code: |RAW: |free invalid pointer"
+    r"|memory allocation of \d+ bytes failed|BrokenProcessPool: |TerminatedWorkerError: "
+    r"|[Kk]ernel (?:appears to have )?died",
     re.MULTILINE,
 )
 _ANY_ERROR = re.compile(r"\b(?:error|failed|failure|panic)\b ?[:!]", re.IGNORECASE)

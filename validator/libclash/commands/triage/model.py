@@ -147,6 +147,7 @@ class Doubt(enum.Enum):
     SECOND_COPY = "second-copy"
     CXX_RUNTIME = "cxx-runtime"
     THIRD_PARTY = "third-party"
+    SHARED_MEMORY = "shared-memory"
     IMPORTING = "importing"
 
 
