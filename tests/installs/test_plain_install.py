@@ -215,3 +215,9 @@ def test_solve_finds_other_releases_in_a_plain_list_of_wheels(index):
     project = '[project]\nname = "app"\nversion = "0"\ndependencies = ["user"]\n'
     write("pyproject.toml", f'{project}[tool.uv]\nno-index = true\nfind-links = ["../index/files"]')
     assert versions(libclash.solve(".", **HERE)) == {"user": "1.0", "shape": "1.0"}
+
+
+def test_a_folders_requirements_go_before_a_manifest_with_only_groups(index):
+    write("pyproject.toml", '[dependency-groups]\ndev = ["shape"]')
+    write("requirements.txt", "pure\n")
+    assert versions(libclash.check(".", index_url=index.url, **HERE)) == {"pure": "1.0"}

@@ -66,7 +66,7 @@ _REQUIREMENT_LINE = re.compile(
     r"#|$|--?[a-zA-Z]|\.{0,2}/|\.$|[\w+]+://|[A-Za-z0-9][\w.-]*\s*($|[\[;@(#\\]|[<>]|[=~!]=|--)"
 )
 _STATES_REQUIREMENTS = re.compile(
-    r"^\s*(\[tool\.(poetry|pixi|uv\.workspace)\b|\[dependency-groups\]|dependencies\s*=\s*[\[{]\s*[^\s\]])",
+    r"^\s*(\[tool\.(poetry|pixi|uv\.workspace)\b|dependencies\s*=\s*[\[{]\s*[^\s\]])",
     re.MULTILINE,
 )
 _IN_A_FOLDER = (
@@ -112,7 +112,7 @@ def project_in(folder: Path) -> Path | None:
             return pyproject  # Its tool takes the lock from there, and sees whether that is up to date.
         if not _STATES_REQUIREMENTS.search(text):
             found.remove(pyproject)
-            found += [pyproject] if re.search(r"^\[project\]", text, re.MULTILINE) else []
+            found += [pyproject] if re.search(r"^\[(project|dependency-groups)\]", text, re.MULTILINE) else []
     found += [folder / name for name in EXPORT_COMMANDS if (folder / name).is_file()]
     return found[0] if found else None
 
