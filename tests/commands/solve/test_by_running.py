@@ -115,3 +115,11 @@ def test_an_old_requirement_that_its_own_requirement_broke_is_not_the_packages_f
     empty_index.wheel("dep", "2", requires=["base"])
     wheel = empty_index.wheel("app", files={"app/__init__.py": "import dep"}, requires=["dep"])
     assert libclash.smoke(wheel, bounds=True, index_url=empty_index.url).passed
+
+
+def test_a_corrected_pin_keeps_its_extras(empty_index):
+    releases(empty_index, "dep", 4)
+    files = {"app/__init__.py": "import dep; [3, 4].index(dep.LEVEL)"}
+    wheel = empty_index.wheel("app", files=files, requires=["dep[fast]>=1"])
+    (finding,) = libclash.smoke(wheel, bounds=True, index_url=empty_index.url).findings
+    assert "`dep[fast]>=3`" in finding.remedy

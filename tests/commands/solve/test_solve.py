@@ -336,6 +336,7 @@ def test_a_line_keeps_its_extras_and_its_hash(index):
 
     kept = f"-i {index.url}\n{line('user==1.0', 'user-1.0')}\n"
     write("requirements.txt", kept + line("shape[fast]==2.0", "shape-2.0"))
+    assert line("shape[fast]==1.0", "shape-1.0") in str(libclash.solve("requirements.txt", **ON_LINUX).search)
     (snippet,) = libclash.solve("requirements.txt", pip="shape", **ON_LINUX).snippets
     assert snippet.text == line("shape[fast]==1.0", "shape-1.0")
     write("requirements.txt", kept + snippet.text)

@@ -84,6 +84,12 @@ def with_extras(hold: Hold, start: Start) -> str:
     return hold.spec.replace("==", f"{_extras(hold.key, start)}==", 1)
 
 
+def as_written(hold: Hold, start: Start, sha256: str | None) -> str:
+    """Return a pin as the user's file needs it: with its extras, and with its hash if the file has hashes."""
+    needs_a_hash = sha256 and hold.key.kind is PackageKind.PIP and _is_hashed(start.terms)
+    return with_extras(hold, start) + (f" --hash=sha256:{sha256}" if needs_a_hash else "")
+
+
 def pins_of(groups: Sequence[Judged], bound_of: BoundOf | None = None) -> list[Pin]:
     """With `bound_of`, a pin is a bound where one will do, unless the user pins that package exactly."""
     pins = []

@@ -131,7 +131,7 @@ def _beyond_the_bounds(starts: list[Start], trials: Trials, options: SolveOption
             package = group.packages[key]
             held = next((hold for hold in group.holds if hold.key == key), Hold(key, package.version))
             broken = [spec for spec in start.bounds(key) if not admits(key.kind, spec, package.version, package.build)]
-            change = f"`{lines.with_extras(held, start)}`"
+            change = f"`{lines.as_written(held, start, package.sha256)}`"
             if broken:
                 change += f" in the place of `{'`, `'.join(broken)}`"
             if broken or held in group.holds:

@@ -70,7 +70,9 @@ class PipPin(Pin):
             clauses = [f">={works.lowest}", *(clause for clause in clauses if not clause.startswith(">"))]
         if works.below:
             clauses = [*(clause for clause in clauses if not clause.startswith("<")), f"<{works.below}"]
-        return f"Require `{self.name}{','.join(clauses)}` in the project's dependencies."
+        extras = ",".join(sorted({extra for spec in self.specs for extra in Requirement(spec).extras}))
+        name = f"{self.name}[{extras}]" if extras else self.name
+        return f"Require `{name}{','.join(clauses)}` in the project's dependencies."
 
 
 def pins_of(package: Package, ref: PackageRef, analysis: Analysis) -> list[Pin]:
