@@ -41,6 +41,11 @@ FAILS = {
     ),
     "one that __all__ leaves out": (FROM_DEP, "from .listed import *", "missing-name"),
     "one of a module that only reads globals()": (FROM_DEP, "__all__ = [name for name in globals()]", "missing-name"),
+    "one that only a relative has, which fills itself": (
+        "import dep.filled\nfrom dep.parts import old",
+        "",
+        "missing-name",
+    ),
     "a version": ("from dep import __version__", "", "missing-name"),
     "in a context that swallows nothing": (
         f"import contextlib, threading\nwith contextlib.nullcontext(), threading.Lock():\n {FROM_DEP}",
@@ -158,6 +163,7 @@ def judged(tmp_path, source, dependency):
     vendored = {"pkg/vendor/dep/__init__.py": "", "pkg/vendor/dep/parts.py": "old = 1"}
     parts = {
         "dep/parts.py": "other = 1",
+        "dep/filled.py": "import sys\nold = 1\nsys.modules[__name__].__dict__['new'] = 1",
         "dep/refusing.py": "from . import Refusal\nraise Refusal",
         "dep/choosing.py": "import dep, os\nif dep.FAST and not os.getenv('DEP_NEW'):\n import pkg.old",
         "dep/listed.py": "__all__ = ['other']\nother = old = 1",

@@ -29,7 +29,7 @@ _PROVIDES_MODULES = re.compile(
 _REACH_OTHER_NAMESPACES = ("f_globals", "__globals__", "getmodule(")
 _GAINS_NAMES = re.compile(
     r"(?<! in )globals\(\)(?!\[[^\]\n]*\] *(?![ =])|\.(?:get|keys|items|values|copy)\()|global_enum|\._convert_\("
-    r"|setattr\(\s*sys\.modules\[\w+\.__module__\]"
+    r"|setattr\(\s*sys\.modules\[(?:\w+\.__module__|__name__)\]"
 )
 _FILE_TESTS = ("exists", "isfile", "is_file", "glob")
 _FILE_TEST = re.compile(rf"\b(?:{'|'.join(_FILE_TESTS)})\b")
@@ -75,8 +75,14 @@ class Source:
     @functools.cached_property
     def gains_names(self) -> bool:
         """Whether it has code that adds to its own namespace. Anyone may call that, so it counts wherever it stands."""
-        has_the_words = any(word in self.text for word in ("globals()", "global_enum", "._convert_(", "__module__]"))
+        has_the_words = any(word in self.text for word in ("globals()", "global_enum", "._convert_(", "modules["))
         return has_the_words and _GAINS_NAMES.search(self.text) is not None
+
+    @property
+    def fills_others(self) -> bool:
+        """Whether it takes another module from sys.modules, and has code that sets attributes."""
+        takes_another = self.text.count("modules[") > self.text.count("modules[__name__]")
+        return takes_another and ("setattr(" in self.text or "].__dict__" in self.text)
 
     def may_change(self, name: str) -> bool:
         """Whether a function may change the container or object of this name."""

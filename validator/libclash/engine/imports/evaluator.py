@@ -292,7 +292,7 @@ class Evaluator(Statements):
             tuple(dict.fromkeys(stars)),
             None if source.may_change("__all__") else listed,
             is_open,
-            fills_others="modules[" in source.text and ("setattr(" in source.text or "].__dict__" in source.text),
+            fills_others=source.fills_others,
         )
 
 
