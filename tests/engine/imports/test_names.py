@@ -46,6 +46,11 @@ FAILS = {
         "",
         "missing-name",
     ),
+    "behind a helper that rewords the error": (
+        f"def fail(error): raise ImportError(error)\ntry:\n {FROM_DEP}\nexcept ImportError as error:\n fail(error)",
+        "",
+        "missing-name",
+    ),
     "a version": ("from dep import __version__", "", "missing-name"),
     "in a context that swallows nothing": (
         f"import contextlib, threading\nwith contextlib.nullcontext(), threading.Lock():\n {FROM_DEP}",
@@ -154,6 +159,19 @@ WORKS = {
         "class D(B, C): pass\nD().f()",
         "",
     ),
+    "globals() with a computed key": (FROM_DEP, "for name in ['_old']:\n globals()[name[1:]] = 1"),
+    "a switch that is taken away": (
+        f"import os\nos.environ['PKG_ON'] = '1'\ndel os.environ['PKG_ON']\nif 'PKG_ON' in os.environ:\n {FROM_DEP}",
+        "",
+    ),
+    "a switch that is set after its test": ("import dep\nassert dep.FAST\nimport dep.slowing", "FAST = True"),
+    "a driver under either of two names": (
+        "import ctypes\ndef has():\n for name in ('libnvidia-a.so', 'libnvidia-b.so'):\n  try:\n"
+        f"   ctypes.CDLL(name)\n   return True\n  except OSError:\n   pass\nif has():\n {FROM_DEP}",
+        "",
+    ),
+    "a dictionary that exec fills": ("about = {'a': 1}\nexec('b = 2', about)\nassert 'b' in about", ""),
+    "a placeholder for a submodule": ("import dep", "parts = None\nimport dep.parts\nassert parts"),
     "a switch that users set": ("import os\nif os.getenv('PKG_OFF'):\n raise ImportError", ""),
 }
 
@@ -164,6 +182,7 @@ def judged(tmp_path, source, dependency):
     parts = {
         "dep/parts.py": "other = 1",
         "dep/filled.py": "import sys\nold = 1\nsys.modules[__name__].__dict__['new'] = 1",
+        "dep/slowing.py": "import dep\ndep.FAST = False",
         "dep/refusing.py": "from . import Refusal\nraise Refusal",
         "dep/choosing.py": "import dep, os\nif dep.FAST and not os.getenv('DEP_NEW'):\n import pkg.old",
         "dep/listed.py": "__all__ = ['other']\nother = old = 1",

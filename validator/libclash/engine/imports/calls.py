@@ -64,7 +64,8 @@ class Calls(Functions):
             return self._call_loader(name, args, keywords, scope)
         if name == "resource_filename":
             return self._call_function("pkg_resources.resource_filename", args, keywords)
-        if name in _STORE_A_MODULE or any(type(arg) is External and arg.name == "sys.modules" for arg in args):
+        patches_modules = name == "dict" and args[:1] == [External("sys.modules")]  # As mock.patch.dict does.
+        if isinstance(node.func, ast.Attribute) and (name in _STORE_A_MODULE or patches_modules):
             self.has_stored_unknown_modules = True
         if type(function) is External:
             return self._call_standard(function.name, args, keywords, scope, node)
@@ -242,6 +243,8 @@ class Calls(Functions):
                 value = self.environment_variable(self.force(name), default)
                 self.set_environment_variable(self.force(name), value)
                 return value
+            case "os.environ", "pop", [name, *_]:
+                self.set_environment_variable(self.force(name), UNKNOWN)
             case "os.environ", "update", _:
                 for name, value in (self._entries(args[0] if args else Box({})) | keywords).items():
                     self.set_environment_variable(name, UNKNOWN if type(value) is Maybe else value)
@@ -258,8 +261,7 @@ class Calls(Functions):
             case "sys.path", "append" | "insert", [*_, folder]:
                 self.add_folder(folder, Means.FIRST_FOLDER if method == "insert" else Means.FOLDER)
             case "sys.path", "extend", [folders]:
-                for folder in self.items(folders):
-                    self.add_folder(folder.item if type(folder) is Maybe else folder, Means.FOLDER)
+                self.add_folders(folders, Means.FOLDER)
             case _, "append" | "insert" | "extend", _:
                 self.change_system(owner, scope.source)
         return UNKNOWN
@@ -338,13 +340,17 @@ class Calls(Functions):
 
     def _reach_namespace(self, name: str, args: list[Any], scope: Scope) -> None:
         """Note a call through which a module's variables can be changed without being named."""
+        for namespace in args[1:]:
+            self.blur(namespace)
         if name == "vars" and args:
             owner = self.force(args[0])
             self.blur(owner)
             if type(owner) is ModuleValue:
                 self.provide_attribute(owner.name, "")
         elif name == "globals":
-            self.is_open |= scope.top is self.top and self.top.source.gains_names
+            if scope.top is self.top and self.top.source.gains_names:
+                self.is_open = True
+                self.doubt_placeholders()
         elif scope is self.top:
             self.is_open = True
 

@@ -26,11 +26,14 @@ _PROVIDES_MODULES = re.compile(
     r"\.modules(?:\[.*\] *=[^=]|\.(?:setdefault|update)\()|sys\.path(?:\.(?:append|insert|extend)|.* \+?= )"
     r"|meta_path|path_hooks|addsitedir|__path__(?: *\+?=[^=]|\.(?:append|insert|extend))"
 )
-_REACH_OTHER_NAMESPACES = ("f_globals", "__globals__", "getmodule(")
+_REACH_OTHER_NAMESPACES = ("f_globals", "f_locals[", "__globals__", "getmodule(")
+_READS_AN_ITEM = r"\[(?:[^\[\]\n]|\[[^\[\]\n]*\])*\] *(?![ =,])|\.(?:get|keys|items|values|copy)\("
 _GAINS_NAMES = re.compile(
-    r"(?<! in )globals\(\)(?!\[[^\]\n]*\] *(?![ =])|\.(?:get|keys|items|values|copy)\()|global_enum|\._convert_\("
+    rf"(?<! in )globals\(\)(?!{_READS_AN_ITEM})|globals\(\),|global_enum|\._convert_\("
     r"|setattr\(\s*sys\.modules\[(?:\w+\.__module__|__name__)\]"
 )
+_SETS_A_VARIABLE = re.compile(r"environ(?:\[.*\] *=[^=]|\.(?:setdefault|update)\()")
+_SETS_ATTRIBUTES = ("setattr(", "__dict__", "vars(", ".__getattr__ =", ".__class__ =")
 _FILE_TESTS = ("exists", "isfile", "is_file", "glob")
 _FILE_TEST = re.compile(rf"\b(?:{'|'.join(_FILE_TESTS)})\b")
 _LIBRARY_WORD = re.compile(r"(?<![a-z])lib|Lib|LIB|\.(?:so|dylib|dll|DLL)\b")
@@ -48,6 +51,7 @@ class Effect(enum.IntFlag):
 
     NONE = 0
     IMPORTS = enum.auto()
+    """It imports, or sets an environment variable that later imports may read."""
     LOADS = enum.auto()
     """It opens a library, looks for one, steers the loader, or provides modules."""
     ASSIGNS_GLOBALS = enum.auto()
@@ -206,6 +210,11 @@ class Code(Opaque):
         return [last_name(node.func if isinstance(node, ast.Call) else node) for node in self.decorator_nodes]
 
     @functools.cached_property
+    def ends_by_raising(self) -> bool:
+        node = self.node if "raise " in self.text else None
+        return isinstance(node, ast.FunctionDef) and isinstance(node.body[-1], ast.Raise)
+
+    @functools.cached_property
     def is_generator(self) -> bool:
         if "yield" not in self.text or self.node is None:
             return False
@@ -214,7 +223,7 @@ class Code(Opaque):
 
 def effects_in(text: str, *, is_class: bool = False) -> Effect:
     effects = Effect.NONE
-    if "import" in text and _IMPORT.search(text):
+    if ("import" in text and _IMPORT.search(text)) or ("environ" in text and _SETS_A_VARIABLE.search(text)):
         effects |= Effect.IMPORTS
     functions = text.split(" def ") if is_class and "raise " in text else [text]
     provides_modules = ("sys." in text or "path" in text) and _PROVIDES_MODULES.search(text)
@@ -222,8 +231,8 @@ def effects_in(text: str, *, is_class: bool = False) -> Effect:
         effects |= Effect.LOADS
     if "global " in text:
         effects |= Effect.ASSIGNS_GLOBALS
-    sets_attributes = "setattr(" in text or "__dict__" in text or "vars(" in text
-    if any(word in text for word in _REACH_OTHER_NAMESPACES) or ("modules" in text and sets_attributes):
+    changes_a_module = "modules" in text and any(word in text for word in _SETS_ATTRIBUTES)
+    if changes_a_module or any(word in text for word in _REACH_OTHER_NAMESPACES):
         effects |= Effect.RENAMES
     return effects
 

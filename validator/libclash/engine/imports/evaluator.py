@@ -45,7 +45,7 @@ from libclash.engine.imports.variables import Variable, World, flag_of
 
 _CHANGES_ITS_PATH = re.compile(r"__path__(?: *\+?=[^=]|\.(?:append|insert|extend)|\[:)|declare_namespace")
 _UNCONDITIONAL = (ast.Import, ast.ImportFrom, Definition)
-_NEVER_LIST_THEMSELVES = (ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
+_NEVER_LIST_THEMSELVES = (ast.Import, ast.ImportFrom)
 _MISHAPS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 """Packages hold any Python at all. One statement that trips the evaluator must not cost the verdict on all the rest."""
 _LONGEST_MESSAGE = 160
@@ -69,7 +69,7 @@ class Evaluator(Statements):
         self._bindable: set[str] = set()
         """The names that the statements so far leave bound in some process on this platform and Python."""
         self._may_list_themselves: set[str] = set()
-        """Classes and decorated functions. Code that is not followed may add their names to `__all__`."""
+        """Code that is not followed may add these to `__all__`: all but imports and functions that nothing is given."""
         self._written_stars: list[str] = []
         for left, statement in enumerate(self._statements):
             self._index(statement, left)
@@ -77,6 +77,8 @@ class Evaluator(Statements):
         self._variables: dict[str, Variable] = {}
 
     def _index(self, statement: Statement, left: int) -> None:
+        if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+            self._may_list_themselves.update(each.id for each in statement.value.args if isinstance(each, ast.Name))
         is_constant = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant)
         for name in outline.bound_names(statement):
             if name in self._left_when_settled or not (is_constant or isinstance(statement, _UNCONDITIONAL)):

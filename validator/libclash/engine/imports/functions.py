@@ -63,6 +63,7 @@ class Functions(Expressions):
         self._depth = 0
         self.calls_with_arguments = 0
         """How many of those are under way."""
+        self.handlers_under_way = 0
         self._idle_calls: Counter[Code] = Counter()
         """How often in a row each function has been followed without asking for anything new."""
         self._own_reach: dict[Code, dict[int, Effect]] = {}
@@ -75,7 +76,8 @@ class Functions(Expressions):
         if "contextmanager" in code.header and not code.is_class:
             return Managed(code, args, keywords)
         is_nested = code.scope.parent is not None
-        if is_nested or for_effect or self.is_worth_following(code, args):
+        rewords_an_error = self.handlers_under_way > 0 and code.ends_by_raising
+        if is_nested or for_effect or rewords_an_error or self.is_worth_following(code, args):
             return self._follow_call(code, args, keywords)
         result = self.defer(lambda: self._run(code, args, keywords))
         self.pass_over(code, [*args, *keywords.values()])

@@ -73,7 +73,11 @@ class Handling(Importing):
         self.memory.write(scope.names, _HANDLED, error)
         if handler.name:
             self.bind(handler.name, error, scope)
-        self.block(handler.body, scope)
+        self.handlers_under_way += 1
+        try:
+            self.block(handler.body, scope)
+        finally:
+            self.handlers_under_way -= 1
 
     def _with_cleanup(self, code: Action, cleanup: Action | None) -> None:
         """Evaluate code, and then the cleanup on each path that leaves it, as `finally` does."""
@@ -148,14 +152,17 @@ class Handling(Importing):
         if type(manager) is Managed:
             self.pass_over(manager.code, manager.args)
         entered = manager if is_standard else self._call_special(manager, "__enter__", [])
-        self._swallowing(lambda: self._with_cleanup(lambda: inside(entered), lambda: self._exit(manager)), clauses)
+        self._swallowing(
+            lambda: self._with_cleanup(lambda: inside(entered), lambda: self._exit(manager, entered)), clauses
+        )
 
     def _call_special(self, manager: Any, name: str, args: list[Any]) -> Any:
         return self.apply(self.attribute(manager, name), args, {}) if type(manager) is Instance else self.unknown()
 
-    def _exit(self, manager: Any) -> None:
+    def _exit(self, manager: Any, entered: Any) -> None:
         self.close(manager)
         self._call_special(manager, "__exit__", [UNKNOWN] * 3)
+        self.blur(entered)  # It is often the manager itself, which has noted how the block went.
 
     def _may_swallow(self, manager: Any) -> bool:
         if type(manager) is Record:

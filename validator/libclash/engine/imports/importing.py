@@ -16,6 +16,7 @@ from libclash.engine.imports.events import (
     OpenLibrary,
     Steering,
 )
+from libclash.engine.imports.finder import ModuleKind
 from libclash.engine.imports.flow import Way
 from libclash.engine.imports.values import (
     UNBOUND,
@@ -129,6 +130,9 @@ class Importing(Calls):
         self.stars[module] = max(self.chance, self.stars.get(module, Chance.REMOTE))
         if self.finder.is_standard(module):
             return
+        source = self.finder.find(module)
+        if source and source.kind is ModuleKind.EXTENSION:
+            self.doubt_placeholders()
         # It may replace a constant that the module has set as a default.
         for name, value in list(self.memory.entries(self.top.names).items()):
             if not name.startswith("_") and (not isinstance(value, Opaque) or type(value) is OneOf):
@@ -187,6 +191,9 @@ class Importing(Calls):
         if is_there is None or (is_standard and self.guards and not self.world.standard.has_submodule(name)):
             self.may_raise(_NOT_FOUND, Chance.UNLIKELY)
         self.load(Import(name, taken_as_absent=is_there is False), is_standard=is_standard)
+        package, _, last = name.rpartition(".")
+        if package == self.module.name and self.memory.read(self.top.names, last) is None:
+            self.bind(last, ModuleValue(name), self.top)  # Python sets it in the package, over a placeholder.
         return self._module_value(name)
 
     def _module_value(self, name: str) -> Any:

@@ -18,6 +18,7 @@ from libclash.engine.imports.values import (
     Box,
     Error,
     External,
+    Maybe,
     Method,
     ModuleValue,
     OneOf,
@@ -27,7 +28,7 @@ from libclash.engine.imports.values import (
     one_of,
     options_of,
 )
-from libclash.engine.imports.variables import Variables, World, flag_of, is_switch
+from libclash.engine.imports.variables import Variables, World, flag_of
 from libclash.knowledge import standard_library
 
 _DEEPEST_BASE = 6
@@ -154,11 +155,13 @@ class Objects(Variables, abc.ABC):
             self.memory.write(owner, name, value)
         elif type(owner) is ModuleValue:
             self.set_module_variable(owner.name, name, value)
-            if owner.name != self.module.name and is_switch(value):
+            if owner.name != self.module.name:
                 self.note(SetFlag(flag_of(f"{owner.name}:{name}", value)))
             self.provide_attribute(owner.name, "" if name in ("__class__", "__getattr__") else name)
             if name == "__path__":
                 self.provide_module(f"{owner.name}.")
+        elif owner == External("sys") and name == "path":
+            self.add_folders(value, Means.FIRST_FOLDER)
         elif owner == External("sys"):
             self.change_system(f"sys.{name}")
         else:
@@ -198,6 +201,8 @@ class Objects(Variables, abc.ABC):
             self.memory.write(container, CONTENT, content)
         elif container == External("os.environ"):
             self.set_environment_variable(self.force(key), value)
+        elif container == External("sys.path"):
+            self.add_folders(value if type(self.content(value)) in (list, tuple) else (value,), Means.FIRST_FOLDER)
         elif type(container) is External:
             self.change_system(container.name)
         else:
@@ -225,6 +230,7 @@ class Objects(Variables, abc.ABC):
         elif isinstance(name, str):
             self.memory.write(self.environment, name, value)
             self.note(SetFlag(flag_of(f"{ENVIRONMENT}:{name}", value)))
+            self.turn += 1  # An import that has failed may work now.
 
     def system_contains(self, container: str, item: Any) -> Any:
         """Answer `item in os.environ` and `item in sys.modules`."""
@@ -249,6 +255,10 @@ class Objects(Variables, abc.ABC):
             inside = loader_calls.folder_in_prefix(folder, self.finder)
             if inside not in self.finder.search_path:
                 self.note(Provide(means, inside))
+
+    def add_folders(self, added: Any, means: Means) -> None:
+        for folder in self.items(added):
+            self.add_folder(folder.item if type(folder) is Maybe else folder, means)
 
     def change_system(self, target: str, source: Source | None = None) -> None:
         """Note an unknown change to sys.path or to the import hooks."""

@@ -116,6 +116,8 @@ class Statements(Handling):
             case ast.Tuple(targets) | ast.List(targets):
                 for inner in targets:
                     self._delete(inner, scope)
+            case ast.Subscript(owner, key) if self.value(owner, scope) == External("os.environ"):
+                self.set_environment_variable(self.value(key, scope), UNKNOWN)
             case ast.Subscript(owner) | ast.Attribute(owner):
                 self.blur(self.lazy(owner, scope))
 

@@ -27,6 +27,7 @@ from libclash.packages.sources.package import Package
 from libclash.support import paths
 
 _NOT_FOR_USERS = re.compile(r"/(tests?|testing|examples?|demos?|benchmarks?)/")
+_MOST_NAMES_TRIED = 4
 _OPENING_CALLS = ("CDLL(", "LoadLibrary(", "load_library(", "dlopen(")
 
 
@@ -167,10 +168,12 @@ class Usage:
 
     def _with_doubtful_tests(self, module: Module, path: str) -> Assumptions:
         assumptions = USUAL
-        for event in self._summary_of(module, USUAL).events:
-            tries_a_name = type(event) is OpenLibrary and event.guarded and "/" not in event.name
-            if (tries_a_name or type(event) is FindLibrary) and not _asks_for(event, path, None):
-                assumptions = assumptions.with_failure(event, Failing("OSError", Chance.UNLIKELY))
+        # The failure of one test shows the next name that is tried.
+        for _ in range(_MOST_NAMES_TRIED):
+            for event in self._summary_of(module, assumptions).events:
+                tries_a_name = type(event) is OpenLibrary and event.guarded and "/" not in event.name
+                if (tries_a_name or type(event) is FindLibrary) and not _asks_for(event, path, None):
+                    assumptions = assumptions.with_failure(event, Failing("OSError", Chance.UNLIKELY))
         return assumptions
 
     def _fails_without(self, module: Module, event: Event) -> bool:

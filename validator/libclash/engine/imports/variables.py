@@ -387,6 +387,12 @@ class Variables(Flow):
         for item in inner:
             self.blur(item, depth - 1)
 
+    def doubt_placeholders(self) -> None:
+        """Code that binds unknown names may replace those that the module has set to None."""
+        for name, value in list(self.memory.entries(self.top.names).items()):
+            if value is None:
+                self.memory.write(self.top.names, name, UNKNOWN)
+
     def blur_module_state(self, *, with_globals: bool) -> None:
         """Forget what one of this module's functions may have changed in a call that was not followed."""
         source = self.top.source

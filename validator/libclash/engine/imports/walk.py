@@ -178,7 +178,8 @@ class ImportWalk:
             if frame.summary is not summary:
                 done = (each for each in summary.events[:position] if each.chance.is_followed or each is event)
                 played.update(each.key for each in done if _is_done_once(each))
-                position = 0
+                # The earlier statements have run, whatever they would do in the process as it is now.
+                position = sum(each.line < event.line for each in frame.summary.events)
         return doubt
 
     def _assume(self, frame: Frame, assumptions: Assumptions) -> None:
@@ -209,7 +210,7 @@ class ImportWalk:
         if event.chance is Chance.REMOTE:
             return False
         if type(event) is events.OpenLibrary:
-            return self._modules.prefix.lacks(event.name)
+            return self._modules.prefix.lacks(event.name) or (event.guarded and bool(_if_a_driver(event.name)))
         return type(event) in (events.Raise, events.SetFlag)
 
     def _import_names(self, event: events.ImportNames, frame: Frame) -> _Task:
