@@ -45,7 +45,7 @@ from libclash.engine.imports.variables import Variable, World, flag_of
 
 _CHANGES_ITS_PATH = re.compile(r"__path__(?: *\+?=[^=]|\.(?:append|insert|extend)|\[:)|declare_namespace")
 _UNCONDITIONAL = (ast.Import, ast.ImportFrom, Definition)
-_NEVER_LIST_THEMSELVES = (ast.Import, ast.ImportFrom)
+_IMPORTS = (ast.Import, ast.ImportFrom)
 _MISHAPS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 """Packages hold any Python at all. One statement that trips the evaluator must not cost the verdict on all the rest."""
 _LONGEST_MESSAGE = 160
@@ -69,7 +69,7 @@ class Evaluator(Statements):
         self._bindable: set[str] = set()
         """The names that the statements so far leave bound in some process on this platform and Python."""
         self._may_list_themselves: set[str] = set()
-        """Code that is not followed may add these to `__all__`: all but imports and functions that nothing is given."""
+        """Code that is not followed has a hand in these names, and may add them to `__all__`."""
         self._written_stars: list[str] = []
         for left, statement in enumerate(self._statements):
             self._index(statement, left)
@@ -86,7 +86,7 @@ class Evaluator(Statements):
             self._left_when_settled.setdefault(name, left)
             if not isinstance(statement, ast.Delete) and not self._imports_own_submodules(statement):
                 self._assigned.add(name)
-            if not isinstance(statement, _NEVER_LIST_THEMSELVES) and not _is_a_plain_function(statement):
+            if not (is_constant or isinstance(statement, _IMPORTS) or _is_a_plain_function(statement)):
                 self._may_list_themselves.add(name)
             if name == "*" and isinstance(statement, ast.stmt):
                 self._written_stars += (absolute_name(node, self.top.source) for node in _star_imports(statement))
