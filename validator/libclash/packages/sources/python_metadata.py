@@ -6,10 +6,9 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
-from packaging.metadata import RawMetadata, parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
@@ -19,6 +18,9 @@ from libclash.model.install_set import Target
 from libclash.model.platforms import OS, dotted
 from libclash.model.pythons import Implementation, Interpreter
 from libclash.packages.sources import wheel_tags
+
+if TYPE_CHECKING:
+    from packaging.metadata import RawMetadata
 
 NEWEST_PATCH = 99
 """A Target names no patch release. This stands for the newest, which is what an installer would take."""
@@ -36,20 +38,22 @@ _IMPLEMENTATION_NAMES = {
 }
 
 
-def _headers(data: bytes) -> str:
-    """The description that follows the headers can be long, and is never needed."""
-    return _END_OF_HEADERS.split(data, maxsplit=1)[0].decode("utf-8-sig", "replace")
+def _headers(data: bytes) -> "tuple[RawMetadata, dict[str, list[str]]]":
+    """Return the known fields and the others. The description that follows can be long, and is never needed."""
+    from packaging.metadata import parse_email  # Slow to import.
+
+    return parse_email(_END_OF_HEADERS.split(data, maxsplit=1)[0].decode("utf-8-sig", "replace"))
 
 
-def metadata(data: bytes) -> RawMetadata:
+def metadata(data: bytes) -> "RawMetadata":
     """Return the fields of a METADATA file."""
-    fields, _ = parse_email(_headers(data))
+    fields, _ = _headers(data)
     return fields
 
 
 def wheel_file_tags(data: bytes) -> frozenset[Tag]:
     """Return the tags that a WHEEL file lists."""
-    _, other_fields = parse_email(_headers(data))
+    _, other_fields = _headers(data)
     return wheel_tags.of_wheel_file(line.strip() for line in other_fields.get("tag", ()))
 
 
