@@ -170,10 +170,13 @@ class Usage:
         assumptions = USUAL
         # The failure of one test shows the next name that is tried.
         for _ in range(_MOST_NAMES_TRIED):
+            before = assumptions
             for event in self._summary_of(module, assumptions).events:
                 tries_a_name = type(event) is OpenLibrary and event.guarded and "/" not in event.name
                 if (tries_a_name or type(event) is FindLibrary) and not _asks_for(event, path, None):
                     assumptions = assumptions.with_failure(event, Failing("OSError", Chance.UNLIKELY))
+            if assumptions == before:
+                break
         return assumptions
 
     def _fails_without(self, module: Module, event: Event) -> bool:
